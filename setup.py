@@ -1,0 +1,21 @@
+"""Compiles the modules that see every byte of a binary. They also run as plain Python."""
+
+from glob import glob
+
+from mypyc.build import mypycify
+from setuptools import setup
+
+HOT_MODULES = [
+    "dwarf/[!_]*.py",
+    "index/layout.py",
+    "index/references.py",
+    "isa/*scan.py",
+    "model/intervals.py",
+    "objects/cursor.py",
+    "objects/symbols.py",
+]
+
+sources = sorted(path for pattern in HOT_MODULES for path in glob(f"src/callsites/{pattern}"))
+# Only the compiled modules are checked here: the build has none of the libraries that others use.
+options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
+setup(ext_modules=mypycify([*options, *sources], group_name="callsites.compiled", debug_level="0"))

@@ -1,0 +1,33 @@
+"""Put the frames that tail calls erased back into backtraces. docs/api.md is the guide."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from callsites.model.errors import InputError
+    from callsites.model.frames import Backtrace, Frame, Gap, Thread
+    from callsites.model.report import Module
+    from callsites.render.backtrace_json import to_json
+    from callsites.session import Session
+
+__version__ = "0.1.0"
+__all__ = ["Backtrace", "Frame", "Gap", "InputError", "Module", "Session", "Thread", "to_json"]
+
+# Names load on first use, so that a command imports only what it runs.
+_HOMES = {
+    "Backtrace": "model.frames",
+    "Frame": "model.frames",
+    "Gap": "model.frames",
+    "InputError": "model.errors",
+    "Module": "model.report",
+    "Session": "session",
+    "Thread": "model.frames",
+    "to_json": "render.backtrace_json",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from callsites.cli.main import main
+
+sys.exit(main())

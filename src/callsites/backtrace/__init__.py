@@ -1,0 +1,1 @@
+"""The main job: from a report's physical frames to the whole logical stack."""

@@ -1,0 +1,66 @@
+"""The modules of one crashed process, where they were loaded."""
+
+from collections.abc import Sequence
+
+from callsites.backtrace.store import Found
+from callsites.debugfiles.identity import canonical_arch
+from callsites.index.module import ModuleIndex
+from callsites.model.addresses import FileAddress, RuntimeAddress
+from callsites.model.intervals import IntervalMap
+from callsites.model.report import Module
+
+# The sizes of arm64 address spaces in use. A signature or a tag fills the bits above.
+_ARM64_ADDRESS_BITS = (56, 52, 48, 47, 42, 40, 39, 36)
+
+
+class LoadedModule:
+    """The only place where file addresses and run-time addresses are converted."""
+
+    def __init__(self, module: Module, found: Found) -> None:
+        self.name = module.name
+        self.notices = found.notices
+        self.index = found.member.module
+        file = self.index.binary.main if self.index else None
+        self._base = file.base_address if file else 0
+        self.start = self._base if module.load_address is None else module.load_address
+        self.is_placed = module.load_address is not None
+        self.size = module.size
+        if self.size is None and file is not None:
+            self.size = file.end_address - self._base
+        self.arch = file.arch if file else canonical_arch(module.arch or "")
+
+    def to_file(self, address: RuntimeAddress) -> FileAddress:
+        return FileAddress(address - self.start + self._base)
+
+    def to_runtime(self, address: FileAddress) -> RuntimeAddress:
+        return RuntimeAddress(address - self._base + self.start)
+
+    def at_offset(self, offset: int) -> RuntimeAddress:
+        # For a program linked at a fixed address, some tools print that address as the offset.
+        size = self.size or 0
+        if offset >= size and 0 <= offset - self._base < size:
+            return self.to_runtime(FileAddress(offset))
+        return RuntimeAddress(self.start + offset)
+
+
+class AddressSpace:
+    def __init__(self, modules: Sequence[LoadedModule]) -> None:
+        self.modules = modules
+        self._by_index = {module.index: module for module in reversed(modules)}
+        # Modules without a load address overlap, so a bare address can only mean the first.
+        placed = [m for position, m in enumerate(modules) if m.is_placed or position == 0]
+        self._map = IntervalMap([(m.start, m.start + m.size, m) for m in placed if m.size])
+
+    def holding(self, index: ModuleIndex) -> LoadedModule | None:
+        return self._by_index.get(index)
+
+    def locate(self, address: int) -> tuple[LoadedModule | None, RuntimeAddress]:
+        """The module of an address, and the address less any pointer-authentication bits."""
+        if found := self._map.covering(address):
+            return found[0], RuntimeAddress(address)
+        for bits in _ARM64_ADDRESS_BITS:
+            stripped = address & ((1 << bits) - 1)
+            found = self._map.covering(stripped)
+            if found and found[0].arch == "arm64":
+                return found[0], RuntimeAddress(stripped)
+        return None, RuntimeAddress(address)

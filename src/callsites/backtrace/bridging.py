@@ -1,0 +1,165 @@
+"""From the solver's answer for one gap to the frames that go there."""
+
+from typing import NamedTuple
+
+from callsites.backtrace.explaining import explain
+from callsites.backtrace.options import Options
+from callsites.index.functions import Function
+from callsites.index.symbolize import (
+    describe_address,
+    describe_function,
+    label,
+    name_of_declaration,
+)
+from callsites.index.transfers import Transfer
+from callsites.model import limits
+from callsites.model.addresses import FileAddress
+from callsites.model.frames import Evidence, Gap
+from callsites.model.report import Source
+from callsites.tailcall.program import Program, Step
+from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
+
+_NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
+
+
+class Identified(NamedTuple):
+    """What the call that entered a body tells about its name."""
+
+    name: Source | None = None
+    """Set if the body was entered as another of its folded twins than its DWARF describes."""
+    is_settled: bool = False
+
+
+class Erased(NamedTuple):
+    """A tail-call frame, before it is given a run-time address."""
+
+    function: Function
+    address: FileAddress
+    sources: list[Source]
+    evidence: Evidence
+    identified: Identified
+
+
+class Bridge(NamedTuple):
+    """What stands between two physical frames, innermost first."""
+
+    items: list[Erased | Gap]
+    explanation: tuple[str, ...] = ()
+    callee: Identified = Identified()
+
+
+def unbridged(gap: Gap) -> Bridge:
+    return Bridge([gap], (f"not searched: {gap.reason}",))
+
+
+class Bridges:
+    """A memo for one program. An answer depends on nothing but its key."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._known: dict[tuple[Function, int, Node, Options], Bridge] = {}
+
+    def between(
+        self, caller: Function, return_address: FileAddress, running: Node, options: Options
+    ) -> Bridge:
+        key = (caller, return_address, running, options)
+        if key not in self._known:
+            body = self.program.module_of(caller).body(caller)
+            call = body.call_returning_to(return_address)
+            if call is not None:
+                self._known[key] = self._search(caller, call, running, options)
+            elif body.is_decoded(return_address - 1):
+                self._known[key] = unbridged(Gap("possible", "the return address follows no call"))
+            else:
+                self._known[key] = unbridged(Gap("possible", "nothing describes the call"))
+        return self._known[key]
+
+    def _search(self, caller: Function, call: Transfer, running: Node, options: Options) -> Bridge:
+        try:
+            proven = self.program.solve(call, running, likely=False)
+            has_guesses = any(
+                edge.label.transfer.likely is not None
+                for edges in proven.considered.values()
+                for edge in edges
+            )
+            likely = self.program.solve(call, running, likely=True) if has_guesses else proven
+        except SearchLimitError:
+            return unbridged(Gap("possible", "the search is over the limit"))
+        explanation = explain(caller, running, proven) if options.explain else ()
+        if not proven.links:
+            return Bridge([Gap("certain", _NO_PATH)], explanation)
+
+        items: list[Erased | Gap] = []
+        entered = Identified()
+        for link in proven.links:
+            guessed = _span(likely, link)
+            links = guessed if options.likely and len(guessed) > 1 else [link]
+            for step in links:
+                is_proven = step.source is link.source
+                if isinstance(step.source, Function):
+                    shown = link if is_proven else step
+                    items.append(_erased(step.source, shown, is_proven, entered))
+                if step.between:
+                    items.append(_gap(step, guessed[1:] if step is link else []))
+                entered = self._identify(step, caller)
+            # A guess may settle which functions ran, but it cannot prove that no others did.
+            if links != [link] and not any(step.between for step in links):
+                items.append(_gap(link, [])._replace(missing="possible", candidates=()))
+        return Bridge(items[::-1], explanation, entered)
+
+    def _identify(self, link: Link[Step], caller: Function) -> Identified:
+        """Of folded twins, the call site's origin picks the name."""
+        source = link.source if isinstance(link.source, Function) else caller
+        target = link.target
+        if not isinstance(target, Function) or len(target.symbols) < 2:
+            return Identified()
+        module = self.program.module_of(source)
+        if link.between or len(link.edges) != 1 or module.twins(source):
+            return Identified()
+        origin = module.body(source).origin_of(link.edges[0].label.transfer)
+        if origin is None or not origin.is_function:
+            return Identified()
+        if not self.program.module_of(target).is_other_twin(target, origin):
+            return Identified(is_settled=True)
+        dwarf = module.binary.dwarf
+        file = dwarf.file_of(origin) if dwarf and origin.is_definition else None
+        return Identified(name_of_declaration(origin)._replace(file=file), is_settled=True)
+
+
+def _span(likely: Solution[Step], link: Link[Step]) -> list[Link[Step]]:
+    """The links of the likely chain that cover one link of the proven chain."""
+    sources = [step.source for step in likely.links]
+    targets = [step.target for step in likely.links]
+    if link.source not in sources or link.target not in targets:
+        return []
+    return likely.links[sources.index(link.source) : targets.index(link.target) + 1]
+
+
+def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Identified) -> Erased:
+    jump = link.edges[0].label.transfer.address if len(link.edges) == 1 else None
+    if entered.name is not None:
+        sources = [entered.name]
+    elif jump is not None:
+        sources = describe_address(function, jump)
+    else:
+        sources = [describe_function(function)]
+    address = FileAddress(function.entry if jump is None else jump)
+    return Erased(function, address, sources, "proven" if is_proven else "likely", entered)
+
+
+def _gap(link: Link[Step], guessed: list[Link[Step]]) -> Gap:
+    likely = [step.source for step in reversed(guessed) if isinstance(step.source, Function)]
+    others = [node for node in link.between if isinstance(node, Function)]
+    candidates = list(dict.fromkeys(likely + others))[: limits.GAP_CANDIDATES]
+    return Gap(
+        "certain" if link.needs_more else "possible",
+        _reason(link),
+        tuple(label(function) for function in candidates),
+        tuple(label(function) for function in likely),
+    )
+
+
+def _reason(link: Link[Step]) -> str:
+    if link.doubtful is not None and link.doubtful.label.doubt is not None:
+        return link.doubtful.label.doubt
+    return "cycle" if link.target in link.between else "several paths"

@@ -1,0 +1,37 @@
+"""What the commands share: exit statuses, options, and messages on standard error."""
+
+import argparse
+import os
+import sys
+
+from callsites.render.terminal import Palette, printable
+
+DONE, FAILED = 0, 2
+
+
+def add_search_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-d",
+        "--debug-path",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a file or folder in which to seek binaries and debug files; may be repeated",
+    )
+    parser.add_argument("--sysroot", metavar="DIR", help="a copy of the other machine's /")
+    parser.add_argument("--arch", help="the slice of a universal binary, such as arm64")
+
+
+def add_color_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--color", choices=["auto", "always", "never"], default="auto")
+
+
+def palette(arguments: argparse.Namespace) -> Palette:
+    is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    is_auto = arguments.color == "auto" and sys.stdout.isatty() and is_wanted
+    return Palette(is_auto or arguments.color == "always")
+
+
+def tell(kind: str, message: object) -> None:
+    sys.stdout.flush()  # Keeps the two streams in order when they share a pipe.
+    print(f"callsites: {kind}: {printable(str(message))}", file=sys.stderr)

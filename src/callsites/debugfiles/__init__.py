@@ -1,0 +1,1 @@
+"""Finding a module's binary and debug files, and never the wrong ones."""

@@ -1,0 +1,309 @@
+"""The search for one module's files. docs/finding-files.md gives the order."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from callsites.debugfiles.folders import SearchPaths
+from callsites.debugfiles.identity import Identity, canonical_arch, debug_id_of
+from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.report import Module
+from callsites.objects.base import ObjectFile
+from callsites.objects.cursor import Cursor
+from callsites.objects.opening import NotABinaryError, open_objects
+
+_SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
+_MULTIARCH = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+
+
+class ModuleFiles(NamedTuple):
+    """The files of one build. One file may have two roles."""
+
+    code: ObjectFile | None
+    debug: ObjectFile | None
+    supplement: ObjectFile | None
+    """The file into which dwz moved part of the DWARF."""
+    notices: tuple[str, ...] = ()
+
+    @property
+    def main(self) -> ObjectFile | None:
+        return self.code or self.debug
+
+
+def has_dwarf(file: ObjectFile) -> bool:
+    return file.has_section(".debug_info")
+
+
+def _is_debug_file(file: ObjectFile) -> bool:
+    """It has DWARF, or at least the symbols that were stripped from a binary."""
+    return has_dwarf(file) or not file.has_code
+
+
+def slices_for(path: str, files: list[ObjectFile], arch: str | None) -> list[ObjectFile]:
+    """Those of a path's slices that `--arch` selects."""
+    chosen = [file for file in files if arch is None or file.arch == canonical_arch(arch)]
+    if not chosen:
+        remedy = f"give --arch {' or '.join(file.arch for file in files)}"
+        raise InputError(path, f"it has no {arch} code", remedy)
+    return chosen
+
+
+def executable_module(path: str, arch: str | None, load_address: int | None) -> Module:
+    """The module that a file which the user names stands for."""
+    file, *others = slices_for(path, open_objects(path), arch)
+    if others:
+        remedy = f"give --arch {' or '.join(each.arch for each in (file, *others))}"
+        raise InputError(path, "it is a universal binary", remedy)
+    if file.is_relocatable:
+        raise InputError(path, "it has not been linked", "give the executable or library")
+    binary_path = file.path.removesuffix(".debug")
+    return Module(binary_path, load_address, build_id=file.build_id.hex(), arch=file.arch)
+
+
+class FileFinder:
+    def __init__(
+        self, search_paths: Sequence[str] = (), sysroot: str | None = None, arch: str | None = None
+    ) -> None:
+        paths = [os.path.normpath(path) for path in search_paths]
+        self._paths = SearchPaths(paths)
+        self._sysroot = sysroot
+        self._arch = arch
+        self._opened: dict[str, list[ObjectFile] | InputError] = {}
+        if sysroot is not None and not os.path.isdir(sysroot):
+            raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
+        for path in self._paths.files:
+            self.open(path)
+
+    def open(self, path: str) -> list[ObjectFile]:
+        key = os.path.realpath(path)
+        if key not in self._opened:
+            try:
+                self._opened[key] = open_objects(path)
+            except InputError as error:
+                self._opened[key] = error
+        opened = self._opened[key]
+        if isinstance(opened, InputError):
+            raise opened.with_traceback(None)
+        return opened
+
+    def find(self, module: Module, also_at: Sequence[str] = ()) -> ModuleFiles:
+        """The files of a module that a report names. `also_at` are more paths for its binary."""
+        if not module.name or "\0" in module.path:
+            return ModuleFiles(None, None, None)
+        wanted = Identity.of_module(module._replace(arch=module.arch or self._arch))
+        search = _Search(self, wanted)
+        paths = [self.rooted(module.path)] if "/" in module.path or not also_at else []
+        paths += also_at
+        file = search.first(self._candidates(module.name, paths, wanted), lambda f: not f.is_relocatable)
+        if file is None:
+            return ModuleFiles(None, None, None, (self._not_found(module, paths, search),))
+        return self.complete(file, paths)
+
+    def complete(self, file: ObjectFile, paths: Sequence[str] = ()) -> ModuleFiles:
+        """The other files of the build that `file` is part of."""
+        wanted = Identity(file.build_id, b"", file.arch)
+        name, bundle = os.path.basename(file.path), file.path.rpartition(".dSYM/")[0]
+        notices = []
+        code: ObjectFile | None = file if file.has_code else None
+        debug: ObjectFile | None = file if _is_debug_file(file) else None
+        if code is None:
+            search = _Search(self, wanted)
+            name = name.removesuffix(".debug")
+            beside = os.path.dirname(bundle or file.path)
+            paths = [*paths, os.path.join(beside, name)]
+            if bundle:  # An application or a framework keeps its binary inside it.
+                inside = ("", "Contents/MacOS", "Versions/A")
+                paths += [bundle, *(os.path.join(bundle, folder, name) for folder in inside)]
+            code = search.first(
+                self._candidates(name, paths, wanted),
+                lambda other: other.has_code and (wanted.has_id or _links_to(other, file)),
+            )
+            notices += search.rejected if code is None else []
+        elif debug is None:
+            search = _Search(self, wanted)
+            debug = search.first(
+                self._debug_candidates(file, wanted),
+                lambda other: _is_debug_file(other) and (wanted.has_id or _links_to(file, other)),
+            )
+            notices += search.rejected if debug is None else []
+        supplement = None
+        if debug is not None and (link := supplement_link(debug)) is not None:
+            supplement = self._find_supplement(debug, *link)
+            if supplement is None:
+                notices.append(
+                    f"{debug.path}: part of its DWARF is in {link[0]}, which was not found, "
+                    "so some names are missing; add its folder with -d"
+                )
+        return ModuleFiles(code, debug, supplement, tuple(notices))
+
+    def library_paths(self, name: str, run_paths: Sequence[str], user: ObjectFile) -> list[str]:
+        """Where the loader would look for the library `name`, which the module `user` needs."""
+        origin = os.path.dirname(user.path) or "."
+
+        def expand(path: str) -> str:
+            for variable in ("$ORIGIN", "${ORIGIN}", "@loader_path", "@executable_path"):
+                if path.startswith(variable):
+                    return origin + path.removeprefix(variable)
+            return self.rooted(path)
+
+        if name.startswith("@rpath/"):
+            return [expand(name.replace("@rpath", folder, 1)) for folder in run_paths]
+        if "/" in name:
+            return [expand(name)]
+        multiarch = _MULTIARCH.get(user.arch, "")
+        system = [f"/lib/{multiarch}", f"/usr/lib/{multiarch}", "/lib64", "/usr/lib64", "/usr/lib"]
+        return [os.path.join(expand(folder), name) for folder in [*run_paths, *system, "/lib"]]
+
+    def rooted(self, path: str) -> str:
+        """Where a path of the crashed machine is on this one."""
+        if self._sysroot is None or not os.path.isabs(path):
+            return path
+        return os.path.join(self._sysroot, os.path.normpath(path).lstrip("/"))
+
+    def _candidates(self, name: str, paths: Sequence[str], wanted: Identity) -> Iterator[str]:
+        # Without an id nothing can be checked, so what the user named goes first.
+        yield from paths if wanted.has_id else [*self._paths.nearby(name), *self._paths.named(name)]
+        yield from self._paths.nearby(name) if wanted.has_id else paths
+        if wanted.has_id:
+            yield from self._in_build_id_folders(wanted)
+            yield from self._paths.named(name)
+            yield from self._with_id(wanted)
+
+    def _debug_candidates(self, code: ObjectFile, wanted: Identity) -> Iterator[str]:
+        folder, name = os.path.split(os.path.abspath(code.path))
+        yield code.path + ".dSYM"
+        bundle = folder
+        while os.path.basename(bundle):  # Foo.app/Contents/MacOS/Foo has Foo.app.dSYM.
+            if code.format == "macho" and "." in os.path.basename(bundle):
+                yield bundle + ".dSYM"
+            bundle = os.path.dirname(bundle)
+        yield from self._in_build_id_folders(wanted)
+        link = _debug_link(code)
+        link_name = link[0] if link else name + ".debug"
+        original = os.path.realpath(folder).removeprefix(os.path.realpath(self.rooted("/")))
+        system = os.path.join(self.rooted(_SYSTEM_DEBUG_FOLDER), original.lstrip("/"))
+        for place in (folder, os.path.join(folder, ".debug"), system):
+            yield os.path.join(place, link_name)
+        yield from self._paths.named(link_name)
+        yield from self._paths.named(name)
+        if wanted.has_id:
+            yield from self._with_id(wanted)
+
+    def _find_supplement(self, debug: ObjectFile, path: str, checksum: bytes) -> ObjectFile | None:
+        wanted = Identity(checksum)
+
+        def candidates() -> Iterator[str]:
+            yield os.path.join(os.path.dirname(os.path.realpath(debug.path)), self.rooted(path))
+            yield from self._in_build_id_folders(wanted)
+            yield from self._paths.named(os.path.basename(path))
+            yield from self._with_id(wanted)
+
+        def matches(file: ObjectFile) -> bool:
+            own_link = supplement_link(file)  # DWARF 5 repeats the checksum in the supplement.
+            return checksum == (own_link[1] if own_link else file.build_id)
+
+        return _Search(self, Identity()).first(candidates(), matches)
+
+    def _in_build_id_folders(self, wanted: Identity) -> Iterator[str]:
+        digits = wanted.build_id_prefix.hex()
+        if len(digits) < 4:
+            return
+        for root in [*self._paths.folders, self.rooted(_SYSTEM_DEBUG_FOLDER)]:
+            for layout in (os.path.join(root, ".build-id"), root):
+                folder = os.path.join(layout, digits[:2])
+                if os.path.isdir(folder) and os.access(folder, os.R_OK):
+                    names = sorted(n for n in os.listdir(folder) if n.startswith(digits[2:]))
+                    yield from (os.path.join(folder, name) for name in names)
+
+    def _with_id(self, wanted: Identity) -> list[str]:
+        return self._paths_by_id.get(wanted.build_id or wanted.debug_id, [])
+
+    @cached_property
+    def _paths_by_id(self) -> dict[bytes, list[str]]:
+        """The last resort, for a file that was renamed: open everything, and keep none open."""
+        paths: dict[bytes, list[str]] = {}
+        for path in self._paths.everything():
+            try:
+                ids = {i for file in open_objects(path) for i in (file.build_id, debug_id_of(file))}
+            except InputError:
+                continue
+            for file_id in ids:
+                paths.setdefault(file_id, []).append(path)
+        return paths
+
+    def _not_found(self, module: Module, paths: Sequence[str], search: "_Search") -> str:
+        places = [*paths, *self._paths.files, *self._paths.folders]
+        stated_id = module.build_id or module.debug_id
+        if search.wanted.has_id:
+            places.append(self.rooted(_SYSTEM_DEBUG_FOLDER))
+        return "; ".join(
+            [
+                f"{module.name}: not found" + (f" with id {stated_id}" if stated_id else ""),
+                f"looked in {', '.join(dict.fromkeys(places))}",
+                *search.rejected,
+                "add its folder with -d",
+            ]
+        )
+
+
+class _Search:
+    """Tries paths in turn, and remembers the near misses for the notice."""
+
+    def __init__(self, finder: FileFinder, wanted: Identity) -> None:
+        self._finder = finder
+        self.wanted = wanted
+        self.rejected: list[str] = []
+
+    def first(
+        self, paths: Iterable[str], serves: Callable[[ObjectFile], bool]
+    ) -> ObjectFile | None:
+        tried = set()
+        for path in paths:
+            if path in tried or not os.path.exists(path):
+                continue
+            tried.add(path)
+            try:
+                files = [f for f in self._finder.open(path) if serves(f)]
+            except NotABinaryError:
+                continue
+            except InputError as error:
+                self.rejected.append(f"{path} was not used: {error.cause}")
+                continue
+            matching = [file for file in files if self.wanted.mismatch(file) is None]
+            if len(matching) == 1 or (matching and self.wanted.has_id):
+                return matching[0]
+            if matching:
+                self.rejected.append(f"{path} was not used: it is universal, and needs --arch")
+            elif files:
+                self.rejected.append(f"{path} was not used: {self.wanted.mismatch(files[0])}")
+        return None
+
+
+def _debug_link(code: ObjectFile) -> tuple[str, int] | None:
+    """The name and CRC-32 of the debug file, as `.gnu_debuglink` gives them."""
+    try:
+        cursor = Cursor(code.section_data(".gnu_debuglink"), 0, code.big_endian)
+        name = cursor.string()
+        cursor.skip(-cursor.position % 4)
+        return os.path.basename(name), cursor.u32()
+    except DamagedDataError:
+        return None
+
+
+def _links_to(code: ObjectFile, debug: ObjectFile) -> bool:
+    link = _debug_link(code)
+    return link is not None and link[1] == zlib.crc32(debug.image)
+
+
+def supplement_link(debug: ObjectFile) -> tuple[str, bytes] | None:
+    """The path and id of the dwz file, in the GNU form or in DWARF 5's."""
+    try:
+        if debug.has_section(".gnu_debugaltlink"):
+            cursor = Cursor(debug.section_data(".gnu_debugaltlink"), 0, debug.big_endian)
+            return cursor.string(), cursor.data[cursor.position :]
+        cursor = Cursor(debug.section_data(".debug_sup"), 3, debug.big_endian)
+        return cursor.string(), cursor.take(cursor.uleb())
+    except DamagedDataError:
+        return None

@@ -1,0 +1,193 @@
+"""Questions by address. Damage costs only the unit or entry that it is in, and is noted."""
+
+from typing import final
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf.abbreviations import FUNCTION, FUNCTION_WITHOUT_CODE
+from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.declarations import Declaration, Declarations
+from callsites.dwarf.lines import LineHeader, LineTable
+from callsites.dwarf.ranges import entry_ranges, read_aranges
+from callsites.dwarf.subprograms import Subprogram, UnitFunctions, live_ranges
+from callsites.dwarf.units import DwarfFile, Entry, Unit
+from callsites.model.addresses import AddressRange
+from callsites.model.errors import DamagedDataError
+from callsites.model.intervals import IntervalMap
+
+
+@final
+class Scope:
+    """A function, inlined or not, and the place in its source that an address stands for."""
+
+    def __init__(
+        self, function: Declaration | None, file: str | None, line: int, column: int
+    ) -> None:
+        self.function = function
+        self.file = file
+        self.line = line
+        self.column = column
+
+
+@final
+class DebugInfo:
+    def __init__(self, file: DwarfFile, code: list[AddressRange]) -> None:
+        self.file = file
+        self.code = code
+        self.declarations = Declarations()
+        self._unit_map: IntervalMap[Unit] | None = None
+        self._functions: dict[Unit, UnitFunctions | None] = {}
+        self._line_headers: dict[Unit, LineHeader | None] = {}
+        self._line_tables: dict[Unit, LineTable | None] = {}
+        self._defined_names: set[str] | None = None
+
+    def _note(self, unit: Unit, error: DamagedDataError) -> None:
+        self.file.note_damage(f"the unit at {unit.offset:#x}", error)
+
+    def _units_at(self, address: int) -> list[Unit]:
+        if self._unit_map is None:
+            self._unit_map = self._map_units()
+        return self._unit_map.covering(address)
+
+    def _map_units(self) -> IntervalMap[Unit]:
+        listed: dict[int, list[AddressRange]] = {}
+        try:
+            listed = read_aranges(self.file)
+        except DamagedDataError as error:
+            self.file.note_damage(".debug_aranges", error)
+        intervals: list[tuple[int, int, Unit]] = []
+        for unit in self.file.units():
+            if unit.holds_only_types:
+                continue
+            # Clang leaves its units out of the table, also where it is linked with GCC's.
+            ranges = listed.get(unit.offset)
+            try:
+                ranges = entry_ranges(unit.root()) if ranges is None else ranges
+                intervals += [(start, end, unit) for start, end in live_ranges(ranges, self.code)]
+            except DamagedDataError as error:
+                self._note(unit, error)
+        return IntervalMap(intervals)
+
+    def functions_of(self, unit: Unit) -> UnitFunctions | None:
+        if unit not in self._functions:
+            try:
+                self._functions[unit] = UnitFunctions(unit, self.code)
+            except DamagedDataError as error:
+                self._functions[unit] = None
+                self._note(unit, error)
+        return self._functions[unit]
+
+    def subprogram_at(self, address: int) -> Subprogram | None:
+        """The function whose code holds `address`; of folded twins, the first."""
+        for unit in self._units_at(address):
+            functions = self.functions_of(unit)
+            found = [] if functions is None else functions.by_address.covering(address)
+            if found:
+                return found[0]
+        return None
+
+    def declaration(self, entry: Entry) -> Declaration | None:
+        try:
+            return self.declarations.of(entry)
+        except DamagedDataError as error:
+            self._note(entry.unit, error)
+            return None
+
+    def call_sites(self, subprogram: Subprogram) -> list[CallSite] | None:
+        try:
+            return subprogram.call_sites()
+        except DamagedDataError as error:
+            self._note(subprogram.entry.unit, error)
+            return None
+
+    def origin(self, site: CallSite) -> Declaration | None:
+        try:
+            return site.origin(self.declarations)
+        except DamagedDataError as error:
+            self._note(site.entry.unit, error)
+            return None
+
+    def address_of(self, declaration: Declaration) -> int | None:
+        """Where the function starts, if this very entry describes code that is in the binary."""
+        entry = declaration.entry
+        try:
+            ranges = live_ranges(entry_ranges(entry), self.code)
+        except DamagedDataError as error:
+            self._note(entry.unit, error)
+            return None
+        return ranges[0][0] if ranges else None
+
+    def defines(self, symbol_name: str) -> bool:
+        """Whether the source defines such a function, as opposed to an alias. Reads every unit."""
+        if self._defined_names is None:
+            self._defined_names = {n for unit in self.file.units() for n in self._defined_in(unit)}
+        return symbol_name in self._defined_names
+
+    def _defined_in(self, unit: Unit) -> list[str]:
+        functions = self.functions_of(unit)
+        names: list[str] = []
+        if functions is not None and not functions.is_assembly:
+            for row in range(len(functions.outline.roles)):
+                role = functions.outline.roles[row]
+                if role in (FUNCTION, FUNCTION_WITHOUT_CODE):
+                    declaration = self.declaration(functions.entry(row))
+                    if declaration is not None and declaration.symbol_name is not None:
+                        names.append(declaration.symbol_name)
+        return names
+
+    def scopes_at(self, address: int) -> list[Scope]:
+        """The inlined calls that hold `address`, innermost first, then their function."""
+        subprogram = self.subprogram_at(address)
+        units = self._units_at(address) if subprogram is None else [subprogram.entry.unit]
+        if not units:
+            return []
+        unit = units[0]
+        table = self._line_table(unit)
+        row = None if table is None else table.row_at(address)
+        file, line, column = (-1, 0, 0) if row is None else row
+        scopes: list[Scope] = []
+        for call in reversed(self._inlined_calls(subprogram, address)):
+            scopes.append(Scope(self.declaration(call), self._path(unit, file), line, column))
+            call_file = call.number(dw.AT_call_file)
+            file = -1 if call_file is None else call_file
+            line = call.number(dw.AT_call_line) or 0
+            column = call.number(dw.AT_call_column) or 0
+        function = None if subprogram is None else self.declaration(subprogram.entry)
+        scopes.append(Scope(function, self._path(unit, file), line, column))
+        return scopes
+
+    def _inlined_calls(self, subprogram: Subprogram | None, address: int) -> list[Entry]:
+        if subprogram is None:
+            return []
+        try:
+            return subprogram.inlined_calls_at(address)
+        except DamagedDataError as error:
+            self._note(subprogram.entry.unit, error)
+            return []
+
+    def file_of(self, declaration: Declaration) -> str | None:
+        entry = declaration.placed_by
+        return None if entry is None else self._path(entry.unit, entry.number(dw.AT_decl_file) or 0)
+
+    def _path(self, unit: Unit, file: int) -> str | None:
+        header = self._line_header(unit)
+        return None if header is None else header.path(file)
+
+    def _line_header(self, unit: Unit) -> LineHeader | None:
+        if unit not in self._line_headers:
+            self._line_headers[unit] = None
+            try:
+                offset = unit.root().number(dw.AT_stmt_list)
+                self._line_headers[unit] = None if offset is None else LineHeader(unit, offset)
+            except DamagedDataError as error:
+                self._note(unit, error)
+        return self._line_headers[unit]
+
+    def _line_table(self, unit: Unit) -> LineTable | None:
+        if unit not in self._line_tables:
+            self._line_tables[unit] = None
+            header = self._line_header(unit)
+            try:
+                self._line_tables[unit] = None if header is None else LineTable(header, self.code)
+            except DamagedDataError as error:
+                self._note(unit, error)
+        return self._line_tables[unit]

@@ -1,0 +1,180 @@
+"""Line programs: from an address to a file, line and column."""
+
+import posixpath
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf import forms
+from callsites.dwarf.units import Unit
+from callsites.model.addresses import AddressRange
+from callsites.model.errors import DamagedDataError
+from callsites.model.intervals import IntervalMap
+from callsites.objects.cursor import Cursor
+
+_FIELD_MASK: Final = 0xFFFFFFFF  # Keeps a damaged operand within a machine integer.
+
+
+@final
+class LineHeader:
+    """The file names of a unit's line program, and what is needed to run it."""
+
+    def __init__(self, unit: Unit, offset: int) -> None:
+        cursor = unit.file.cursor(".debug_line", offset)
+        end, offset_size = forms.read_initial_length(cursor)
+        self.end = end
+        version = cursor.u16()
+        cursor.skip(2 if version >= 5 else 0)
+        header_length = cursor.unsigned(offset_size)
+        self.program = Cursor(cursor.data, int(cursor.position) + header_length, cursor.big_endian)
+        self.instruction_length = cursor.u8()
+        cursor.skip(2 if version >= 4 else 1)
+        self.line_base = cursor.signed(1)
+        self.line_range = cursor.u8()
+        self.opcode_base = cursor.u8()
+        if self.line_range == 0 or self.opcode_base == 0:
+            raise DamagedDataError("the line program's header is not valid")
+        self.operand_counts = cursor.take(self.opcode_base - 1)
+        self._compilation_folder = unit.root().string(dw.AT_comp_dir) or ""
+        encoding = forms.encoding_for(version, unit.encoding.address_size, offset_size)
+        if version >= 5:
+            self._folders = [name for name, _ in _read_described_table(unit, encoding, cursor)]
+            self._files = _read_described_table(unit, encoding, cursor)
+        else:
+            self._folders = _read_folders(cursor)
+            self._files = _read_files(cursor)
+
+    def path(self, file: int) -> str | None:
+        if not 0 <= file < len(self._files) or not self._files[file][0]:
+            return None
+        name, index = self._files[file]
+        folder = self._folders[index] if index < len(self._folders) else ""
+        if index == 0 and folder:  # DWARF 5 repeats the compilation folder as folder 0.
+            return posixpath.normpath(posixpath.join(folder, name))
+        return posixpath.normpath(posixpath.join(self._compilation_folder, folder, name))
+
+
+def _read_folders(cursor: Cursor) -> list[str]:
+    folders = [""]
+    while folder := cursor.string():
+        folders.append(folder)
+    return folders
+
+
+def _read_files(cursor: Cursor) -> list[tuple[str, int]]:
+    files = [("", 0)]
+    while name := cursor.string():
+        files.append((name, cursor.uleb()))
+        cursor.uleb()
+        cursor.uleb()
+    return files
+
+
+def _read_described_table(
+    unit: Unit, encoding: forms.Encoding, cursor: Cursor
+) -> list[tuple[str, int]]:
+    """The names and folder indexes of a DWARF 5 table, which describes its own columns."""
+    columns = [(cursor.uleb(), cursor.uleb()) for _ in range(cursor.u8())]
+    rows: list[tuple[str, int]] = []
+    for _ in range(cursor.uleb()):
+        start, name, folder = cursor.position, "", 0
+        for content, form in columns:
+            if content == dw.LNCT_path and form == dw.FORM_string:
+                name = cursor.string()
+            elif content == dw.LNCT_path:
+                name = unit.string(form, encoding.read(cursor, form)) or ""
+            elif content == dw.LNCT_directory_index:
+                folder = abs(encoding.read(cursor, form))
+            else:
+                encoding.read(cursor, form)
+        if cursor.position == start:
+            raise DamagedDataError("the line program's file table is not valid")
+        rows.append((name, folder))
+    return rows
+
+
+@final
+class LineTable:
+    """The rows of a line program, as columns. A row's address counts from its sequence's start."""
+
+    def __init__(self, header: LineHeader, code: list[AddressRange]) -> None:
+        self._distances = vec[i64]()
+        self._files = vec[i64]()
+        self._lines = vec[i64]()
+        self._columns = vec[i64]()
+        sequences = self._run(header)
+        # A sequence that starts outside the code describes a function that the linker discarded.
+        self._sequences = IntervalMap[tuple[int, int, int]](
+            [s for s in sequences if any(start <= s[0] < end for start, end in code)]
+        )
+
+    def _run(self, header: LineHeader) -> list[tuple[int, int, tuple[int, int, int]]]:
+        cursor = Cursor(header.program.data, header.program.position, header.program.big_endian)
+        end: i64 = header.end
+        step: i64 = header.instruction_length
+        opcode_base: i64 = header.opcode_base
+        line_base: i64 = header.line_base
+        line_range: i64 = header.line_range
+        sequences: list[tuple[int, int, tuple[int, int, int]]] = []
+        start, first_row = 0, 0
+        distance: i64 = 0
+        file: i64 = 1
+        line: i64 = 1
+        column: i64 = 0
+        while cursor.position < end:
+            opcode: i64 = cursor.u8()
+            if opcode >= opcode_base or opcode == dw.LNS_copy:
+                if opcode >= opcode_base:
+                    distance += (opcode - opcode_base) // line_range * step
+                    line += line_base + (opcode - opcode_base) % line_range
+                self._distances = append(self._distances, distance)
+                self._files = append(self._files, file)
+                self._lines = append(self._lines, line & _FIELD_MASK)
+                self._columns = append(self._columns, column)
+            elif opcode == dw.LNS_set_column:
+                column = cursor.uleb() & _FIELD_MASK
+            elif opcode == dw.LNS_advance_line:
+                line += cursor.sleb() & _FIELD_MASK
+            elif opcode == dw.LNS_set_file:
+                file = cursor.uleb() & _FIELD_MASK
+            elif opcode == dw.LNS_advance_pc:
+                distance += i64(cursor.uleb() & _FIELD_MASK) * step
+            elif opcode == dw.LNS_const_add_pc:
+                distance += (255 - opcode_base) // line_range * step
+            elif opcode == dw.LNS_fixed_advance_pc:
+                distance += cursor.u16()
+            elif opcode != 0:
+                for _ in range(header.operand_counts[opcode - 1]):
+                    cursor.uleb()
+            else:
+                length = cursor.uleb()
+                following = int(cursor.position) + length
+                extended = cursor.u8() if length else 0
+                rows = len(self._distances)
+                if extended == dw.LNE_set_address:
+                    address = cursor.unsigned(length - 1)
+                    if rows == first_row:
+                        start = address
+                    distance = (address - start) & _FIELD_MASK
+                elif extended == dw.LNE_end_sequence:
+                    if rows > first_row:
+                        sequences.append((start, start + int(distance), (start, first_row, rows)))
+                    start, first_row, distance, file, line, column = 0, rows, 0, 1, 1, 0
+                cursor.seek(following)
+        return sequences
+
+    def row_at(self, address: int) -> tuple[int, int, int] | None:
+        """The file index, line and column of the last row at or before `address`."""
+        sequences = self._sequences.covering(address)
+        if not sequences:
+            return None
+        start, low, high = sequences[0]
+        while high - low > 1:
+            middle = (low + high) // 2
+            if self._distances[middle] <= address - start:
+                low = middle
+            else:
+                high = middle
+        return int(self._files[low]), int(self._lines[low]), int(self._columns[low])

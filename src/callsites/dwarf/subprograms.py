@@ -1,0 +1,102 @@
+"""A unit's functions, with what is inlined into them and the calls that they make."""
+
+from __future__ import annotations
+
+from typing import final
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf.abbreviations import CALL_SITE, FUNCTION, INLINED_CALL, is_completeness_flag
+from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.outline import Outline
+from callsites.dwarf.ranges import contains, entry_ranges
+from callsites.dwarf.units import Entry, Unit
+from callsites.model.addresses import AddressRange
+from callsites.model.intervals import IntervalMap
+
+
+def live_ranges(ranges: list[AddressRange], code: list[AddressRange]) -> list[AddressRange]:
+    """Linkers leave discarded functions at 0, near 0 or at all ones: outside any code section."""
+    return [(start, end) for start, end in ranges if start < end and contains(code, start)]
+
+
+@final
+class UnitFunctions:
+    """The functions of one unit that have code in the binary."""
+
+    def __init__(self, unit: Unit, code: list[AddressRange]) -> None:
+        root = unit.root()
+        self.unit = unit
+        self.producer = root.string(dw.AT_producer) or ""
+        self.is_assembly = root.number(dw.AT_language) == dw.LANG_Mips_Assembler
+        self.is_from_gcc = self.producer.startswith("GNU ") and not self.is_assembly
+        self.outline = Outline(unit)
+        self.subprograms: list[Subprogram] = []
+        for row in range(len(self.outline.roles)):
+            if self.outline.roles[row] == FUNCTION:
+                entry = self.entry(row)
+                ranges = live_ranges(entry_ranges(entry), code)
+                if ranges:
+                    self.subprograms.append(Subprogram(self, row, entry, ranges))
+        self.by_address = IntervalMap[Subprogram](
+            [(start, end, s) for s in self.subprograms for start, end in s.ranges]
+        )
+
+    def entry(self, row: int) -> Entry:
+        return Entry(self.unit, self.outline.offsets[row])
+
+
+@final
+class Subprogram:
+    def __init__(
+        self, owner: UnitFunctions, row: int, entry: Entry, ranges: list[AddressRange]
+    ) -> None:
+        self.owner = owner
+        self.row = row
+        self.entry = entry
+        self.ranges = ranges
+        self._inlined: dict[int, IntervalMap[int]] = {}
+
+    @property
+    def entry_address(self) -> int:
+        """Producers list the part that holds the entry first, if they do not name it."""
+        address = self.entry.address(dw.AT_entry_pc)
+        return address if address and contains(self.ranges, address) else self.ranges[0][0]
+
+    @property
+    def claims_all_tail_calls(self) -> bool:
+        """Each of the completeness flags promises at least that."""
+        return any(is_completeness_flag(n) and self.entry.flag(n) for n in self.entry.names)
+
+    def call_sites(self) -> list[CallSite]:
+        """The sites in every scope of the function, but not those of functions nested in it."""
+        outline = self.owner.outline
+        sites: list[CallSite] = []
+        row, end = self.row + 1, int(outline.ends[self.row])
+        while row < end:
+            role = outline.roles[row]
+            if role == CALL_SITE:
+                sites.append(CallSite(self.owner.entry(row), outline, row))
+            row = row + 1 if role == INLINED_CALL else int(outline.ends[row])
+        return sites
+
+    def inlined_calls_at(self, address: int) -> list[Entry]:
+        """The inlined calls that hold `address`, outermost first."""
+        calls: list[Entry] = []
+        row = self.row
+        while rows := self._inlined_in(row).covering(address):
+            row = min(rows)
+            calls.append(self.owner.entry(row))
+        return calls
+
+    def _inlined_in(self, parent: int) -> IntervalMap[int]:
+        if parent not in self._inlined:
+            outline = self.owner.outline
+            intervals: list[tuple[int, int, int]] = []
+            row = parent + 1
+            while row < outline.ends[parent]:
+                if outline.roles[row] == INLINED_CALL:
+                    ranges = entry_ranges(self.owner.entry(row))
+                    intervals += [(start, end, row) for start, end in ranges]
+                row = outline.ends[row]
+            self._inlined[parent] = IntervalMap(intervals)
+        return self._inlined[parent]

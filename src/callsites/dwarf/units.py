@@ -1,0 +1,237 @@
+"""A file's units, and the attributes of single entries in them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import final
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf import forms
+from callsites.dwarf.abbreviations import Abbreviations
+from callsites.model.errors import DamagedDataError
+from callsites.objects.cursor import Cursor, string_at
+
+
+@final
+class DwarfFile:
+    """The DWARF sections of one file, each loaded when it is first needed."""
+
+    def __init__(
+        self,
+        load_section: Callable[[str], bytes],
+        big_endian: bool,
+        supplement: DwarfFile | None = None,
+    ) -> None:
+        self.big_endian = big_endian
+        self.supplement = supplement
+        """The file into which dwz moved what several binaries share."""
+        self.damage: list[str] = []
+        """What was found unreadable, and was left out."""
+        self._load_section = load_section
+        self._sections: dict[str, bytes] = {}
+        self._units: list[Unit] | None = None
+        self._unit_offsets: list[int] = []
+        self._abbreviations: dict[tuple[int, forms.Encoding], Abbreviations] = {}
+
+    def note_damage(self, place: str, error: DamagedDataError) -> None:
+        description = f"{place}: {error}"
+        if description not in self.damage:
+            self.damage.append(description)
+
+    def section(self, name: str) -> bytes:
+        if name not in self._sections:
+            try:
+                self._sections[name] = self._load_section(name)
+            except DamagedDataError as error:
+                self._sections[name] = b""
+                self.note_damage("a section", error)
+        return self._sections[name]
+
+    def cursor(self, section: str, offset: int) -> Cursor:
+        return Cursor(self.section(section), offset, self.big_endian)
+
+    def units(self) -> list[Unit]:
+        if self._units is None:
+            self._units = self._read_units()
+            self._unit_offsets = [unit.offset for unit in self._units]
+        return self._units
+
+    def _read_units(self) -> list[Unit]:
+        units: list[Unit] = []
+        cursor = self.cursor(".debug_info", 0)
+        while cursor.position < len(cursor.data):
+            offset, end = int(cursor.position), len(cursor.data)
+            try:
+                end, offset_size = forms.read_initial_length(cursor)
+                if end > cursor.position:  # Zeros between units are padding.
+                    units.append(Unit(self, cursor, offset, end, offset_size))
+            except DamagedDataError as error:
+                self.note_damage(f"the unit at {offset:#x}", error)
+            cursor.seek(end)
+        return units
+
+    def unit_at(self, offset: int) -> Unit:
+        units = self.units()
+        index = bisect_right(self._unit_offsets, offset) - 1
+        if index < 0 or offset >= units[index].end:
+            raise DamagedDataError(f"offset {offset:#x} lies in no unit")
+        return units[index]
+
+    def abbreviations(self, offset: int, encoding: forms.Encoding) -> Abbreviations:
+        key = (offset, encoding)
+        if key not in self._abbreviations:
+            data = self.section(".debug_abbrev")
+            self._abbreviations[key] = Abbreviations(data, offset, encoding)
+        return self._abbreviations[key]
+
+
+@final
+class Unit:
+    def __init__(
+        self, file: DwarfFile, header: Cursor, offset: int, end: int, offset_size: int
+    ) -> None:
+        self.file = file
+        self.data = header.data
+        self.offset = offset
+        self.end = end
+        version = header.u16()
+        unit_type = header.u8() if version >= 5 else dw.UT_compile
+        if version >= 5:
+            address_size, abbreviations_offset = header.u8(), header.unsigned(offset_size)
+        else:
+            abbreviations_offset, address_size = header.unsigned(offset_size), header.u8()
+        self.holds_only_types = unit_type in (dw.UT_type, dw.UT_split_type)
+        if self.holds_only_types:
+            header.skip(8 + offset_size)
+        elif unit_type in (dw.UT_skeleton, dw.UT_split_compile):
+            header.skip(8)
+        self.encoding = forms.encoding_for(version, address_size, offset_size)
+        self.root_offset = int(header.position)
+        self._abbreviations_offset = abbreviations_offset
+        self._abbreviations: Abbreviations | None = None
+        self._root: Entry | None = None
+
+    def abbreviations(self) -> Abbreviations:
+        if self._abbreviations is None:
+            self._abbreviations = self.file.abbreviations(self._abbreviations_offset, self.encoding)
+        return self._abbreviations
+
+    def root(self) -> Entry:
+        if self._root is None:
+            self._root = Entry(self, self.root_offset)
+        return self._root
+
+    def indexed(self, section: str, base: int | None, index: int, size: int) -> int:
+        """An element of one of the tables of offsets or addresses that a unit has a share in."""
+        if base is None:
+            raise DamagedDataError(f"the unit uses {section} but does not say where")
+        return self.file.cursor(section, base + index * size).unsigned(size)
+
+    def indexed_address(self, index: int) -> int:
+        root = self.root()
+        base = root.number(dw.AT_addr_base if root.has(dw.AT_addr_base) else dw.AT_GNU_addr_base)
+        return self.indexed(".debug_addr", base, index, self.encoding.address_size)
+
+    def string(self, form: int, value: int) -> str | None:
+        """The string that a stored value stands for. None if it is in a file that we lack."""
+        if form == dw.FORM_string:
+            return string_at(self.data, value)
+        if form == dw.FORM_line_strp:
+            return string_at(self.file.section(".debug_line_str"), value)
+        if form in (dw.FORM_GNU_strp_alt, dw.FORM_strp_sup):
+            supplement = self.file.supplement
+            return string_at(supplement.section(".debug_str"), value) if supplement else None
+        if form == dw.FORM_strx or dw.FORM_strx1 <= form <= dw.FORM_strx4:
+            base = self.root().number(dw.AT_str_offsets_base)
+            value = self.indexed(".debug_str_offsets", base, value, self.encoding.offset_size)
+        elif form != dw.FORM_strp:
+            return None
+        return string_at(self.file.section(".debug_str"), value)
+
+
+@final
+class Entry:
+    """One DIE's own attributes. Each accessor gives None if the attribute is of another class."""
+
+    def __init__(self, unit: Unit, offset: int) -> None:
+        if not unit.root_offset <= offset < unit.end:
+            raise DamagedDataError(f"the entry at {offset:#x} lies outside its unit")
+        self.unit = unit
+        self.offset = offset
+        self.names: list[int] = []
+        self.forms: list[int] = []
+        self.values: list[int] = []
+        cursor = Cursor(unit.data, offset, unit.file.big_endian)
+        specification = unit.abbreviations().specification(cursor.uleb())
+        self.tag = specification.uleb()
+        specification.u8()
+        while True:
+            name, form = specification.uleb(), specification.uleb()
+            if name == 0 and form == 0:
+                break
+            if form == dw.FORM_implicit_const:
+                value = specification.sleb()
+            else:
+                form = forms.actual_form(cursor, form)
+                value = unit.encoding.read(cursor, form)
+            self.names.append(name)
+            self.forms.append(form)
+            self.values.append(value)
+
+    def _find(self, wanted: int) -> int:
+        for index, name in enumerate(self.names):
+            if name == wanted:
+                return index
+        return -1
+
+    def has(self, name: int) -> bool:
+        return self._find(name) >= 0
+
+    def either(self, name: int, older_name: int) -> int:
+        """Whichever of an attribute's two spellings this entry uses."""
+        return name if self.has(name) else older_name
+
+    def form(self, name: int) -> int | None:
+        index = self._find(name)
+        return self.forms[index] if index >= 0 else None
+
+    def number(self, name: int) -> int | None:
+        index = self._find(name)
+        return self.values[index] if index >= 0 else None
+
+    def flag(self, name: int) -> bool:
+        index = self._find(name)
+        return index >= 0 and self.values[index] != 0
+
+    def string(self, name: int) -> str | None:
+        index = self._find(name)
+        return self.unit.string(self.forms[index], self.values[index]) if index >= 0 else None
+
+    def address(self, name: int) -> int | None:
+        index = self._find(name)
+        if index < 0 or not forms.is_address(self.forms[index]):
+            return None
+        value = self.values[index]
+        return value if self.forms[index] == dw.FORM_addr else self.unit.indexed_address(value)
+
+    def block(self, name: int) -> bytes | None:
+        index = self._find(name)
+        if index < 0 or not forms.is_block(self.forms[index]):
+            return None
+        cursor = Cursor(self.unit.data, self.values[index], self.unit.file.big_endian)
+        return cursor.take(forms.block_length(cursor, self.forms[index]))
+
+    def reference(self, name: int) -> tuple[Unit, int] | None:
+        """The unit and offset of the entry referred to. None too if it is in a file we lack."""
+        index = self._find(name)
+        if index < 0:
+            return None
+        form, value, file = self.forms[index], self.values[index], self.unit.file
+        if dw.FORM_ref1 <= form <= dw.FORM_ref_udata:
+            return self.unit, self.unit.offset + value
+        if form == dw.FORM_ref_addr:
+            return file.unit_at(value), value
+        if form in (dw.FORM_GNU_ref_alt, dw.FORM_ref_sup4, dw.FORM_ref_sup8) and file.supplement:
+            return file.supplement.unit_at(value), value
+        return None

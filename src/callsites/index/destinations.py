@@ -1,0 +1,164 @@
+"""Where a branch leads, seen through stubs, bound slots and IFUNCs."""
+
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
+
+from callsites.dwarf.declarations import Declaration
+from callsites.index.binary import Binary
+from callsites.index.functions import Function, Functions
+from callsites.isa.scan import Branch
+from callsites.model import limits
+from callsites.objects.base import Import, Pointer
+from callsites.objects.symbols import Symbol
+
+_LONGEST_THUNK = 48
+# Thunks that the code alone does not give away: short veneers, and jumps through a register.
+_THUNK_PREFIXES = (
+    "__AArch64ADRPThunk_",
+    "__AArch64AbsLongThunk_",
+    "__AArch64BTIThunk_",
+    "__llvm_slsblr_thunk_",
+    "__call_indirect_x",
+    "__x86_indirect_thunk",
+    "__llvm_retpoline_",
+)
+_THUNK_SUFFIXES = ("_veneer", ".island", "$thunk")
+
+
+class Unknown(NamedTuple):
+    """Control goes somewhere that we cannot name."""
+
+    reason: str
+
+
+class Passage(Enum):
+    STUB = "a stub"
+    """Control passes through a stub or thunk, which is not a frame, but where a thread can be."""
+
+
+Destination = Function | Import | Unknown | Passage
+Destinations = tuple[Destination, ...]
+
+INDIRECT_CALL = Unknown("indirect call")
+INDIRECT_JUMP = Unknown("indirect jump")
+_UNKNOWN_CODE = Unknown("code outside any known function")
+_UNKNOWN_IFUNC = Unknown("an IFUNC whose choices are not known")
+
+
+class Resolver:
+    def __init__(self, binary: Binary, functions: Functions) -> None:
+        self._binary = binary
+        self._functions = functions
+        self._by_address: dict[tuple[int, int], Destinations] = {}
+
+    def is_stub(self, address: int) -> bool:
+        section = self._binary.main.section_at(address)
+        if section is not None and section.holds_stubs:
+            return True
+        function = self._functions.at(address)
+        return function is not None and self._thunk_jump(function) is not None
+
+    def _thunk_jump(self, function: Function) -> Branch | None:
+        isa, (start, end) = self._binary.isa, function.ranges[0]
+        if isa is None or function.subprogram is not None or end - start > _LONGEST_THUNK:
+            return None
+        code = self._binary.read(start, end - start)
+        name = function.symbol.name if function.symbol else ""
+        if name.startswith(_THUNK_PREFIXES) or name.endswith(_THUNK_SUFFIXES) or ".thunk." in name:
+            return isa.stub_jump(code, start) or Branch(start, end, False, None)
+        return isa.thunk_jump(code, start)
+
+    def of_branch(self, branch: Branch, depth: int = 0) -> Destinations | None:
+        """None if the instruction alone does not prove where it goes."""
+        if branch.target is not None:
+            return self.of_address(branch.target, depth)
+        if branch.slot is not None:
+            section = self._binary.main.section_at(branch.slot)
+            if section is not None and section.constant:
+                return self.of_slot(branch.slot, depth)
+        return None
+
+    def of_slot(self, slot: int, depth: int = 0) -> Destinations | None:
+        """Where the pointer at `slot` leads when the module has just been loaded."""
+        value = self._binary.slot_value(slot)
+        if value is None:
+            return None
+        return (value,) if isinstance(value, Import) else self.of_pointer(value, depth)
+
+    def of_pointer(self, pointer: Pointer, depth: int = 0) -> Destinations:
+        if not pointer.is_resolver:
+            return self.of_address(pointer.address, depth)
+        isa, resolver = self._binary.isa, self._functions.at(pointer.address)
+        if isa is None or resolver is None:
+            return (_UNKNOWN_IFUNC,)
+        size = min(resolver.ranges[0][1] - pointer.address, limits.RESOLVER_BYTES)
+        code = self._binary.read(pointer.address, size)
+        choices = isa.resolver_results(isa.disassemble(code, pointer.address))
+        if choices is None:
+            return (_UNKNOWN_IFUNC,)
+        return tuple(
+            found for choice in sorted(choices) for found in self.of_address(choice, depth)
+        )
+
+    def of_address(self, address: int, depth: int = 0) -> Destinations:
+        key = (address, depth)
+        if key not in self._by_address:
+            self._by_address[key] = self._follow(address, depth)
+        return self._by_address[key]
+
+    def _follow(self, address: int, depth: int) -> Destinations:
+        binary = self._binary
+        section = binary.main.section_at(address)
+        if binary.isa is not None and section is not None and section.holds_stubs:
+            jump = binary.isa.stub_jump(binary.read(address, _LONGEST_THUNK), address)
+        else:
+            function = self._functions.at(address)
+            if function is None:
+                return (_UNKNOWN_CODE,)
+            jump = self._thunk_jump(function)
+            if jump is None:
+                return (function,)
+        onward = jump and depth < limits.STUB_DEPTH and self.of_branch(jump, depth + 1)
+        return (Passage.STUB, *(onward or [INDIRECT_JUMP]))
+
+    def of_origin(self, origin: Declaration | None) -> Destinations | None:
+        """Where a call to the function that DWARF names leads. None if that is not known."""
+        dwarf = self._binary.dwarf
+        if dwarf is None or origin is None or not origin.is_function:
+            return None
+        name = origin.symbol_name
+        symbols = self._by_source_name.get(name, []) if name else []
+        address = dwarf.address_of(origin)
+        if address is not None:
+            symbols = [symbol for symbol in symbols if symbol.address == address]
+        elif origin.is_definition and not origin.is_external:
+            # Static functions share names, so prefer the namesakes in the origin's own unit.
+            symbols = [s for s in symbols if self._is_beside(s, origin)] or symbols
+        found: list[Destination] = [] if address is None else [*self.of_address(address)]
+        for symbol in symbols:
+            found += self.of_pointer(Pointer(symbol.address, symbol.is_resolver))
+        is_bound_late = any(s.is_interposable for s in symbols) and not self._binary.main.is_program
+        is_elsewhere = (
+            address is None and origin.is_external and not any(s.is_global for s in symbols)
+        )
+        if name and (is_bound_late or is_elsewhere):
+            # A hidden function is a local symbol too, so a local namesake stays a candidate.
+            found += [Passage.STUB, Import(name)]
+        return tuple(dict.fromkeys(found)) or None
+
+    def _is_beside(self, symbol: Symbol, origin: Declaration) -> bool:
+        function = self._functions.at(symbol.address)
+        subprogram = function and function.subprogram
+        return subprogram is not None and subprogram.entry.unit is origin.entry.unit
+
+    @cached_property
+    def _by_source_name(self) -> dict[str, list[Symbol]]:
+        """Symbols by their name less any suffix, so that a function's clones are among them."""
+        symbols: dict[str, list[Symbol]] = {}
+        for piece in self._binary.layout.pieces:
+            for symbol in piece.symbols:
+                stem = symbol.name.partition(".")[0].partition("@")[0]
+                for name in {stem, symbol.name}:
+                    symbols.setdefault(name, []).append(symbol)
+        return symbols

@@ -1,0 +1,92 @@
+"""A module's index: the one object through which the jobs ask about a binary."""
+
+from functools import cached_property
+
+from callsites.debugfiles.finder import ModuleFiles
+from callsites.dwarf.declarations import Declaration
+from callsites.index.binary import Binary
+from callsites.index.destinations import Resolver
+from callsites.index.functions import Function, Functions
+from callsites.index.names import function_name
+from callsites.index.symbolize import declaration_of, describe_address
+from callsites.index.transfers import Body
+from callsites.model.report import Source
+from callsites.objects.base import ObjectFile
+
+
+class ModuleIndex:
+    def __init__(self, main: ObjectFile, files: ModuleFiles) -> None:
+        self.binary = Binary(main, files)
+        self.functions = Functions(self.binary)
+        self.resolver = Resolver(self.binary, self.functions)
+        self._bodies: dict[Function, Body] = {}
+        self._sources: dict[int, list[Source]] = {}
+
+    def body(self, function: Function) -> Body:
+        if function not in self._bodies:
+            self._bodies[function] = Body(function, self.resolver)
+        return self._bodies[function]
+
+    def describe(self, address: int) -> list[Source]:
+        """The calls inlined at `address`, innermost first, then the function that holds it."""
+        if address not in self._sources:
+            function = self.functions.at(address)
+            self._sources[address] = describe_address(function, address) if function else [Source()]
+        return self._sources[address]
+
+    def jumpers(self, function: Function) -> list[Function] | None:
+        """Functions that may jump to this one. None if anything may: its address is taken."""
+        if function.entry in self._exported:  # Spares the sweep.
+            return None
+        references, layout = self.binary.references, self.binary.layout
+        pieces = [layout.piece_at(start) for start, _ in function.ranges]
+        if references is None or pieces[0] is None or layout.piece_at(function.entry) is None:
+            return None
+        if layout.piece_at(function.entry) in references.taken:
+            return None
+        jumpers: dict[Function, None] = {}
+        for piece in filter(None, pieces):
+            for source in references.jumpers.get(piece, []):
+                jumper = self.functions.at(source.start)
+                if jumper is None or self.resolver.is_stub(source.start):
+                    return None
+                jumpers[jumper] = None
+        return [jumper for jumper in jumpers if jumper is not function]
+
+    @cached_property
+    def _exported(self) -> set[int]:
+        exports = self.binary.exports or {}
+        return {export.target.address for versions in exports.values() for export in versions}
+
+    def is_signal_return(self, address: int) -> bool:
+        """Whether a signal handler returns to `address`."""
+        isa = self.binary.isa
+        if isa is not None and self.binary.read(address, 16).startswith(isa.SIGNAL_RETURNS):
+            return True
+        piece = self.binary.layout.piece_at(address)
+        names = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
+        return piece is not None and any(symbol.name in names for symbol in piece.symbols)
+
+    def twins(self, function: Function) -> list[str]:
+        """The symbols of the source functions that the linker folded into this body, if several."""
+        dwarf = self.binary.dwarf
+        symbols = {function_name(s.name): s.name for s in function.symbols if not s.is_label}
+        if len(symbols) < 2 or dwarf is None or not self.binary.main.may_fold_functions():
+            return []
+        defined = sorted(name for name in symbols.values() if dwarf.defines(name))
+        return defined if len(defined) > 1 else []
+
+    def is_other_twin(self, function: Function, origin: Declaration) -> bool:
+        """Whether a call to `origin` enters this body under another name than its DWARF has."""
+        own, name = declaration_of(function), origin.symbol_name
+        if (
+            own is None
+            or name is None
+            or function_name(name) == function_name(own.symbol_name or "")
+        ):
+            return False
+        if not any(symbol.name == name for symbol in function.symbols):
+            return False
+        return origin.is_definition or any(
+            function_name(twin) == function_name(name) for twin in self.twins(function)
+        )

@@ -1,0 +1,74 @@
+"""Mangled C++ and Rust names, made readable."""
+
+import re
+from functools import lru_cache
+
+import pycxxfilt
+
+from callsites.model import limits
+
+_LEGACY_RUST_HASH = r"::h[0-9a-f]{16}$"
+_LEGACY_RUST_ESCAPES = {
+    "SP": "@",
+    "BP": "*",
+    "RF": "&",
+    "LT": "<",
+    "GT": ">",
+    "LP": "(",
+    "RP": ")",
+    "C": ",",
+}
+_OPERATOR = r"\boperator(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?|\s)"
+
+
+def is_mangled(symbol: str) -> bool:
+    return symbol.startswith(("_Z", "_R"))
+
+
+@lru_cache(maxsize=65536)
+def signature(symbol: str) -> str:
+    """The name with its parameter types, or the symbol itself if it is not mangled."""
+    if not is_mangled(symbol) or len(symbol) > limits.MANGLED_NAME_LENGTH:
+        return symbol
+    try:
+        name = pycxxfilt.demangle(symbol) or symbol
+    except ValueError:
+        return symbol
+    name = re.sub(r" \(\.[\w.]+\)$", "", name)  # A clone's suffix.
+    if re.search(_LEGACY_RUST_HASH, name):
+        name = re.sub(_LEGACY_RUST_HASH, "", name).replace("..", "::")
+        name = re.sub(r"(?:(?<![^:])_)?\$(\w+)\$", _unescape_rust, name)
+    return name
+
+
+def _unescape_rust(match: re.Match[str]) -> str:
+    if re.fullmatch(r"u[0-9a-f]{2,5}", match[1]):
+        return chr(int(match[1][1:], 16))
+    return _LEGACY_RUST_ESCAPES.get(match[1], match[0])
+
+
+@lru_cache(maxsize=65536)
+def function_name(symbol: str) -> str:
+    """The qualified name, without the parameters and return type that a signature has."""
+    name = signature(symbol)
+    ending = symbol.startswith("_Z") and re.search(r"\)( const| volatile| restrict| &&?)*$", name)
+    if not ending:
+        return name
+    # Blank the operators, so that only real brackets are left to count.
+    masked = re.sub(_OPERATOR, lambda match: "_" * len(match[0]), name)
+    depth, end = 0, 0
+    for index in range(ending.start(), -1, -1):
+        letter = masked[index]
+        depth += (letter in ")>]}") - (letter in "(<[{")
+        if depth == 0 and not end:
+            end = index
+        elif depth == 0 and letter == " " and _ends_return_type(name, index, end):
+            return name[index + 1 : end]
+    return name[:end] or name
+
+
+def _ends_return_type(name: str, space: int, end: int) -> bool:
+    """Only the name of a function template is printed after its return type."""
+    is_template = name[end - 1] == ">" and "operator " not in name[:space]
+    is_qualifier = name.startswith(("const::", "volatile::"), space + 1)
+    return is_template and not is_qualifier and not name[:space].endswith("thunk to")

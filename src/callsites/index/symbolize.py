@@ -1,0 +1,75 @@
+"""From an address to names, lines and inlined calls."""
+
+import os
+
+from callsites.dwarf.declarations import Declaration
+from callsites.index.functions import Function
+from callsites.index.names import function_name, is_mangled
+from callsites.model.report import Source
+
+
+def _named(symbol: str | None, plain_name: str | None) -> Source:
+    if symbol is not None and is_mangled(symbol):
+        return Source(function_name(symbol), symbol=symbol)
+    # A C function's linkage name is an assembler alias, such as glibc's `__GI_abort`.
+    return Source(plain_name or symbol)
+
+
+def name_of_declaration(declaration: Declaration | None) -> Source:
+    return _named(declaration.linkage_name, declaration.name) if declaration else Source()
+
+
+def name_of_symbol(symbol: str) -> Source:
+    return _named(symbol, symbol)
+
+
+def _name_of_body(function: Function | None, declaration: Declaration | None) -> Source:
+    """GCC gives internal C++ functions no linkage name; only their symbols have their scope."""
+    name = name_of_declaration(declaration)
+    symbol = function.symbol.name if function and function.symbol else None
+    if symbol is not None and name.symbol is None and (is_mangled(symbol) or not name.function):
+        return name_of_symbol(symbol)
+    return name
+
+
+def declaration_of(function: Function) -> Declaration | None:
+    dwarf = function.binary.dwarf
+    subprogram = function.subprogram or (dwarf and dwarf.subprogram_at(function.entry))
+    if dwarf is None or subprogram is None or not _describes(subprogram.ranges, function):
+        return None
+    return dwarf.declaration(subprogram.entry)
+
+
+def _describes(ranges: list[tuple[int, int]], function: Function) -> bool:
+    """A range that starts in some other function only overlaps this one by a stale size."""
+    return any(start in function for start, _ in ranges)
+
+
+def describe_function(function: Function) -> Source:
+    """Its name and file, for when no place within it is known."""
+    declaration, dwarf = declaration_of(function), function.binary.dwarf
+    file = dwarf.file_of(declaration) if dwarf and declaration else None
+    return _name_of_body(function, declaration)._replace(file=file)
+
+
+def describe_address(function: Function, address: int) -> list[Source]:
+    """The calls inlined at `address`, innermost first, then the function itself."""
+    dwarf = function.binary.dwarf
+    subprogram = dwarf and dwarf.subprogram_at(address)
+    if dwarf is None or (subprogram and not _describes(subprogram.ranges, function)):
+        return [_name_of_body(function, None)]
+    scopes = dwarf.scopes_at(address)
+    if not scopes:
+        return [_name_of_body(function, None)]
+    names = [name_of_declaration(scope.function) for scope in scopes[:-1]]
+    names.append(_name_of_body(function, scopes[-1].function))
+    return [
+        name._replace(file=scope.file, line=scope.line or None, column=scope.column or None)
+        for name, scope in zip(names, scopes, strict=True)
+    ]
+
+
+def label(function: Function) -> str:
+    """What to call a function in a message."""
+    name = _name_of_body(function, declaration_of(function)).function
+    return name or f"{os.path.basename(function.binary.main.path)}+{function.entry:#x}"

@@ -1,0 +1,245 @@
+"""The calls that a function makes, and the ways in which it can hand its frame to another."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.declarations import Declaration
+from callsites.index.destinations import (
+    INDIRECT_CALL,
+    INDIRECT_JUMP,
+    Destinations,
+    Resolver,
+    Unknown,
+)
+from callsites.index.functions import Function
+from callsites.isa import scan as ending
+from callsites.isa.instructions import Instruction
+from callsites.isa.protocol import InstructionSet
+from callsites.isa.scan import Branch, Scan
+
+_LONGEST_PADDING = 256
+_UNDECODED = Unknown("bytes that did not decode")
+_RUNS_OFF = Unknown("code that runs on into unknown code")
+_UNDESCRIBED = Unknown("no machine code, and the DWARF may omit calls")
+
+
+class Transfer(NamedTuple):
+    """A call or a tail call."""
+
+    address: int | None
+    """The instruction's address. Without the code, some address within it, if DWARF gives one."""
+    destinations: Destinations
+    """Everywhere that it can lead."""
+    likely: Destinations | None = None
+    """Where it probably leads, if that is less."""
+    return_address: int | None = None
+
+
+class Body:
+    """What one function's code and DWARF say, together."""
+
+    def __init__(self, function: Function, resolver: Resolver) -> None:
+        self.function = function
+        self._binary = function.binary
+        self._resolver = resolver
+
+    @cached_property
+    def scans(self) -> list[Scan]:
+        """One for each of the function's ranges; none without the code."""
+        isa, read = self._binary.isa, self._binary.read
+        if isa is None:
+            return []
+        return [isa.scan(read(start, end - start), start) for start, end in self.function.ranges]
+
+    @cached_property
+    def branches(self) -> list[Branch]:
+        return [branch for scan in self.scans for branch in scan.branches]
+
+    @cached_property
+    def sites(self) -> list[CallSite] | None:
+        """None if the function has no DWARF, or if that is damaged."""
+        dwarf, subprogram = self._binary.dwarf, self.function.subprogram
+        return dwarf.call_sites(subprogram) if dwarf and subprogram else None
+
+    @cached_property
+    def _sites_by_pc(self) -> tuple[dict[int | None, CallSite], dict[int | None, CallSite]]:
+        sites = self.sites or []
+        return {site.call_pc: site for site in sites}, {site.return_pc: site for site in sites}
+
+    def site_of(self, address: int | None, return_address: int | None) -> CallSite | None:
+        by_call_pc, by_return_pc = self._sites_by_pc
+        site = by_call_pc.get(address) if address is not None else None
+        return site or (by_return_pc.get(return_address) if return_address is not None else None)
+
+    def origin_of(self, transfer: Transfer) -> Declaration | None:
+        return self._origin(self.site_of(transfer.address, transfer.return_address))
+
+    def _origin(self, site: CallSite | None) -> Declaration | None:
+        dwarf = self._binary.dwarf
+        return dwarf.origin(site) if dwarf and site else None
+
+    @cached_property
+    def _calls(self) -> dict[int, Branch]:
+        return {branch.end: branch for branch in self.branches if branch.is_call}
+
+    def call_returning_to(self, return_address: int) -> Transfer | None:
+        if branch := self._calls.get(return_address):
+            return self.transfer(branch)
+        if self.is_decoded(return_address - 1):
+            return None
+        site = self.site_of(None, return_address)
+        return self._described(site) if site and not site.is_tail else None
+
+    def return_address_after(self, address: int) -> int | None:
+        """The end of the call instruction that holds `address`."""
+        calls = self._calls.values()
+        return next((call.end for call in calls if call.address <= address < call.end), None)
+
+    def is_decoded(self, address: int) -> bool:
+        ranges = zip(self.function.ranges, self.scans, strict=False)
+        return any(start <= address < (scan.undecoded or end) for (start, end), scan in ranges)
+
+    def transfer(self, branch: Branch) -> Transfer:
+        unknown = INDIRECT_CALL if branch.is_call else INDIRECT_JUMP
+        if branch.target is not None and self.is_inside(branch.target):
+            # A call to one of its own labels is the start of an inline retpoline.
+            return Transfer(branch.address, (unknown,), None, branch.end)
+        found = self._resolver.of_branch(branch)
+        if found is None:
+            site = self.site_of(branch.address, branch.end)
+            if site is not None and site.is_tail != branch.is_call:
+                found = self._resolver.of_origin(self._origin(site))
+        if found is not None:
+            return Transfer(branch.address, found, None, branch.end)
+        initial = None if branch.slot is None else self._resolver.of_slot(branch.slot)
+        return Transfer(branch.address, (unknown,), initial, branch.end)
+
+    def is_inside(self, address: int) -> bool:
+        return address != self.function.entry and address in self.function
+
+    def _described(self, site: CallSite) -> Transfer:
+        step_back = 4 if self._binary.main.arch == "arm64" else 1
+        address = site.call_pc or (site.return_pc and site.return_pc - step_back)
+        destinations = self._resolver.of_origin(self._origin(site))
+        unknown = INDIRECT_JUMP if site.is_tail else INDIRECT_CALL
+        if address is not None and address not in self.function:
+            address = None
+        return Transfer(address, destinations or (unknown,), None, site.return_pc)
+
+    @cached_property
+    def exits(self) -> list[Transfer]:
+        """Every way to leave the function other than by returning."""
+        isa = self._binary.isa
+        if isa is None:
+            return self._described_exits()
+        exits = [self.transfer(branch) for branch in self.branches if self.is_exit(branch)]
+        for (start, end), scan in zip(self.function.ranges, self.scans, strict=True):
+            if scan.undecoded is not None or not self._binary.read(start, 1):
+                exits.append(Transfer(None, (_UNDECODED,)))
+            elif self._runs_on(isa, scan, end) and (following := self._after_padding(isa, end)):
+                exits.append(Transfer(start + scan.starts[-1], following))
+        return exits
+
+    def _described_exits(self) -> list[Transfer]:
+        sites, subprogram = self.sites, self.function.subprogram
+        if sites is None or subprogram is None:
+            return [Transfer(None, (_UNDESCRIBED,))]
+        exits = [self._described(site) for site in sites if site.is_tail]
+        if not subprogram.claims_all_tail_calls:
+            exits.append(Transfer(None, (_UNDESCRIBED,)))
+        elif not subprogram.owner.is_from_gcc:
+            # GCC counts its calls before it sets the flag. LLVM sets it, and then skips some.
+            exits.append(Transfer(None, (_UNDESCRIBED,), likely=()))
+        return exits
+
+    def is_exit(self, branch: Branch) -> bool:
+        """Whether a branch is a jump that may leave the function."""
+        if branch.is_call:
+            return False
+        if branch.target is not None:
+            return branch.target not in self.function
+        if branch.slot is not None or branch.is_disguised_as_return:
+            return True
+        site = self.site_of(branch.address, branch.end)
+        if site is not None and site.is_tail:
+            return True
+        return not (self.holds_frame(branch.address) or self._is_switch(branch))
+
+    @cached_property
+    def _frame_changes(self) -> list[list[tuple[int, bool]]]:
+        """For each range, from which addresses on a frame is, or is not, set up."""
+        at_entry = self._binary.isa and self._binary.isa.FRAME_AT_ENTRY
+        return [
+            [(r.address, (r.register, r.offset) != at_entry) for r in self._binary.cfa_rows(start)]
+            for start, _ in self.function.ranges
+        ]
+
+    @cached_property
+    def _describes_epilogues(self) -> bool:
+        """Some producers describe the prologue only, so that the frame never seems to be freed."""
+        held = [is_held for changes in self._frame_changes for _, is_held in changes]
+        return True in held and False in held[held.index(True) :]
+
+    def _frame_is_set_up(self, address: int) -> bool:
+        for (start, end), changes in zip(self.function.ranges, self._frame_changes, strict=True):
+            if start <= address < end:
+                return next((held for at, held in reversed(changes) if at <= address), False)
+        return False
+
+    def holds_frame(self, address: int) -> bool:
+        """Whether the unwind table proves that a jump here cannot be a tail call."""
+        return self._describes_epilogues and self._frame_is_set_up(address)
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        isa, read = self._binary.isa, self._binary.read
+        runs = self.function.ranges if isa else []
+        return [i for a, b in runs if isa for i in isa.disassemble(read(a, b - a), a)]
+
+    @cached_property
+    def _instruction_numbers(self) -> dict[int, int]:
+        return {instruction.address: n for n, instruction in enumerate(self.instructions)}
+
+    def _is_switch(self, branch: Branch) -> bool:
+        isa, number = self._binary.isa, self._instruction_numbers.get(branch.address)
+        if isa is None or number is None:
+            return False
+        case = isa.switch_case(self.instructions[: number + 1], self._binary.read)
+        # The label of a case that cannot happen may stand at the very end.
+        return (
+            case is not None
+            and any(start < case <= end for start, end in self.function.ranges)
+            and (self.is_inside(case) or self._binary.layout.piece_at(case) is None)
+        )
+
+    def _runs_on(self, isa: InstructionSet, scan: Scan, end: int) -> bool:
+        if scan.ending == ending.STOPS or end in self.function or not len(scan.starts):
+            return False
+        if scan.ending == ending.CALLS:
+            # A compiler ends a function with a call only if that does not return.
+            is_compiled = (
+                self.function.subprogram is not None or self._binary.main.format == "macho"
+            )
+            if is_compiled or not isa.CALL_KEEPS_RETURN_ADDRESS:
+                return False
+            return not self._frame_is_set_up(end - 1)
+        return not self.holds_frame(end - 1)
+
+    def _after_padding(self, isa: InstructionSet, address: int) -> Destinations:
+        following = self._binary.layout.pieces_in(address, address + _LONGEST_PADDING)
+        size = following[0].start - address if following else _LONGEST_PADDING
+        padding = isa.scan(self._binary.read(address, size), address)
+        if padding.undecoded is not None or padding.branches:
+            return (_RUNS_OFF,)
+        if padding.ending == ending.STOPS:
+            return ()
+        return self._resolver.of_address(following[0].start) if following else (_RUNS_OFF,)
+
+    def has_frame_pointer_at(self, address: int) -> bool:
+        """Whether an unwinder that follows frame pointers sees this function's caller from here."""
+        isa = self._binary.isa
+        rows = [row for row in self._binary.cfa_rows(address) if row.address <= address]
+        if isa is None or (rows and not self._frame_is_set_up(address)):
+            return False
+        return any(isa.sets_frame_pointer(i) for i in self.instructions if i.address < address)

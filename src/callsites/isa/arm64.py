@@ -1,0 +1,93 @@
+"""What A64 code means."""
+
+import re
+from collections.abc import Callable
+
+from callsites.isa import instructions as generic
+from callsites.isa.arm64_scan import scan as scan
+from callsites.isa.arm64_scan import stub_jump as stub_jump
+from callsites.isa.instructions import Constants, Instruction, assign
+from callsites.isa.scan import Branch
+
+FRAME_AT_ENTRY = (31, 0)
+CALL_KEEPS_RETURN_ADDRESS = False
+SIGNAL_RETURNS: tuple[bytes, ...] = (b"\x68\x11\x80\xd2\x01\x00\x00\xd4",)  # mov x8, #139; svc #0
+
+_NO_EFFECT = {"cmp", "cmn", "ccmp", "ccmn", "tst"}
+_VENEER_REGISTER = 16
+
+
+def disassemble(code: bytes, address: int) -> list[Instruction]:
+    return generic.disassemble("arm64", code, address)
+
+
+def possible_targets(code: bytes, address: int) -> list[int]:
+    return []  # Instructions are all of one size, so the scanner never loses its place.
+
+
+def thunk_jump(code: bytes, address: int) -> Branch | None:
+    """A veneer builds its target in x16. A lone `b` could as well be a function that ran."""
+    jump = stub_jump(code, address)
+    if jump is None or jump.address == address or code[0] & 31 != _VENEER_REGISTER:
+        return None
+    return jump if jump.target is not None or code[3] == 0x58 else None  # 0x58: ldr, of a literal
+
+
+def sets_frame_pointer(instruction: Instruction) -> bool:
+    return instruction.mnemonic in ("mov", "add") and instruction.operands.startswith("x29, sp")
+
+
+def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:
+    """Knows `adr base, label; add r, base, entry; br r`, the form of both GCC and clang."""
+    *before, jump = instructions
+    total = _last_write(before, jump.operands)
+    if total is None or total.mnemonic != "add":
+        return None
+    _, base, entry, *_ = total.operands.split(", ")
+    label = _last_write(before[: before.index(total)], base)
+    if label is None or label.mnemonic != "adr" or entry.startswith("#"):
+        return None
+    return _number(label.operands.partition(", ")[2])
+
+
+def _last_write(instructions: list[Instruction], register: str) -> Instruction | None:
+    return generic.last_write(instructions, register, _whole, _NO_EFFECT)
+
+
+def _whole(register: str) -> str:
+    return register.replace("w", "x")
+
+
+def _number(operand: str) -> int:
+    return int(operand.removeprefix("#"), 0) % 2**64
+
+
+def resolver_results(instructions: list[Instruction]) -> frozenset[int] | None:
+    return generic.returned_constants(instructions, _step, "x0")
+
+
+def _step(instruction: Instruction, constants: Constants) -> list[int] | None:
+    mnemonic, operands = instruction.mnemonic, instruction.operands.split(", ")
+    following = instruction.address + 4
+    if mnemonic.startswith("ret"):
+        return []
+    if mnemonic in ("br", "braa", "brab", "braaz", "brabz"):
+        return None
+    if mnemonic == "b":
+        return [_number(operands[0])]
+    if mnemonic.startswith("b.") or mnemonic in ("cbz", "cbnz", "tbz", "tbnz"):
+        return [_number(operands[-1]), following]
+    register = _whole(operands[0])
+    if mnemonic in ("adr", "adrp"):
+        constants[register] = frozenset([_number(operands[1])])
+    elif mnemonic == "add" and len(operands) == 3 and operands[2].startswith("#"):
+        pages = constants.get(operands[1])
+        assign(constants, register, pages and frozenset(p + _number(operands[2]) for p in pages))
+    elif mnemonic in ("mov", "csel"):
+        assign(constants, register, *(constants.get(source) for source in operands[1:3]))
+    elif mnemonic.startswith(("bl", "svc")):
+        constants.clear()
+    elif mnemonic not in _NO_EFFECT:
+        for mentioned in re.findall(r"\b[wx]\d+\b", instruction.operands):
+            constants.pop(_whole(mentioned), None)
+    return [following]

@@ -1,0 +1,51 @@
+"""What each instruction set's module provides."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from callsites.isa.instructions import Instruction
+from callsites.isa.scan import Branch, Scan
+
+
+class InstructionSet(Protocol):
+    FRAME_AT_ENTRY: tuple[int, int]
+    """The DWARF register and offset that give the frame's address before a function has one."""
+    SIGNAL_RETURNS: tuple[bytes, ...]
+    """The code of the trampolines to which a signal handler returns."""
+    CALL_KEEPS_RETURN_ADDRESS: bool
+    """A function can make a call, and still return to its caller without having saved anything."""
+
+    def scan(self, code: bytes, address: int, with_imm32: bool = False) -> Scan: ...
+
+    def possible_targets(self, code: bytes, address: int) -> list[int]:
+        """A superset of the addresses named in bytes that `scan` could not decode."""
+
+    def stub_jump(self, code: bytes, address: int) -> Branch | None:
+        """The jump with which the PLT entry or stub at `address` leaves."""
+
+    def thunk_jump(self, code: bytes, address: int) -> Branch | None:
+        """The same for a whole function, if it is nothing but a veneer or a retpoline."""
+
+    def disassemble(self, code: bytes, address: int) -> list[Instruction]: ...
+
+    def switch_case(
+        self, instructions: list[Instruction], read: Callable[[int, int], bytes]
+    ) -> int | None:
+        """If the last instruction looks like a jump through a table, somewhere that it leads."""
+
+    def resolver_results(self, instructions: list[Instruction]) -> frozenset[int] | None:
+        """The addresses that an IFUNC resolver can return, if all are known."""
+
+    def sets_frame_pointer(self, instruction: Instruction) -> bool: ...
+
+
+def instruction_set(arch: str) -> InstructionSet | None:
+    if arch == "x86_64":
+        from callsites.isa import x86_64
+
+        return x86_64
+    if arch == "arm64":
+        from callsites.isa import arm64
+
+        return arm64
+    return None

@@ -1,0 +1,109 @@
+"""What x86-64 code means. Operands are in Intel order, as capstone prints them."""
+
+import re
+from collections.abc import Callable
+
+from callsites.isa import instructions as generic
+from callsites.isa.instructions import Constants, Instruction, assign
+from callsites.isa.scan import Branch
+from callsites.isa.x86_scan import possible_targets as possible_targets
+from callsites.isa.x86_scan import scan as scan
+
+FRAME_AT_ENTRY = (7, 8)
+CALL_KEEPS_RETURN_ADDRESS = True
+SIGNAL_RETURNS: tuple[bytes, ...] = (
+    b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",  # mov rax, 15; syscall
+    b"\xb8\x0f\x00\x00\x00\x0f\x05",  # mov eax, 15; syscall
+)
+
+_RIP_RELATIVE = r"(\w+), \[rip ([+-]) (\w+)\]"
+_ABSOLUTE_TABLE = r"qword ptr \[\w+\*8 ([+-]) (\w+)\]"
+_RELATIVE_ENTRY = r"\w+, dword ptr \[(\w+) \+ \w+\*4\]"
+# They write no register but their first operand.
+_PLAIN_MNEMONICS = r"mov(abs|zx|sxd?)?|lea|and|x?or|not|neg|add|sub|inc|dec|sh[lr]|sar|set\w+|pop"
+_NO_EFFECT = {"cmp", "test", "bt", "nop", "endbr64", "push"}
+
+
+def disassemble(code: bytes, address: int) -> list[Instruction]:
+    return generic.disassemble("x86_64", code, address)
+
+
+def stub_jump(code: bytes, address: int) -> Branch | None:
+    branches = scan(code[:16], address).branches
+    return branches[0] if branches and not branches[0].is_call else None
+
+
+def thunk_jump(code: bytes, address: int) -> Branch | None:
+    branches = scan(code, address).branches
+    # A retpoline calls its own last two instructions, which overwrite the return address.
+    if len(branches) == 2 and branches[1].is_disguised_as_return:
+        return branches[1] if address < (branches[0].target or 0) < branches[1].end else None
+    return None
+
+
+def sets_frame_pointer(instruction: Instruction) -> bool:
+    return str(instruction) == "mov rbp, rsp"
+
+
+def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:
+    """Knows `jmp [table + i*8]`, and `movsxd r, [base + i*4]; add r, base; jmp r`."""
+    *before, jump = instructions
+    source = _last_write(before, jump.operands) or jump
+    if match := re.search(_ABSOLUTE_TABLE, source.operands):
+        return int.from_bytes(read(int(match[1] + match[2], 0) % 2**64, 8), "little")
+    if source.mnemonic != "add":
+        return None
+    before = before[: before.index(source)]
+    for register in source.operands.split(", "):
+        load = _last_write(before, register)
+        entry = load and load.mnemonic == "movsxd" and re.fullmatch(_RELATIVE_ENTRY, load.operands)
+        # The base may have been loaded outside a loop, with other blocks in between.
+        base = entry and _last_write([i for i in before if i.mnemonic == "lea"], entry[1])
+        if base and (table := _rip_relative_address(base)) is not None:
+            return table + int.from_bytes(read(table, 4), "little", signed=True)
+    return None
+
+
+def _last_write(instructions: list[Instruction], register: str) -> Instruction | None:
+    return generic.last_write(instructions, register, _whole, _NO_EFFECT)
+
+
+def _rip_relative_address(instruction: Instruction) -> int | None:
+    match = re.fullmatch(_RIP_RELATIVE, instruction.operands)
+    return match and instruction.address + instruction.size + int(match[2] + match[3], 0)
+
+
+def _whole(register: str) -> str:
+    """The 64-bit register of which this one is a part."""
+    if match := re.fullmatch(r"(r\d+)[dwb]|e?([a-d])[xlh]|e?([sd]i|[sb]p)l?", register):
+        return match[1] or (f"r{match[2]}x" if match[2] else f"r{match[3]}")
+    return register
+
+
+def resolver_results(instructions: list[Instruction]) -> frozenset[int] | None:
+    return generic.returned_constants(instructions, _step, "rax")
+
+
+def _step(instruction: Instruction, constants: Constants) -> list[int] | None:
+    mnemonic = instruction.mnemonic.split()[-1]  # Less any prefix.
+    first, _, second = instruction.operands.partition(", ")
+    following = instruction.address + instruction.size
+    if mnemonic == "ret":
+        return []
+    if mnemonic.startswith(("j", "loop")):
+        if not first[:1].isdigit():
+            return None
+        return [int(first, 0)] if mnemonic == "jmp" else [int(first, 0), following]
+    register = _whole(first)
+    source = constants.get(_whole(second))
+    if mnemonic == "lea" and (address := _rip_relative_address(instruction)) is not None:
+        constants[register] = frozenset([address])
+    elif mnemonic == "mov" and re.fullmatch(r"[er]\w\w|r\d+d?", first):
+        assign(constants, register, frozenset([int(second, 0)]) if second[0].isdigit() else source)
+    elif mnemonic.startswith("cmov"):
+        assign(constants, register, source, constants.get(register))
+    elif re.fullmatch(_PLAIN_MNEMONICS, mnemonic):
+        constants.pop(register, None)
+    elif mnemonic not in _NO_EFFECT:
+        constants.clear()
+    return [following]

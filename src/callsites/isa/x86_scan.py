@@ -1,0 +1,242 @@
+"""x86-64 instruction lengths and branches, from the opcode maps of the Intel and AMD manuals."""
+
+from typing import Final
+
+from librt.strings import read_i8, read_i32_le, read_i64_le
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Scan
+
+# What follows each opcode:
+#   .  nothing      m  ModRM            B  ModRM, imm8     Z  ModRM, imm16/32
+#   b  imm8         w  imm16            z  imm16/32        v  imm16/32/64
+#   j  rel8         d  rel32            a  an address      e  imm16, imm8
+#   g  ModRM, and an immediate if it is TEST               x  not an instruction
+#   p  it is a legacy prefix            r  it is REX       >  it selects another map
+_ONE_BYTE_MAP: Final = (
+    b"mmmmbzxxmmmmbzx>"
+    b"mmmmbzxxmmmmbzxx"
+    b"mmmmbzpxmmmmbzpx"
+    b"mmmmbzpxmmmmbzpx"
+    b"rrrrrrrrrrrrrrrr"
+    b"................"
+    b"xx>mppppzZbB...."
+    b"jjjjjjjjjjjjjjjj"
+    b"BZxBmmmmmmmmmmm>"
+    b"..........x....."
+    b"aaaa....bz......"
+    b"bbbbbbbbvvvvvvvv"
+    b"BBw.>>BZe.w..bx."
+    b"mmmmx>x.mmmmmmmm"
+    b"jjjjbbbbddxj...."
+    b"p.pp..gg......mm"
+)
+_TWO_BYTE_MAP: Final = (
+    b"mmmmx.....x.xm.B"
+    b"mmmmmmmmmmmmmmmm"
+    b"mmmmxxxxmmmmmmmm"
+    b"......x.>x>xxxxx"
+    b"mmmmmmmmmmmmmmmm"
+    b"mmmmmmmmmmmmmmmm"
+    b"mmmmmmmmmmmmmmmm"
+    b"BBBBmmm.mmmmmmmm"
+    b"dddddddddddddddd"
+    b"mmmmmmmmmmmmmmmm"
+    b"...mBmmm...mBmmm"
+    b"mmmmmmmmmmBmmmmm"
+    b"mmBmBBBm........"
+    b"mmmmmmmmmmmmmmmm"
+    b"mmmmmmmmmmmmmmmm"
+    b"mmmmmmmmmmmmmmmm"
+)
+_NOTHING: Final = 0x2E
+_MODRM: Final = 0x6D
+_MODRM_IMM8: Final = 0x42
+_MODRM_IMMZ: Final = 0x5A
+_IMM8: Final = 0x62
+_IMM16: Final = 0x77
+_IMMZ: Final = 0x7A
+_IMMV: Final = 0x76
+_REL8: Final = 0x6A
+_REL32: Final = 0x64
+_ADDRESS: Final = 0x61
+_ENTER: Final = 0x65
+_TEST_GROUP: Final = 0x67
+_INVALID: Final = 0x78
+_PREFIX: Final = 0x70
+_REX: Final = 0x72
+_ESCAPE: Final = 0x3E
+
+# Opcodes outside the one-byte map are numbered from here, so that one comparison names any.
+_TWO_BYTE: Final = 0x100
+_VECTOR: Final = 0x200
+
+_REX_W: Final = 8
+_LONGEST: Final = 15
+_SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
+
+
+def scan(code: bytes, address: int, with_imm32: bool = False) -> Scan:
+    result = Scan()
+    size: i64 = len(code)
+    code += _SLACK
+    one_byte_map = _ONE_BYTE_MAP
+    starts = vec[i64](capacity=size // 3 + 1)
+    ending = result.ending
+    stored_return_address = False
+    position: i64 = 0
+    while position < size:
+        start = position
+        rex: i64 = 0
+        narrow = short_address = repeated = False
+        opcode = i64(code[position])
+        shape = i64(one_byte_map[opcode])
+        while (shape in (_PREFIX, _REX)) and position - start < _LONGEST:
+            rex = opcode if shape == _REX else 0
+            narrow = narrow or opcode == 0x66
+            short_address = short_address or opcode == 0x67
+            repeated = repeated or opcode == 0xF2
+            position += 1
+            opcode = i64(code[position])
+            shape = i64(one_byte_map[opcode])
+        position += 1
+        if shape == _ESCAPE:
+            if opcode == 0xD5:
+                rex = i64(code[position])
+            opcode, shape, position = _escaped_opcode(code, position, opcode)
+        wide: i64 = 2 if narrow and not rex & _REX_W else 4
+
+        modrm: i64 = 0
+        displacement_at: i64 = 0
+        if shape in (_MODRM, _MODRM_IMM8, _MODRM_IMMZ, _TEST_GROUP):
+            modrm = i64(code[position])
+            position += 1
+            mode, base = modrm >> 6, modrm & 7
+            if mode != 3:
+                if base == 4:
+                    base = i64(code[position]) & 7
+                    position += 1
+                elif mode == 0 and base == 5:
+                    displacement_at = position
+                position += 1 if mode == 1 else 4 if mode == 2 or base == 5 else 0
+        extension = modrm >> 3 & 7
+
+        operand_at = position
+        if shape in (_MODRM, _NOTHING):
+            if opcode == _TWO_BYTE + 0x78 and (narrow or repeated):  # extrq, insertq
+                position += 2
+        elif shape in (_IMM8, _MODRM_IMM8, _REL8):
+            position += 1
+        elif shape == _REL32:
+            position += 4
+        elif shape in (_IMMZ, _MODRM_IMMZ, _IMMV):
+            position += 8 if shape == _IMMV and rex & _REX_W else wide
+        elif shape == _TEST_GROUP:
+            position += 0 if extension > 1 else wide if opcode & 1 else 1
+        elif shape in (_IMM16, _ENTER):
+            position += 2 if shape == _IMM16 else 3
+        elif shape == _ADDRESS:
+            position += 4 if short_address else 8
+        else:
+            position = size + 1
+        if position > size or position - start > _LONGEST or (opcode == 0xFF and extension == 7):
+            result.undecoded = address + int(start)
+            break
+        starts = append(starts, start)
+        if opcode == _TWO_BYTE + 0x1F or (opcode == 0x90 and not rex & 1):
+            continue
+
+        ending = RUNS_ON
+        if shape in (_REL8, _REL32):
+            if shape == _REL8:
+                target = position + i64(read_i8(code, operand_at))
+            else:
+                target = position + i64(read_i32_le(code, operand_at))
+            if opcode == 0xE8 or not 0 < target < size:
+                _add(result, address, start, position, opcode == 0xE8).target = address + int(
+                    target
+                )
+            ending = CALLS if opcode == 0xE8 else STOPS if opcode in (0xE9, 0xEB) else RUNS_ON
+        elif opcode == 0xFF and 2 <= extension <= 5:
+            branch = _add(result, address, start, position, extension <= 3)
+            if displacement_at:
+                branch.slot = address + int(position + i64(read_i32_le(code, displacement_at)))
+            ending = CALLS if extension <= 3 else STOPS
+        elif opcode == 0x8D and displacement_at:
+            distance = position + i64(read_i32_le(code, displacement_at))
+            result.references.append(address + int(distance))
+        elif position - operand_at == 8:
+            result.constants.append(int(read_i64_le(code, operand_at)))
+        elif position - operand_at == 4 and with_imm32:
+            result.constants.append(int(read_i32_le(code, operand_at)))
+        elif opcode in (0xC3, 0xC2, 0xCB, 0xCA, 0xCF):
+            ending = STOPS
+            if stored_return_address:
+                _add(result, address, start, position, False).is_disguised_as_return = True
+        elif opcode in (0xCC, 0xF4, _TWO_BYTE + 0x0B, _TWO_BYTE + 0xB9):
+            ending = STOPS
+        # A retpoline or a context switch pushes its target or stores it at (%rsp), then returns.
+        # The switch may clear %eax in between.
+        stored_return_address = (
+            0x50 <= opcode <= 0x57
+            or opcode == 0x68
+            or (opcode == 0xFF and extension == 6)
+            or (opcode == 0x89 and modrm & 0xC7 == 4 and code[operand_at - 1] == 0x24)
+            or (opcode == 0x31 and stored_return_address)
+        )
+    result.starts = starts
+    result.ending = ending
+    return result
+
+
+def _add(result: Scan, address: int, start: i64, end: i64, is_call: bool) -> Branch:
+    branch = Branch(address + int(start), address + int(end), is_call, None)
+    result.branches.append(branch)
+    return branch
+
+
+def _escaped_opcode(code: bytes, position: i64, escape: i64) -> tuple[i64, i64, i64]:
+    """The opcode that follows an escape byte, its shape, and the position after it."""
+    first = i64(code[position])
+    if escape == 0x0F:
+        if first in (0x38, 0x3A):
+            return _VECTOR, _MODRM if first == 0x38 else _MODRM_IMM8, position + 2
+        return _TWO_BYTE + first, i64(_TWO_BYTE_MAP[first]), position + 1
+    if escape == 0xD5:  # APX's REX2
+        opcode = i64(code[position + 1])
+        if first & 0x80:
+            return _TWO_BYTE + opcode, i64(_TWO_BYTE_MAP[opcode]), position + 2
+        is_jmpabs = opcode == 0xA1
+        return opcode, _INVALID if is_jmpabs else i64(_ONE_BYTE_MAP[opcode]), position + 2
+    if escape == 0x8F and first & 0x1F < 8:  # POP, not AMD's XOP
+        return escape, _MODRM, position
+    payload: i64 = 1 if escape == 0xC5 else 3 if escape == 0x62 else 2
+    opcode_map: i64 = 1 if escape == 0xC5 else first & 7 if escape == 0x62 else first & 0x1F
+    opcode = i64(code[position + payload])
+    return _VECTOR + opcode, _vector_shape(opcode_map, opcode), position + payload + 1
+
+
+def _vector_shape(opcode_map: i64, opcode: i64) -> i64:
+    if opcode_map == 1:
+        shape = i64(_TWO_BYTE_MAP[opcode])
+        return shape if shape == _MODRM_IMM8 or opcode == 0x77 else _MODRM
+    if opcode_map in (2, 5, 6, 9):
+        return _MODRM
+    if opcode_map in (3, 8):
+        return _MODRM_IMM8
+    if opcode_map in (7, 10):
+        return _MODRM_IMMZ
+    # Map 4 holds APX's forms of the integer instructions. Few take an immediate, but its size
+    # depends on fields that this scanner does not read.
+    if opcode_map != 4 or opcode in (0x69, 0x81, 0xF7):
+        return _INVALID
+    if opcode == 0xF6:
+        return _TEST_GROUP
+    return _MODRM_IMM8 if opcode in (0x24, 0x2C, 0x6B, 0x80, 0x83, 0xC0, 0xC1) else _MODRM
+
+
+def possible_targets(code: bytes, address: int) -> list[int]:
+    """Every address that a displacement in these bytes could name, were they instructions."""
+    near = [address + at + 1 + int(read_i8(code, at)) for at in range(len(code))]
+    return near + [address + at + 4 + int(read_i32_le(code, at)) for at in range(len(code) - 3)]

@@ -1,0 +1,58 @@
+"""A finished backtrace."""
+
+from typing import Literal, NamedTuple
+
+Evidence = Literal["proven", "likely"]
+
+
+class Frame(NamedTuple):
+    """A function that was running. What is not known is None."""
+
+    kind: Literal["physical", "inlined", "tail_call"]
+    address: int | None
+    """The pc or return address. For a tail call the jump, or the entry if the jump is not known."""
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    symbol: str | None = None
+    """The mangled name, if the function has one."""
+    module: str | None = None
+    module_offset: int | None = None
+    """How far `address` lies from the module's start."""
+    evidence: Evidence | None = None
+    """Set on a tail-call frame, and on the frames inlined into it."""
+    folded_with: tuple[str, ...] = ()
+    """Other functions that share this code, if nothing tells which of them ran."""
+    explanation: tuple[str, ...] = ()
+    """On request: how the frames between this physical frame and its caller were settled."""
+
+
+class Gap(NamedTuple):
+    """A place where frames may still be missing."""
+
+    missing: Literal["certain", "possible"]
+    reason: str
+    candidates: tuple[str, ...] = ()
+    """Functions that may have run here."""
+    likely: tuple[str, ...] = ()
+    """Those of the candidates that probably did, innermost first."""
+    kind: Literal["gap"] = "gap"
+
+
+class Thread(NamedTuple):
+    """One stack, innermost frame first."""
+
+    id: int | str
+    name: str | None
+    crashed: bool
+    frames: list[Frame | Gap]
+
+
+class Backtrace(NamedTuple):
+    """The threads of one input, the crashed one first."""
+
+    input: str
+    threads: list[Thread]
+    notices: list[str]
+    """What could not be found or read, and so limits the result."""

@@ -1,0 +1,1 @@
+"""ELF and Mach-O files behind one interface."""

@@ -1,0 +1,140 @@
+"""What the layers above may ask of a binary, whatever its container."""
+
+from abc import ABC, abstractmethod
+from mmap import mmap
+from typing import NamedTuple
+
+from callsites.model.addresses import AddressRange
+from callsites.objects.symbols import Symbol
+
+
+class Section(NamedTuple):
+    """A section that is mapped at run time."""
+
+    name: str
+    address: int
+    size: int
+    offset: int | None
+    """Where its bytes are in the file. None for zero-filled data, and in a debug file."""
+    executable: bool
+    constant: bool
+    """Only the loader writes to it: it is read-only, or a table of bound symbols."""
+    holds_stubs: bool
+    holds_unwind_data: bool
+
+
+class Import(NamedTuple):
+    """A symbol that the loader looks up."""
+
+    name: str
+    version: str | None = None
+    library: str | None = None
+    """The only module that may supply it, under Mach-O's two-level namespace."""
+
+
+class Pointer(NamedTuple):
+    """An address within the same module."""
+
+    address: int
+    is_resolver: bool = False
+    """The loader calls this function, and uses the address that it returns (an IFUNC)."""
+
+
+class Export(NamedTuple):
+    """One definition of a symbol."""
+
+    target: Pointer
+    version: str | None = None
+
+
+class Dependencies(NamedTuple):
+    """How a module names itself and its libraries."""
+
+    own_name: str | None
+    needed: list[str]
+    run_paths: list[str]
+
+
+class ObjectFile(ABC):
+    """An executable, a library or a debug file, for one architecture."""
+
+    path: str
+    image: mmap
+    format: str
+    arch: str
+    address_size: int
+    big_endian: bool
+    build_id: bytes
+    base_address: int
+    """The file address that a report's load address corresponds to."""
+    end_address: int
+    sections: list[Section]
+    is_program: bool
+    """It is a process's main executable."""
+    is_relocatable: bool
+    """It has not been linked, so its addresses are not final."""
+    position_dependent: bool
+
+    @property
+    def has_code(self) -> bool:
+        return any(s.executable and s.offset is not None for s in self.sections)
+
+    def section_at(self, address: int) -> Section | None:
+        for section in self.sections:
+            if 0 <= address - section.address < section.size:
+                return section
+        return None
+
+    def read(self, address: int, size: int) -> bytes:
+        """The bytes at `address`; fewer than asked for where their section ends."""
+        section = self.section_at(address)
+        if section is None or section.offset is None:
+            return b""
+        skipped = address - section.address
+        start = section.offset + skipped
+        return self.image[start : start + min(size, section.size - skipped)]
+
+    def stored_pointer(self, address: int) -> Pointer | None:
+        word = self.read(address, self.address_size)
+        value = int.from_bytes(word, "big" if self.big_endian else "little")
+        return Pointer(value) if value else None
+
+    @abstractmethod
+    def has_section(self, name: str) -> bool:
+        """Whether the file holds the bytes of the section with this ELF-style name."""
+
+    @abstractmethod
+    def section_data(self, name: str) -> bytes:
+        """That section's bytes, inflated; empty if there is none."""
+
+    @abstractmethod
+    def function_symbols(self) -> list[Symbol]: ...
+
+    @abstractmethod
+    def function_extents(self) -> list[AddressRange]:
+        """Function bounds that the container records apart from symbols and unwind tables."""
+
+    @abstractmethod
+    def dependencies(self) -> Dependencies: ...
+
+    @abstractmethod
+    def exports(self) -> dict[str, list[Export]]: ...
+
+    @abstractmethod
+    def slot_value(self, address: int) -> Pointer | Import | None:
+        """What the pointer at `address` holds once the module is loaded."""
+
+    @abstractmethod
+    def encoded_pointers(self) -> list[int] | None:
+        """Addresses that the loader is given in some form other than a plain word in a section.
+
+        None means that there are some, in a form that we do not read.
+        """
+
+    @abstractmethod
+    def global_offset_table(self) -> int | None:
+        """The base from which large-model code counts addresses."""
+
+    @abstractmethod
+    def may_fold_functions(self) -> bool:
+        """Whether its linker is one that can merge identical functions."""

@@ -1,0 +1,103 @@
+"""ELF executables, libraries and debug files."""
+
+from mmap import mmap
+
+from callsites.model.addresses import AddressRange
+from callsites.objects import elf_headers as elf
+from callsites.objects.base import Dependencies, Export, Import, ObjectFile, Pointer, Section
+from callsites.objects.elf_linking import DT_FLAGS_1, DT_PLTGOT, ElfLinking
+from callsites.objects.symbols import Symbol, read_elf_symbols
+
+_NT_GNU_BUILD_ID = 3
+_DF_1_PIE = 0x08000000
+_PAGE_MASK = ~0xFFF
+_STUB_SECTIONS = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"}
+_BINDING_SECTIONS = {".got", ".got.plt"}
+_UNWIND_SECTIONS = {".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".sframe"}
+
+
+class ElfFile(ObjectFile):
+    def __init__(self, path: str, image: mmap) -> None:
+        self.headers = headers = elf.ElfHeaders(image)
+        self._linking = ElfLinking(headers)
+        self._stored = {
+            section.name.replace(".zdebug_", ".debug_"): section
+            for section in headers.sections
+            if section.is_stored and section.size
+        }
+        self.path = path
+        self.image = image
+        self.format = "elf"
+        self.arch = headers.arch
+        self.address_size = headers.address_size
+        self.big_endian = headers.big_endian
+        self.build_id = next(
+            (n.data for n in headers.notes() if (n.owner, n.type) == (b"GNU", _NT_GNU_BUILD_ID)),
+            b"",
+        )
+        loaded = [segment for segment in headers.segments if segment.type == elf.PT_LOAD]
+        self.base_address = min((s.address for s in loaded), default=0) & _PAGE_MASK
+        self.end_address = max((s.address + s.memory_size for s in loaded), default=0)
+        self.sections = [_mapped(s) for s in headers.sections if _takes_address_space(s)]
+        self.is_relocatable = headers.type == elf.ET_REL
+        self.position_dependent = headers.type == elf.ET_EXEC
+        flags = self._linking.dynamic_value(DT_FLAGS_1) or 0
+        self.is_program = self.position_dependent or bool(flags & _DF_1_PIE)
+
+    def has_section(self, name: str) -> bool:
+        return name in self._stored
+
+    def section_data(self, name: str) -> bytes:
+        return self.headers.data(self._stored[name]) if name in self._stored else b""
+
+    def function_symbols(self) -> list[Symbol]:
+        table = self._stored.get(".symtab")
+        if table is None:
+            return self._linking.symbols
+        names = self.headers.linked_data(table)
+        return read_elf_symbols(self.headers.data(table), names, self.address_size, self.big_endian)
+
+    def function_extents(self) -> list[AddressRange]:
+        return []
+
+    def dependencies(self) -> Dependencies:
+        return self._linking.dependencies()
+
+    def exports(self) -> dict[str, list[Export]]:
+        return self._linking.exports
+
+    def slot_value(self, address: int) -> Pointer | Import | None:
+        relocation = self._linking.relocation_at(address)
+        if relocation is not None:
+            return self._linking.relocated_value(*relocation)
+        return None if self._linking.has_packed_relocations else self.stored_pointer(address)
+
+    def encoded_pointers(self) -> list[int] | None:
+        # Addends and dynamic symbols are plain words in mapped sections already.
+        return None if self._linking.has_packed_relocations else [self.headers.entry_point]
+
+    def global_offset_table(self) -> int | None:
+        starts = {section.name: section.address for section in self.sections}
+        return self._linking.dynamic_value(DT_PLTGOT) or starts.get(".got.plt", starts.get(".got"))
+
+    def may_fold_functions(self) -> bool:
+        comment = self.section_data(".comment")
+        return b"LLD" in comment or b"mold" in comment or self.has_section(".note.gnu.gold-version")
+
+
+def _takes_address_space(header: elf.SectionHeader) -> bool:
+    is_thread_bss = header.flags & elf.SHF_TLS and not header.is_stored
+    return bool(header.flags & elf.SHF_ALLOC and header.size and not is_thread_bss)
+
+
+def _mapped(header: elf.SectionHeader) -> Section:
+    return Section(
+        name=header.name,
+        address=header.address,
+        size=header.size,
+        offset=header.offset if header.is_stored else None,
+        executable=bool(header.flags & elf.SHF_EXECINSTR),
+        constant=not header.flags & elf.SHF_WRITE or header.name in _BINDING_SECTIONS,
+        holds_stubs=header.name in _STUB_SECTIONS,
+        holds_unwind_data=header.name in _UNWIND_SECTIONS,
+    )

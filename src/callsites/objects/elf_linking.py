@@ -1,0 +1,146 @@
+"""What an ELF module asks of the dynamic loader, and offers to it."""
+
+import struct
+from functools import cached_property
+
+from callsites.objects.base import Dependencies, Export, Import, Pointer
+from callsites.objects.cursor import Cursor, string_at
+from callsites.objects.elf_headers import SHF_ALLOC, ElfHeaders, SectionHeader
+from callsites.objects.symbols import (
+    Symbol,
+    elf_symbol_size,
+    index_elf_relocations,
+    read_elf_symbols,
+)
+
+_SHT_RELA, _SHT_DYNAMIC, _SHT_DYNSYM = 4, 6, 11
+_SHT_GNU_VERDEF, _SHT_GNU_VERNEED, _SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+_SHT_ANDROID_RELA = 0x60000002
+_DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
+DT_PLTGOT, DT_FLAGS_1 = 3, 0x6FFFFFFB
+_FIRST_NAMED_VERSION = 2  # 0 and 1 stand for local and for unversioned.
+
+_RELATIVE = {"x86_64": 8, "arm64": 1027}
+_IRELATIVE = {"x86_64": 37, "arm64": 1032}
+_SYMBOL_ADDRESS = {"x86_64": (1, 6, 7), "arm64": (257, 1025, 1026)}  # 64, GLOB_DAT, JUMP_SLOT
+
+
+class ElfLinking:
+    def __init__(self, headers: ElfHeaders) -> None:
+        self._headers = headers
+        self._by_type = {section.type: section for section in headers.sections}
+
+    @property
+    def has_packed_relocations(self) -> bool:
+        return _SHT_ANDROID_RELA in self._by_type
+
+    def _table(self, section_type: int) -> tuple[bytes, bytes]:
+        """A section's bytes, and those of the table that it refers to."""
+        section = self._by_type.get(section_type)
+        if section is None:
+            return b"", b""
+        return self._headers.data(section), self._headers.linked_data(section)
+
+    def _cursor(self, data: bytes, position: int) -> Cursor:
+        return Cursor(data, position, self._headers.big_endian)
+
+    @cached_property
+    def _dynamic(self) -> tuple[list[tuple[int, int]], bytes]:
+        data, names = self._table(_SHT_DYNAMIC)
+        whole = len(data) - len(data) % (2 * self._headers.address_size)
+        return list(struct.iter_unpack(self._headers.layout("WW"), data[:whole])), names
+
+    def dynamic_value(self, wanted: int) -> int | None:
+        return next((value for tag, value in self._dynamic[0] if tag == wanted), None)
+
+    def dependencies(self) -> Dependencies:
+        entries, names = self._dynamic
+
+        def strings(*tags: int) -> list[str]:
+            return [string_at(names, value) for tag, value in entries if tag in tags]
+
+        run_paths = [path for paths in strings(_DT_RPATH, _DT_RUNPATH) for path in paths.split(":")]
+        return Dependencies(next(iter(strings(_DT_SONAME)), None), strings(_DT_NEEDED), run_paths)
+
+    @cached_property
+    def _symbol_table(self) -> tuple[bytes, bytes]:
+        return self._table(_SHT_DYNSYM)
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        table, names = self._symbol_table
+        return read_elf_symbols(table, names, self._headers.address_size, self._headers.big_endian)
+
+    @cached_property
+    def exports(self) -> dict[str, list[Export]]:
+        exports: dict[str, list[Export]] = {}
+        for symbol in self.symbols:
+            if symbol.is_global:
+                target = Pointer(symbol.address, symbol.is_resolver)
+                export = Export(target, self._version_of(symbol.index))
+                exports.setdefault(symbol.name, []).append(export)
+        return exports
+
+    @cached_property
+    def _version_indexes(self) -> bytes:
+        return self._table(_SHT_GNU_VERSYM)[0]
+
+    def _version_of(self, symbol_index: int) -> str | None:
+        if not self._version_indexes:
+            return None
+        version = self._cursor(self._version_indexes, 2 * symbol_index).u16() & 0x7FFF
+        return self._version_names.get(version) if version >= _FIRST_NAMED_VERSION else None
+
+    @cached_property
+    def _version_names(self) -> dict[int, str]:
+        versions = {}
+        data, names = self._table(_SHT_GNU_VERDEF)
+        for at in self._chain(data, 0, link_offset=16):
+            first_name = at + self._cursor(data, at + 12).u32()
+            name = string_at(names, self._cursor(data, first_name).u32())
+            versions[self._cursor(data, at + 4).u16()] = name
+        data, names = self._table(_SHT_GNU_VERNEED)
+        for library in self._chain(data, 0, link_offset=12):
+            first_version = library + self._cursor(data, library + 8).u32()
+            for at in self._chain(data, first_version, link_offset=12):
+                cursor = self._cursor(data, at + 6)
+                index = cursor.u16()
+                versions[index] = string_at(names, cursor.u32())
+        return versions
+
+    def _chain(self, data: bytes, position: int, link_offset: int) -> list[int]:
+        """The offsets of records that each give the distance to the next."""
+        offsets = []
+        while position < len(data):
+            offsets.append(position)
+            position += self._cursor(data, position + link_offset).u32() or len(data)
+        return offsets
+
+    @cached_property
+    def _relocations(self) -> list[tuple[SectionHeader, dict[int, int]]]:
+        headers = self._headers
+        word = headers.address_size
+        return [
+            (s, index_elf_relocations(headers.data(s), 3 * word, word, headers.big_endian))
+            for s in headers.sections
+            if s.type == _SHT_RELA and s.flags & SHF_ALLOC
+        ]
+
+    def relocation_at(self, address: int) -> tuple[int, int, int] | None:
+        """The type, symbol index and addend of the relocation of `address`."""
+        for section, offsets in self._relocations:
+            if address in offsets:
+                _, info, addend = self._headers.unpack("WWW", section.offset + offsets[address])
+                type_bits = 32 if self._headers.address_size == 8 else 8
+                return info & ((1 << type_bits) - 1), info >> type_bits, addend
+        return None
+
+    def relocated_value(self, kind: int, symbol: int, addend: int) -> Pointer | Import | None:
+        arch = self._headers.arch
+        if kind in (_RELATIVE.get(arch), _IRELATIVE.get(arch)):
+            return Pointer(addend, is_resolver=kind == _IRELATIVE[arch])
+        if kind not in _SYMBOL_ADDRESS.get(arch, ()) or addend:
+            return None
+        table, names = self._symbol_table
+        name = self._cursor(table, symbol * elf_symbol_size(self._headers.address_size)).u32()
+        return Import(string_at(names, name), self._version_of(symbol))

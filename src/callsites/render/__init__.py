@@ -1,0 +1,1 @@
+"""Finished results as text or JSON. Nothing is decided here."""

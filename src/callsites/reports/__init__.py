@@ -1,0 +1,1 @@
+"""Crash reports, one format to a file."""

@@ -1,0 +1,1 @@
+"""The solver, and the graph of a whole process that it is given."""

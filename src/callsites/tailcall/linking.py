@@ -1,0 +1,85 @@
+"""Which definitions an imported symbol can be bound to, among the modules of one process."""
+
+import posixpath
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from callsites.index.destinations import Destinations, Unknown
+from callsites.index.module import ModuleIndex
+from callsites.objects.base import Import
+
+_LOADERS = ("ld-linux", "ld-musl", "ld-2.", "ld.so", "dyld", "libdyld.", "linker64")
+_KERNEL_MODULES = ("linux-vdso", "linux-gate", "[vdso]", "vdso")
+
+
+def is_loader(name: str) -> bool:
+    return name.startswith(_LOADERS)
+
+
+def is_from_kernel(name: str) -> bool:
+    return name.startswith(_KERNEL_MODULES)
+
+
+class Member(NamedTuple):
+    """A module of the process. It has no index if its files were not found."""
+
+    name: str
+    module: ModuleIndex | None
+
+    def is_called(self, needed: str) -> bool:
+        """A library is needed as `libz.so.1`, and mapped as `libz.so.1.2.13`."""
+        own_name = self.module.binary.dependencies.own_name if self.module else None
+        name = posixpath.basename(needed)
+        return needed == own_name or self.name == name or self.name.startswith(name + ".")
+
+
+class Linker:
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._members = members
+        self._bound: dict[Import, Destinations] = {}
+
+    def bind(self, symbol: Import) -> Destinations:
+        """Every definition, since which one the loader chose is not on record."""
+        if symbol not in self._bound:
+            self._bound[symbol] = self._bind(symbol)
+        return self._bound[symbol]
+
+    def _bind(self, symbol: Import) -> Destinations:
+        members = self._members
+        if symbol.library is not None:
+            named = [member for member in members if member.is_called(symbol.library)]
+            # A library may only pass on the symbol of another.
+            members = named if any(_definitions(m, symbol) for m in named) else members
+        definers = {m: found for m in members if (found := _definitions(m, symbol))}
+        found = tuple(destination for each in definers.values() for destination in each)
+        order = self._lookup_order
+        first_definer = min((order[m] for m in definers if m in order), default=len(order))
+        for member in members:
+            is_unread = member.module is None or member.module.binary.exports is None
+            is_system = is_loader(member.name) or is_from_kernel(member.name)
+            # One that nothing needs may have been preloaded, and so come before all the others.
+            if is_unread and not is_system and order.get(member, -1) < first_definer:
+                return (*found, Unknown(f"{member.name} was not found"))
+        return found or (Unknown(f"no module defines {symbol.name}"),)
+
+    @cached_property
+    def _lookup_order(self) -> dict[Member, int]:
+        """The loader tries the program, then what it needs, breadth first."""
+        order = [m for m in self._members if m.module and m.module.binary.main.is_program][:1]
+        for member in order:
+            for needed in member.module.binary.dependencies.needed if member.module else []:
+                order += [m for m in self._members if m not in order and m.is_called(needed)]
+        return {member: position for position, member in enumerate(order)}
+
+
+def _definitions(member: Member, symbol: Import) -> Destinations:
+    module = member.module
+    if module is None:
+        return ()
+    return tuple(
+        destination
+        for export in (module.binary.exports or {}).get(symbol.name, [])
+        if symbol.version is None or export.version in (None, symbol.version)
+        for destination in module.resolver.of_pointer(export.target)
+    )
