@@ -32,6 +32,9 @@ class Place(NamedTuple):
 
 def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
     located = [_locate(frame, space) for frame in stack.frames]
+    for module in {place.module for place in located}:
+        if module is not None and module.index is not None:
+            module.index.binary.prefetch()
     places = _classify(located, stack.starts_at_pc)
     if stack.callers is Callers.RETURN_ADDRESSES:
         return places

@@ -96,7 +96,9 @@ class FileFinder:
         search = _Search(self, wanted)
         paths = [self.rooted(module.path)] if "/" in module.path or not also_at else []
         paths += also_at
-        file = search.first(self._candidates(module.name, paths, wanted), lambda f: not f.is_relocatable)
+        file = search.first(
+            self._candidates(module.name, paths, wanted), lambda f: not f.is_relocatable
+        )
         if file is None:
             return ModuleFiles(None, None, None, (self._not_found(module, paths, search),))
         return self.complete(file, paths)

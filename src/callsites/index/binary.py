@@ -9,11 +9,13 @@ from callsites.dwarf.cfi import CfaRow, Fde, FrameTable
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import DwarfFile
 from callsites.index.layout import Layout
-from callsites.index.references import References
+from callsites.index.references import References, mention_code, mention_data
 from callsites.isa.protocol import InstructionSet, instruction_set
+from callsites.isa.scan import Mentions, Scan
 from callsites.model.errors import DamagedDataError
-from callsites.objects.base import Dependencies, Export, Import, ObjectFile, Pointer
-from callsites.objects.symbols import Symbol
+from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer
+from callsites.objects.prefetch import Prefetcher
+from callsites.objects.symbols import Symbol, by_name
 
 T = TypeVar("T")
 
@@ -29,6 +31,7 @@ class Binary:
             for section in main.sections
             if section.executable and not section.holds_stubs
         ]
+        self._debug_sections = Prefetcher((files.debug or main).section_data)
         self.dwarf = self._open_dwarf()
         self._damage: dict[str, str] = {}
 
@@ -37,7 +40,13 @@ class Binary:
         if debug is None or not has_dwarf(debug):
             return None
         shared = DwarfFile(supplement.section_data, supplement.big_endian) if supplement else None
-        return DebugInfo(DwarfFile(debug.section_data, debug.big_endian, shared), self.code_ranges)
+        file = DwarfFile(self._debug_sections.take, debug.big_endian, shared)
+        return DebugInfo(file, self.code_ranges)
+
+    def prefetch(self) -> None:
+        """Say that addresses in this module are about to be looked up."""
+        if self.dwarf is not None:
+            self._debug_sections.start((".debug_info", ".debug_line"))
 
     def _unless_damaged(self, what: str, read: Callable[[], T], fallback: T) -> T:
         try:
@@ -76,12 +85,15 @@ class Binary:
         return self._unless_damaged("its list of libraries", self.main.dependencies, none)
 
     @cached_property
-    def exports(self) -> dict[str, list[Export]] | None:
+    def exports(self) -> dict[str, list[Symbol]] | None:
         """None if they are unreadable."""
         if self.files.code is None:  # A debug file has the full table, but not the dynamic one.
-            public = (symbol for symbol in self.symbols if symbol.is_global)
-            return {s.name: [Export(Pointer(s.address, s.is_resolver))] for s in public}
-        return self._unless_damaged("its exported symbols", self.main.exports, None)
+            return by_name([symbol for symbol in self.symbols if symbol.is_global])
+        return self._unless_damaged("its exports", lambda: by_name(self.main.exports()), None)
+
+    @cached_property
+    def exported_addresses(self) -> set[int]:
+        return {symbol.address for symbols in (self.exports or {}).values() for symbol in symbols}
 
     def slot_value(self, address: int) -> Pointer | Import | None:
         return self._unless_damaged("its relocations", partial(self.main.slot_value, address), None)
@@ -117,21 +129,32 @@ class Binary:
         encoded = main.encoded_pointers()
         if isa is None or encoded is None or self.exports is None or main.address_size != 8:
             return None
-        references = References(self.layout, self.code_ranges)
-        references.add_pointers(encoded)
-        references.add_pointers([e.target.address for all_ in self.exports.values() for e in all_])
-        scan = partial(isa.scan, with_imm32=main.position_dependent)
-        offset_table = main.global_offset_table() or 0
+        low = min((start for start, _ in self.code_ranges), default=0)
+        high = max((end for _, end in self.code_ranges), default=0)
+        if high - low >= 1 << 32:
+            return None
+        found = Mentions(low, high, main.global_offset_table(), main.position_dependent)
+        for address in (*encoded, *self.exported_addresses):
+            found.add_address(address)
         for section in main.sections:
             if section.offset is None or section.holds_unwind_data or section.holds_stubs:
                 continue
             data = main.read(section.address, section.size)
             if section.executable:
-                references.add_code(data, section.address, scan, isa.possible_targets, offset_table)
+                mention_code(found, data, section.address, self.layout, isa.find_mentions)
             # Fixed-address arm64 code may keep pointers in literal pools, among the instructions.
             if not section.executable or (main.position_dependent and main.arch == "arm64"):
-                references.add_data(data, section.address)
-        return references
+                mention_data(found, data, section.address)
+        return References(found, self.layout, self.scan, isa.SHORT_JUMP_REACH)
+
+    def scan(self, start: int, end: int) -> Scan:
+        """Without the code, nothing decodes."""
+        code = self.read(start, end - start)
+        if self.isa is not None and len(code) == end - start:
+            return self.isa.scan(code, start)
+        nothing = Scan()
+        nothing.undecoded = start
+        return nothing
 
 
 def _read_frame_table(file: ObjectFile, name: str, address: int | None) -> FrameTable:

@@ -5,21 +5,16 @@ looks like a tail call and is none, so each source of knowledge gets its turn to
 DWARF, then the symbol's name, then, in a stripped file, the order of the unwind table.
 """
 
-import re
 from functools import cached_property
 from typing import final
 
 from callsites.dwarf.ranges import contains
 from callsites.dwarf.subprograms import Subprogram
 from callsites.index.binary import Binary
-from callsites.index.layout import Piece
+from callsites.index.layout import Piece, owner_name
 from callsites.isa.scan import Branch
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
-
-# GCC's and LLVM's cold parts, BOLT's fragments, and LLVM's basic-block sections.
-_PART_NAME = re.compile(r"(.+)\.(?:cold|warm|eh|cold\.\d+|__part\.\d+)")
-_PART_MARKS = (".cold", ".warm", ".eh", ".__part.")
 
 
 @final
@@ -88,7 +83,7 @@ class Functions:
         if len(subprogram.ranges) > 1:
             for start, _ in subprogram.ranges:
                 piece = self._binary.layout.piece_at(start)
-                if piece and piece.symbol and not _PART_NAME.fullmatch(piece.symbol.name):
+                if piece and piece.symbol and owner_name(piece.symbol.name) is None:
                     return start
         return subprogram.ranges[0][0]
 
@@ -122,37 +117,16 @@ class Functions:
         return ranges
 
     def _branches(self, piece: Piece) -> list[Branch]:
-        isa, size = self._binary.isa, piece.end - piece.start
-        return isa.scan(self._binary.read(piece.start, size), piece.start).branches if isa else []
+        return self._binary.scan(piece.start, piece.end).branches
 
     @cached_property
     def _owners_by_name(self) -> dict[Piece, Piece]:
-        parts = []
-        for piece in self._binary.layout.pieces:
-            for symbol in piece.symbols:
-                may_be_part = "." in symbol.name and any(m in symbol.name for m in _PART_MARKS)
-                if may_be_part and (match := _PART_NAME.fullmatch(symbol.name)):
-                    parts.append((piece, symbol, match[1]))
-        namesakes: dict[str, list[tuple[Symbol, Piece]]] = {name: [] for _, _, name in parts}
-        for piece in self._binary.layout.pieces if parts else []:
-            for symbol in piece.symbols:
-                if symbol.name in namesakes:
-                    namesakes[symbol.name].append((symbol, piece))
-        owners = {}
-        for piece, symbol, name in parts:
-            # Static functions share names. A part is local to the same object file as its owner.
-            ranked = sorted(
-                namesakes[name],
-                key=lambda other: (
-                    other[0].source_file != symbol.source_file,
-                    other[0].source_file,
-                ),
-            )
-            # LLVM also outlines cold code into real functions, and names those `f.cold.1`.
-            is_numbered = symbol.name[-1].isdigit()
-            if ranked and not (is_numbered and self._calls(ranked[0][1], piece)):
-                owners[piece] = ranked[0][1]
-        return owners
+        # LLVM also outlines cold code into real functions, and names those `f.cold.1`.
+        return {
+            part: owner
+            for part, name, owner in self._binary.layout.named_parts()
+            if not (name[-1].isdigit() and self._calls(owner, part))
+        }
 
     def _calls(self, caller: Piece, callee: Piece) -> bool:
         return any(b.is_call and b.target == callee.start for b in self._branches(caller))
@@ -189,6 +163,8 @@ class Functions:
         if not any(piece.start <= target < piece.end for target in jumps):
             return None
         found = binary.references
-        if found is None or piece in found.taken or piece.start in found.called:
+        if found is None or found.is_taken(piece) or found.is_called(piece):
             return None
-        return owner if set(found.jumpers.get(piece, [])) <= {owner} else None
+        # The part before it in the cold section may end in a call that does not return.
+        jumpers = found.jumpers(piece, falling_through=False)
+        return owner if jumpers == [owner] else None

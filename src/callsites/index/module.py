@@ -1,7 +1,5 @@
 """A module's index: the one object through which the jobs ask about a binary."""
 
-from functools import cached_property
-
 from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
@@ -36,27 +34,25 @@ class ModuleIndex:
 
     def jumpers(self, function: Function) -> list[Function] | None:
         """Functions that may jump to this one. None if anything may: its address is taken."""
-        if function.entry in self._exported:  # Spares the sweep.
+        if function.entry in self.binary.exported_addresses:  # Spares the sweep.
             return None
         references, layout = self.binary.references, self.binary.layout
-        pieces = [layout.piece_at(start) for start, _ in function.ranges]
-        if references is None or pieces[0] is None or layout.piece_at(function.entry) is None:
-            return None
-        if layout.piece_at(function.entry) in references.taken:
-            return None
         jumpers: dict[Function, None] = {}
-        for piece in filter(None, pieces):
-            for source in references.jumpers.get(piece, []):
+        for start, _ in function.ranges:
+            piece = layout.piece_at(start)
+            if references is None or piece is None:
+                return None
+            # A pointer to a split-off part is a label, which only the function itself uses.
+            is_taken = start == function.entry and references.is_taken(piece)
+            sources = None if is_taken else references.jumpers(piece)
+            if sources is None:
+                return None
+            for source in sources:
                 jumper = self.functions.at(source.start)
                 if jumper is None or self.resolver.is_stub(source.start):
                     return None
                 jumpers[jumper] = None
         return [jumper for jumper in jumpers if jumper is not function]
-
-    @cached_property
-    def _exported(self) -> set[int]:
-        exports = self.binary.exports or {}
-        return {export.target.address for versions in exports.values() for export in versions}
 
     def is_signal_return(self, address: int) -> bool:
         """Whether a signal handler returns to `address`."""

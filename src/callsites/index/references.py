@@ -1,110 +1,105 @@
-"""Who refers to each piece of code: one sweep over a whole module, for the backward search.
+"""Who refers to each piece of code, for the backward search.
 
-The answers are supersets. A spurious jumper is checked against its function's real exits, and a
-spurious taken address only costs a proof; a missed one would let a false proof through.
+One undecoded pass over the module gives a superset, and the few hits that a question needs are
+then decoded. A spurious taken address only costs a proof; a missed one would let a false one pass.
 """
 
 from collections.abc import Callable
 from typing import final
 
-from librt.strings import read_i32_le, read_i64_le, read_u32_le
+from librt.strings import read_i32_le, read_i64_le
 from mypy_extensions import i64
 
 from callsites.index.layout import Layout, Piece
-from callsites.isa.scan import STOPS, Scan
-from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
+from callsites.isa.scan import ONLY_PADDING, STOPS, Mentions, Scan
 
-# Bounds the memory that the bytes of an undecodable blob take as a list of possible targets.
-_BLOB_STEP = 1 << 16
+
+def mention_code(
+    found: Mentions,
+    code: bytes,
+    address: int,
+    layout: Layout,
+    find_mentions: Callable[[Mentions, bytes, int, int, int], None],
+) -> None:
+    for start, end, _ in layout.runs(address, address + len(code)):
+        find_mentions(found, code, address - found.low, start - address, end - address)
+
+
+def mention_data(found: Mentions, data: bytes, address: int) -> None:
+    """Note where words point: in full, at any alignment, or by a 32-bit distance from them."""
+    # Comparing the low halves first keeps this loop in machine integers.
+    low_half: i64 = found.low & 0xFFFFFFFF
+    origin: i64 = (address - found.low) & 0xFFFFFFFF
+    misalignment: i64 = address & 3
+    span = found.size
+    size: i64 = len(data)
+    for at in range(i64(0), size - 3):
+        word = i64(read_i32_le(data, at))
+        if (word - low_half) & 0xFFFFFFFF < span and at + 8 <= size and word != 0:
+            found.add_address(int(read_i64_le(data, at)))
+        if (misalignment + at) & 3 == 0:
+            found.add_computed((origin + at + word) & 0xFFFFFFFF)
 
 
 @final
 class References:
-    def __init__(self, layout: Layout, code: list[AddressRange]) -> None:
-        self.jumpers: dict[Piece, list[Piece]] = {}
-        """For each piece, those that jump or may fall into it."""
-        self.called: set[int] = set()
-        """The targets of direct calls."""
-        self.taken: set[Piece] = set()
-        """Pieces that can be reached without a jump that we can see."""
-        self._layout = layout
-        self._by_start = {piece.start: piece for piece in layout.pieces}
-        self._low = min([start for start, _ in code], default=0)
-        self._high = max([end for _, end in code], default=0)
-
-    def add_code(
-        self,
-        code: bytes,
-        address: int,
-        scan: Callable[[bytes, int], Scan],
-        possible_targets: Callable[[bytes, int], list[int]],
-        offset_table: int,
+    def __init__(
+        self, found: Mentions, layout: Layout, scan: Callable[[int, int], Scan], short_reach: int
     ) -> None:
-        """Sweep one section, starting afresh at each piece and at each stretch between two."""
-        runs: list[tuple[int, int, Piece | None]] = []
-        position, section_end = address, address + len(code)
-        for piece in self._layout.pieces_in(address, section_end):
-            if position < piece.start:
-                runs.append((position, piece.start, None))
-            runs.append((piece.start, piece.end, piece))
-            position = piece.end
-        runs.append((position, section_end, None))
-
-        runs_on: Piece | None = None
-        for start, end, source in runs:
-            found = scan(code[start - address : end - address], start)
-            self._add_run(found, source, offset_table)
-            if found.undecoded is not None:
-                for blob in range(found.undecoded, end, _BLOB_STEP):
-                    stop = min(blob + _BLOB_STEP + 4, end)
-                    self.add_pointers(possible_targets(code[blob - address : stop - address], blob))
-            if source is not None:
-                if runs_on is not None:
-                    self.jumpers.setdefault(source, []).append(runs_on)
-                runs_on = None if found.ending == STOPS else source
-
-    def _add_run(self, found: Scan, source: Piece | None, offset_table: int) -> None:
-        for branch in found.branches:
-            if branch.target is None:
-                continue
-            if branch.is_call:
-                self.called.add(branch.target)
-                continue
-            piece = self._layout.piece_at(branch.target)
-            if piece is not None and source is None:
-                self.taken.add(piece)
-            elif piece is not None and source is not None and piece is not source:
-                self.jumpers.setdefault(piece, []).append(source)
-        self.add_pointers(found.references)
-        for constant in found.constants:
-            self._take(constant if constant >= 0 else constant + ADDRESS_SPACE_END)
-            self._take(constant + offset_table)
-
-    def add_pointers(self, addresses: list[int]) -> None:
-        for address in addresses:
-            self._take(address)
-
-    def _take(self, address: int) -> None:
-        if self._low <= address < self._high:
-            piece = self._by_start.get(address)
+        self._found = found
+        self._layout = layout
+        self._scan = scan
+        self._short_reach = short_reach
+        self._is_taken = bytearray(int(found.size) // 8 + 1)
+        for target in found.computed:
+            self._is_taken[target >> 3] |= 1 << (target & 7)
+        self._called: set[int] | None = None
+        self._jump_sources: dict[Piece, list[int]] = {}
+        for index in range(len(found.jump_targets)):
+            piece = layout.piece_at(found.low + int(found.jump_targets[index]))
             if piece is not None:
-                self.taken.add(piece)
+                source = found.low + int(found.jump_sources[index])
+                self._jump_sources.setdefault(piece, []).append(source)
 
-    def add_data(self, data: bytes, address: int) -> None:
-        """Take the functions that a word points to: in full, or by a 32-bit distance from it."""
-        if self._high - self._low > 0xFFFFFFFF:
-            self.taken.update(self._layout.pieces)
-            return
-        # Comparing the low halves first keeps this loop in machine integers.
-        low: i64 = self._low & 0xFFFFFFFF
-        span: i64 = self._high - self._low
-        base: i64 = address & 0xFFFFFFFF
-        size: i64 = len(data)
-        at: i64 = 0
-        while at + 4 <= size:
-            word = i64(read_u32_le(data, at))
-            if (word - low) & 0xFFFFFFFF < span and at + 8 <= size:
-                self._take(int(read_i64_le(data, at)) % ADDRESS_SPACE_END)
-            if (base + at) & 3 == 0 and (base + at + word - low) & 0xFFFFFFFF < span:
-                self._take(address + int(at) + int(read_i32_le(data, at)))
-            at += 1
+    def is_taken(self, piece: Piece) -> bool:
+        offset = piece.start - self._found.low
+        return bool(self._is_taken[offset >> 3] >> (offset & 7) & 1)
+
+    def is_called(self, piece: Piece) -> bool:
+        if self._called is None:
+            self._called = {int(target) for target in self._found.called}
+        return piece.start - self._found.low in self._called
+
+    def jumpers(self, piece: Piece, falling_through: bool = True) -> list[Piece] | None:
+        """The pieces that jump or may fall into this one. None if code that is in none may."""
+        layout, reach = self._layout, self._short_reach
+        suspects = [layout.run_at(source) for source in self._jump_sources.get(piece, [])]
+        for start, end, _ in layout.runs(piece.start - reach, piece.end + reach):
+            suspects += [layout.run_at(start), layout.run_at(end - 1)]
+        jumpers: dict[Piece, None] = {}
+        for start, end, source in dict.fromkeys(suspects):
+            if source is piece or start == end:
+                continue
+            scan = self._scan(start, end)
+            if scan.undecoded is not None or _jumps_into(scan, piece):
+                if source is None or scan.undecoded is not None:
+                    return None
+                jumpers[source] = None
+        before = layout.run_at(piece.start - 1)
+        if falling_through and before[2] is None and before[0] < before[1]:
+            ending = self._scan(before[0], before[1]).ending
+            if ending not in (STOPS, ONLY_PADDING):
+                return None
+            before = layout.run_at(before[0] - 1) if ending == ONLY_PADDING else before
+        start, end, source = before
+        if falling_through and source is not None and self._scan(start, end).ending != STOPS:
+            jumpers[source] = None
+        return list(jumpers)
+
+
+def _jumps_into(scan: Scan, piece: Piece) -> bool:
+    for branch in scan.branches:
+        target = branch.target
+        if not branch.is_call and target is not None and piece.start <= target < piece.end:
+            return True
+    return False

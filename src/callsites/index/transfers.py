@@ -46,11 +46,8 @@ class Body:
 
     @cached_property
     def scans(self) -> list[Scan]:
-        """One for each of the function's ranges; none without the code."""
-        isa, read = self._binary.isa, self._binary.read
-        if isa is None:
-            return []
-        return [isa.scan(read(start, end - start), start) for start, end in self.function.ranges]
+        """One for each of the function's ranges."""
+        return [self._binary.scan(start, end) for start, end in self.function.ranges]
 
     @cached_property
     def branches(self) -> list[Branch]:
@@ -97,8 +94,10 @@ class Body:
         return next((call.end for call in calls if call.address <= address < call.end), None)
 
     def is_decoded(self, address: int) -> bool:
-        ranges = zip(self.function.ranges, self.scans, strict=False)
-        return any(start <= address < (scan.undecoded or end) for (start, end), scan in ranges)
+        return any(
+            start <= address < (end if scan.undecoded is None else scan.undecoded)
+            for (start, end), scan in zip(self.function.ranges, self.scans, strict=True)
+        )
 
     def transfer(self, branch: Branch) -> Transfer:
         unknown = INDIRECT_CALL if branch.is_call else INDIRECT_JUMP
@@ -135,9 +134,9 @@ class Body:
             return self._described_exits()
         exits = [self.transfer(branch) for branch in self.branches if self.is_exit(branch)]
         for (start, end), scan in zip(self.function.ranges, self.scans, strict=True):
-            if scan.undecoded is not None or not self._binary.read(start, 1):
+            if scan.undecoded is not None:
                 exits.append(Transfer(None, (_UNDECODED,)))
-            elif self._runs_on(isa, scan, end) and (following := self._after_padding(isa, end)):
+            elif self._runs_on(isa, scan, end) and (following := self._after_padding(end)):
                 exits.append(Transfer(start + scan.starts[-1], following))
         return exits
 
@@ -226,15 +225,14 @@ class Body:
             return not self._frame_is_set_up(end - 1)
         return not self.holds_frame(end - 1)
 
-    def _after_padding(self, isa: InstructionSet, address: int) -> Destinations:
-        following = self._binary.layout.pieces_in(address, address + _LONGEST_PADDING)
-        size = following[0].start - address if following else _LONGEST_PADDING
-        padding = isa.scan(self._binary.read(address, size), address)
-        if padding.undecoded is not None or padding.branches:
+    def _after_padding(self, address: int) -> Destinations:
+        _, end, piece = self._binary.layout.run_at(address)
+        if piece is not None:
+            return self._resolver.of_address(address)
+        padding = self._binary.scan(address, min(end, address + _LONGEST_PADDING))
+        if padding.undecoded is not None or padding.branches or end > address + _LONGEST_PADDING:
             return (_RUNS_OFF,)
-        if padding.ending == ending.STOPS:
-            return ()
-        return self._resolver.of_address(following[0].start) if following else (_RUNS_OFF,)
+        return () if padding.ending == ending.STOPS else self._resolver.of_address(end)
 
     def has_frame_pointer_at(self, address: int) -> bool:
         """Whether an unwinder that follows frame pointers sees this function's caller from here."""

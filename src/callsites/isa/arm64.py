@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 
 from callsites.isa import instructions as generic
+from callsites.isa.arm64_scan import find_mentions as find_mentions
 from callsites.isa.arm64_scan import scan as scan
 from callsites.isa.arm64_scan import stub_jump as stub_jump
 from callsites.isa.instructions import Constants, Instruction, assign
 from callsites.isa.scan import Branch
 
 FRAME_AT_ENTRY = (31, 0)
+SHORT_JUMP_REACH = 0
 CALL_KEEPS_RETURN_ADDRESS = False
 SIGNAL_RETURNS: tuple[bytes, ...] = (b"\x68\x11\x80\xd2\x01\x00\x00\xd4",)  # mov x8, #139; svc #0
 
@@ -19,10 +21,6 @@ _VENEER_REGISTER = 16
 
 def disassemble(code: bytes, address: int) -> list[Instruction]:
     return generic.disassemble("arm64", code, address)
-
-
-def possible_targets(code: bytes, address: int) -> list[int]:
-    return []  # Instructions are all of one size, so the scanner never loses its place.
 
 
 def thunk_jump(code: bytes, address: int) -> Branch | None:

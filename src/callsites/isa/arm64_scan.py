@@ -6,9 +6,12 @@ from librt.strings import read_u32_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Scan
+from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Mentions, Scan
 
 _NOP: Final = 0xD503201F
+_B: Final = 0b000101
+_BL: Final = 0b100101
+_NO_BRANCH: Final = 1
 _LINK_REGISTER: Final = 30
 _LONGEST_STUB: Final = 32
 
@@ -26,57 +29,75 @@ def _page(address: int, word: i64) -> int:
     return (address & ~0xFFF) + int(_adr_immediate(word)) * 0x1000
 
 
-def scan(code: bytes, address: int, with_imm32: bool = False) -> Scan:
+def _branch_distance(word: i64) -> i64:
+    """How far a direct branch goes. For any other instruction, 1."""
+    if word & 0x7C000000 == 0x14000000:  # b, bl
+        return _signed(word, 0, 26) * 4
+    if word & 0xFF000000 == 0x54000000 or word & 0x7E000000 == 0x34000000:  # b.cond, cbz
+        return _signed(word, 5, 19) * 4
+    if word & 0x7E000000 == 0x36000000:  # tbz
+        return _signed(word, 5, 14) * 4
+    if word & 0x7E000000 == 0x74000000:  # cb<cond>, of FEAT_CMPBR
+        return _signed(word, 5, 9) * 4
+    return _NO_BRANCH
+
+
+def scan(code: bytes, address: int) -> Scan:
     result = Scan()
     size: i64 = len(code) & ~3
     starts = vec[i64](capacity=size // 4)
-    pages: set[int] = set()
-    page_offsets = {0}
-    moved = [0] * 32
-    position: i64 = 0
-    while position < size:
-        start = position
-        word = i64(read_u32_le(code, position))
-        position += 4
+    for start in range(i64(0), size, 4):
+        word = i64(read_u32_le(code, start))
         starts = append(starts, start)
-        if word == _NOP:
-            continue
-        result.ending = RUNS_ON
-        distance: i64 = 4
-        is_call = False
-        if word & 0x7C000000 == 0x14000000:  # b, bl
-            distance, is_call = _signed(word, 0, 26) * 4, word >> 31 == 1
-            result.ending = CALLS if is_call else STOPS
-        elif word & 0xFF000000 == 0x54000000 or word & 0x7E000000 == 0x34000000:  # b.cond, cbz
-            distance = _signed(word, 5, 19) * 4
-        elif word & 0x7E000000 == 0x36000000:  # tbz
-            distance = _signed(word, 5, 14) * 4
-        elif word & 0x7E000000 == 0x74000000:  # cb<cond>, of FEAT_CMPBR
-            distance = _signed(word, 5, 9) * 4
-        else:
-            if word & 0xFE000000 == 0xD6000000:
-                _add_register_branch(result, address + int(start), word)
-            elif _stops(word):
-                result.ending = STOPS
-            elif word & 0x9F000000 == 0x10000000:  # adr
-                result.references.append(address + int(start + _adr_immediate(word)))
-            elif word & 0x9F000000 == 0x90000000:  # adrp
-                pages.add(_page(address + int(start), word))
-            elif word & 0xFFC00000 == 0x91000000:  # add
-                page_offsets.add(word >> 10 & 0xFFF)
-            elif word & 0x5F800000 == 0x52800000 and with_imm32:  # movz, movk
-                kept = moved[word & 31] if word >> 29 & 1 else 0
-                moved[word & 31] = kept | int(word >> 5 & 0xFFFF) << int((word >> 21 & 3) * 16)
-                result.constants.append(moved[word & 31])
-            continue
-        if is_call or not 0 < start + distance < size:
-            here = address + int(start)
-            result.branches.append(Branch(here, here + 4, is_call, here + int(distance)))
-    # An adrp may be far from its add, and its result may be copied or spilled on the way.
-    # Pairing each with each misses nothing.
-    result.references += [page + offset for page in pages for offset in page_offsets]
+        distance = _branch_distance(word)
+        if distance != _NO_BRANCH:
+            is_call = word >> 26 == _BL
+            result.ending = CALLS if is_call else STOPS if word >> 26 == _B else RUNS_ON
+            if is_call or not 0 < start + distance < size:
+                here = address + int(start)
+                result.branches.append(Branch(here, here + 4, is_call, here + int(distance)))
+        elif word & 0xFE000000 == 0xD6000000:
+            _add_register_branch(result, address + int(start), word)
+        elif word != _NOP:
+            result.ending = STOPS if _stops(word) else RUNS_ON
     result.starts = starts
     return result
+
+
+def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int) -> None:
+    """Note what `code[start:end]` names. `base` counts from `found.low`."""
+    origin: i64 = base
+    first: i64 = start
+    last: i64 = min(end, len(code) - 3)
+    pages: set[int] = set()
+    page_offsets = {0}
+    moved: dict[int, int] = {}
+    for at in range(first, last, 4):
+        word = i64(read_u32_le(code, at))
+        distance = _branch_distance(word)
+        if distance != _NO_BRANCH:
+            if word >> 26 == _BL:
+                found.add_call(origin + at + distance)
+            elif not first <= at + distance < last:
+                found.add_jump(origin + at, origin + at + distance)
+        elif word & 0x9F000000 == 0x10000000:  # adr
+            found.add_computed(origin + at + _adr_immediate(word))
+        elif word & 0x9F000000 == 0x90000000:  # adrp
+            page = _page(found.low + int(origin + at), word)
+            if -0x1000 < page - found.low < int(found.size):
+                pages.add(page)
+        elif word & 0xFFC00000 == 0x91000000:  # add
+            page_offsets.add(word >> 10 & 0xFFF)
+        elif word & 0x5F800000 == 0x52800000 and found.is_fixed:  # movz, movk
+            register = int(word & 31)
+            kept = moved.get(register, 0) if word >> 29 & 1 else 0
+            moved[register] = kept | int(word >> 5 & 0xFFFF) << int((word >> 21 & 3) * 16)
+            found.add_address(moved[register])
+    # An adrp may be far from its add, and its result may be copied or spilled on the way.
+    # Pairing each with each misses nothing.
+    for page in pages:
+        for offset in page_offsets:
+            found.add_address(page + offset)
 
 
 def _stops(word: i64) -> bool:
@@ -103,7 +124,7 @@ def stub_jump(code: bytes, address: int) -> Branch | None:
     for position in range(0, min(len(code) & ~3, _LONGEST_STUB), 4):
         word, here = i64(read_u32_le(code, position)), address + position
         register, source = int(word & 31), int(word >> 5 & 31)
-        if word & 0xFC000000 == 0x14000000:  # b
+        if word >> 26 == _B:
             return Branch(here, here + 4, False, here + int(_signed(word, 0, 26)) * 4)
         if word & 0xFEFF0000 == 0xD61F0000:  # br, braa
             branch = Branch(here, here + 4, False, None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from callsites.isa.instructions import Instruction
-from callsites.isa.scan import Branch, Scan
+from callsites.isa.scan import Branch, Mentions, Scan
 
 
 class InstructionSet(Protocol):
@@ -12,13 +12,16 @@ class InstructionSet(Protocol):
     """The DWARF register and offset that give the frame's address before a function has one."""
     SIGNAL_RETURNS: tuple[bytes, ...]
     """The code of the trampolines to which a signal handler returns."""
+    SHORT_JUMP_REACH: int
+    """How far the jumps go that `find_mentions` leaves out."""
     CALL_KEEPS_RETURN_ADDRESS: bool
     """A function can make a call, and still return to its caller without having saved anything."""
 
-    def scan(self, code: bytes, address: int, with_imm32: bool = False) -> Scan: ...
+    def scan(self, code: bytes, address: int) -> Scan: ...
 
-    def possible_targets(self, code: bytes, address: int) -> list[int]:
-        """A superset of the addresses named in bytes that `scan` could not decode."""
+    def find_mentions(
+        self, found: Mentions, code: bytes, base: int, start: int, end: int
+    ) -> None: ...
 
     def stub_jump(self, code: bytes, address: int) -> Branch | None:
         """The jump with which the PLT entry or stub at `address` leaves."""

@@ -2,8 +2,10 @@
 
 from typing import Final, final
 
-from librt.vecs import vec
+from librt.vecs import append, vec
 from mypy_extensions import i64
+
+from callsites.model.addresses import ADDRESS_SPACE_END
 
 # What the last instruction, padding aside, does.
 ONLY_PADDING: Final = 0
@@ -34,10 +36,44 @@ class Scan:
         self.branches: list[Branch] = []
         self.starts = vec[i64]()
         """The offset of each instruction."""
-        self.references: list[int] = []
-        """Addresses that the code may compute from its own."""
-        self.constants: list[int] = []
-        """Immediate operands wide enough to be addresses."""
         self.ending = ONLY_PADDING
         self.undecoded: int | None = None
         """The address of the bytes that stopped the scan. Nothing is known from there on."""
+
+
+@final
+class Mentions:
+    """A superset of the places in a module's code that its instructions name.
+
+    Addresses count from `low`, the start of that code, so that they are machine integers.
+    """
+
+    def __init__(self, low: int, high: int, offset_table: int | None, is_fixed: bool) -> None:
+        self.low = low
+        self.size: i64 = high - low
+        self.offset_table = offset_table
+        """What large-model code adds to a 64-bit constant to make an address."""
+        self.is_fixed = is_fixed
+        """The module is not relocated, so a plain constant may be an address."""
+        self.jump_sources = vec[i64]()
+        self.jump_targets = vec[i64]()
+        self.called = vec[i64]()
+        self.computed = vec[i64]()
+
+    def add_jump(self, source: i64, target: i64) -> None:
+        if 0 <= target < self.size:
+            self.jump_sources = append(self.jump_sources, source)
+            self.jump_targets = append(self.jump_targets, target)
+
+    def add_call(self, target: i64) -> None:
+        if 0 <= target < self.size:
+            self.called = append(self.called, target)
+
+    def add_computed(self, target: i64) -> None:
+        if 0 <= target < self.size:
+            self.computed = append(self.computed, target)
+
+    def add_address(self, address: int) -> None:
+        target = address % ADDRESS_SPACE_END - self.low
+        if 0 <= target < int(self.size):
+            self.computed = append(self.computed, target)

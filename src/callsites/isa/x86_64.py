@@ -6,10 +6,11 @@ from collections.abc import Callable
 from callsites.isa import instructions as generic
 from callsites.isa.instructions import Constants, Instruction, assign
 from callsites.isa.scan import Branch
-from callsites.isa.x86_scan import possible_targets as possible_targets
+from callsites.isa.x86_scan import find_mentions as find_mentions
 from callsites.isa.x86_scan import scan as scan
 
 FRAME_AT_ENTRY = (7, 8)
+SHORT_JUMP_REACH = 130
 CALL_KEEPS_RETURN_ADDRESS = True
 SIGNAL_RETURNS: tuple[bytes, ...] = (
     b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",  # mov rax, 15; syscall

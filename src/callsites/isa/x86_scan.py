@@ -6,7 +6,7 @@ from librt.strings import read_i8, read_i32_le, read_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Scan
+from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Mentions, Scan
 
 # What follows each opcode:
 #   .  nothing      m  ModRM            B  ModRM, imm8     Z  ModRM, imm16/32
@@ -77,7 +77,7 @@ _LONGEST: Final = 15
 _SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
 
 
-def scan(code: bytes, address: int, with_imm32: bool = False) -> Scan:
+def scan(code: bytes, address: int) -> Scan:
     result = Scan()
     size: i64 = len(code)
     code += _SLACK
@@ -163,13 +163,6 @@ def scan(code: bytes, address: int, with_imm32: bool = False) -> Scan:
             if displacement_at:
                 branch.slot = address + int(position + i64(read_i32_le(code, displacement_at)))
             ending = CALLS if extension <= 3 else STOPS
-        elif opcode == 0x8D and displacement_at:
-            distance = position + i64(read_i32_le(code, displacement_at))
-            result.references.append(address + int(distance))
-        elif position - operand_at == 8:
-            result.constants.append(int(read_i64_le(code, operand_at)))
-        elif position - operand_at == 4 and with_imm32:
-            result.constants.append(int(read_i32_le(code, operand_at)))
         elif opcode in (0xC3, 0xC2, 0xCB, 0xCA, 0xCF):
             ending = STOPS
             if stored_return_address:
@@ -236,7 +229,32 @@ def _vector_shape(opcode_map: i64, opcode: i64) -> i64:
     return _MODRM_IMM8 if opcode in (0x24, 0x2C, 0x6B, 0x80, 0x83, 0xC0, 0xC1) else _MODRM
 
 
-def possible_targets(code: bytes, address: int) -> list[int]:
-    """Every address that a displacement in these bytes could name, were they instructions."""
-    near = [address + at + 1 + int(read_i8(code, at)) for at in range(len(code))]
-    return near + [address + at + 4 + int(read_i32_le(code, at)) for at in range(len(code) - 3)]
+def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int) -> None:
+    """Note what `code[start:end]` would name, were any of its bytes the start of an instruction.
+
+    That needs no decoding, and so is fast, and no data among the code can lead it astray. Jumps
+    by a single byte would match too often; see SHORT_JUMP_REACH. `base` counts from `found.low`.
+    """
+    origin: i64 = base
+    first: i64 = start
+    last: i64 = end
+    size: i64 = len(code)
+    low_half: i64 = found.low & 0xFFFFFFFF
+    span: i64 = found.size if found.is_fixed else 0
+    at = first
+    stop = min(last, size - 4)
+    while at < stop:
+        opcode = i64(code[at])
+        at += 1
+        operand = i64(read_i32_le(code, at))
+        if (operand - low_half) & 0xFFFFFFFF < span:
+            found.add_computed((operand - low_half) & 0xFFFFFFFF)
+        if opcode == 0xE8:
+            found.add_call(origin + at + 4 + operand)
+        elif opcode == 0xE9 or (opcode & 0xF0 == 0x80 and code[at - 2] == 0x0F):
+            if not first <= at + 4 + operand < last:
+                found.add_jump(origin + at - 1, origin + at + 4 + operand)
+        elif opcode & 0xC7 == 0x05 and code[at - 2] == 0x8D:  # lea, from rip
+            found.add_computed(origin + at + 4 + operand)
+        elif opcode & 0xF8 == 0xB8 and code[at - 2] & 0xFE == 0x48 and at + 8 <= size:  # movabs
+            found.add_address(int(read_i64_le(code, at)) + (found.offset_table or 0))

@@ -40,13 +40,6 @@ class Pointer(NamedTuple):
     """The loader calls this function, and uses the address that it returns (an IFUNC)."""
 
 
-class Export(NamedTuple):
-    """One definition of a symbol."""
-
-    target: Pointer
-    version: str | None = None
-
-
 class Dependencies(NamedTuple):
     """How a module names itself and its libraries."""
 
@@ -118,7 +111,7 @@ class ObjectFile(ABC):
     def dependencies(self) -> Dependencies: ...
 
     @abstractmethod
-    def exports(self) -> dict[str, list[Export]]: ...
+    def exports(self) -> list[Symbol]: ...
 
     @abstractmethod
     def slot_value(self, address: int) -> Pointer | Import | None:

@@ -4,7 +4,7 @@ from mmap import mmap
 
 from callsites.model.addresses import AddressRange
 from callsites.objects import elf_headers as elf
-from callsites.objects.base import Dependencies, Export, Import, ObjectFile, Pointer, Section
+from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.elf_linking import DT_FLAGS_1, DT_PLTGOT, ElfLinking
 from callsites.objects.symbols import Symbol, read_elf_symbols
 
@@ -63,8 +63,8 @@ class ElfFile(ObjectFile):
     def dependencies(self) -> Dependencies:
         return self._linking.dependencies()
 
-    def exports(self) -> dict[str, list[Export]]:
-        return self._linking.exports
+    def exports(self) -> list[Symbol]:
+        return self._linking.exports()
 
     def slot_value(self, address: int) -> Pointer | Import | None:
         relocation = self._linking.relocation_at(address)

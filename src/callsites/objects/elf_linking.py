@@ -3,7 +3,7 @@
 import struct
 from functools import cached_property
 
-from callsites.objects.base import Dependencies, Export, Import, Pointer
+from callsites.objects.base import Dependencies, Import, Pointer
 from callsites.objects.cursor import Cursor, string_at
 from callsites.objects.elf_headers import SHF_ALLOC, ElfHeaders, SectionHeader
 from callsites.objects.symbols import (
@@ -18,7 +18,6 @@ _SHT_GNU_VERDEF, _SHT_GNU_VERNEED, _SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6
 _SHT_ANDROID_RELA = 0x60000002
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
 DT_PLTGOT, DT_FLAGS_1 = 3, 0x6FFFFFFB
-_FIRST_NAMED_VERSION = 2  # 0 and 1 stand for local and for unversioned.
 
 _RELATIVE = {"x86_64": 8, "arm64": 1027}
 _IRELATIVE = {"x86_64": 37, "arm64": 1032}
@@ -71,25 +70,20 @@ class ElfLinking:
         table, names = self._symbol_table
         return read_elf_symbols(table, names, self._headers.address_size, self._headers.big_endian)
 
-    @cached_property
-    def exports(self) -> dict[str, list[Export]]:
-        exports: dict[str, list[Export]] = {}
-        for symbol in self.symbols:
-            if symbol.is_global:
-                target = Pointer(symbol.address, symbol.is_resolver)
-                export = Export(target, self._version_of(symbol.index))
-                exports.setdefault(symbol.name, []).append(export)
+    def exports(self) -> list[Symbol]:
+        versions = self._symbol_versions
+        exports = [symbol for symbol in self.symbols if symbol.is_global]
+        for symbol in exports:
+            symbol.version = versions.get(symbol.index)
         return exports
 
     @cached_property
-    def _version_indexes(self) -> bytes:
-        return self._table(_SHT_GNU_VERSYM)[0]
-
-    def _version_of(self, symbol_index: int) -> str | None:
-        if not self._version_indexes:
-            return None
-        version = self._cursor(self._version_indexes, 2 * symbol_index).u16() & 0x7FFF
-        return self._version_names.get(version) if version >= _FIRST_NAMED_VERSION else None
+    def _symbol_versions(self) -> dict[int, str | None]:
+        """By symbol index. Versions 0 and 1 stand for local and for unversioned."""
+        data = self._table(_SHT_GNU_VERSYM)[0]
+        numbers = struct.unpack_from(self._headers.layout(f"{len(data) // 2}H"), data)
+        names = {**self._version_names, 0: None, 1: None}
+        return {index: names.get(number & 0x7FFF) for index, number in enumerate(numbers)}
 
     @cached_property
     def _version_names(self) -> dict[int, str]:
@@ -143,4 +137,4 @@ class ElfLinking:
             return None
         table, names = self._symbol_table
         name = self._cursor(table, symbol * elf_symbol_size(self._headers.address_size)).u32()
-        return Import(string_at(names, name), self._version_of(symbol))
+        return Import(string_at(names, name), self._symbol_versions.get(symbol))

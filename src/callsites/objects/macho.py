@@ -8,7 +8,7 @@ import lief
 
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
-from callsites.objects.base import Dependencies, Export, Import, ObjectFile, Pointer, Section
+from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
 from callsites.objects.symbols import Symbol
 
@@ -126,18 +126,13 @@ class MachOFile(ObjectFile):
                 needed.append(_text(library.name))
         return Dependencies(own_name, needed, [_text(r.path) for r in self._binary.rpaths])
 
-    def exports(self) -> dict[str, list[Export]]:
-        return self._exports
-
-    @cached_property
-    def _exports(self) -> dict[str, list[Export]]:
-        exports = {}
-        for symbol in self._binary.symbols:
-            info = symbol.export_info
-            if info is not None and not info.flags & (_EXPORT_REEXPORT | _EXPORT_STUB_AND_RESOLVER):
-                target = Pointer(self.base_address + info.address)
-                exports[_source_name(symbol.name)] = [Export(target)]
-        return exports
+    def exports(self) -> list[Symbol]:
+        indirect = _EXPORT_REEXPORT | _EXPORT_STUB_AND_RESOLVER
+        return [
+            Symbol(_source_name(symbol.name), self.base_address + info.address, 0, is_global=True)
+            for symbol in self._binary.symbols
+            if (info := symbol.export_info) is not None and not info.flags & indirect
+        ]
 
     @cached_property
     def _fixups(self) -> dict[int, Pointer | Import]:

@@ -33,6 +33,7 @@ class Symbol:
         self.source_file = 0
         """Equal for the local symbols of one object file."""
         self.index = 0
+        self.version: str | None = None
 
 
 def elf_symbol_size(address_size: int) -> int:
@@ -81,3 +82,10 @@ def index_elf_relocations(
         cursor.seek(index * entry_size)
         offsets[cursor.unsigned(address_size)] = index * entry_size
     return offsets
+
+
+def by_name(symbols: list[Symbol]) -> dict[str, list[Symbol]]:
+    named: dict[str, list[Symbol]] = {}
+    for symbol in symbols:
+        named.setdefault(symbol.name, []).append(symbol)
+    return named

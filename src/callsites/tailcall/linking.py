@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from callsites.index.destinations import Destinations, Unknown
 from callsites.index.module import ModuleIndex
-from callsites.objects.base import Import
+from callsites.objects.base import Import, Pointer
 
 _LOADERS = ("ld-linux", "ld-musl", "ld-2.", "ld.so", "dyld", "libdyld.", "linker64")
 _KERNEL_MODULES = ("linux-vdso", "linux-gate", "[vdso]", "vdso")
@@ -81,5 +81,5 @@ def _definitions(member: Member, symbol: Import) -> Destinations:
         destination
         for export in (module.binary.exports or {}).get(symbol.name, [])
         if symbol.version is None or export.version in (None, symbol.version)
-        for destination in module.resolver.of_pointer(export.target)
+        for destination in module.resolver.of_pointer(Pointer(export.address, export.is_resolver))
     )
