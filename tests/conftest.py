@@ -1,0 +1,33 @@
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import callsites
+
+
+def pytest_sessionstart():
+    """An extension left by an editable install hides later edits to its source."""
+    for extension in Path(callsites.__file__).parent.rglob("*.so"):
+        source = extension.with_name(extension.name.partition(".")[0] + ".py")
+        is_editable = "site-packages" not in source.parts
+        if is_editable and source.exists() and source.stat().st_mtime > extension.stat().st_mtime:
+            pytest.exit(f"{source} is newer than its extension; install again, or delete *.so")
+
+
+def _is_installed(tool):
+    tool = str(tool)
+    if tool.startswith("python:"):
+        return importlib.util.find_spec(tool.removeprefix("python:")) is not None
+    return os.path.exists(tool) if "/" in tool else shutil.which(tool) is not None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    tools = [tool for mark in item.iter_markers("needs") for tool in mark.args]
+    missing = [str(tool) for tool in tools if not _is_installed(tool)]
+    if missing:
+        stop = pytest.fail if os.environ.get("CALLSITES_REQUIRE_TOOLS") else pytest.skip
+        stop(f"needs {', '.join(missing)}")

@@ -1,0 +1,72 @@
+"""What several test files share."""
+
+import contextlib
+import io
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from callsites import Session
+from callsites.cli.main import main
+from callsites.debugfiles.finder import FileFinder
+from callsites.index.module import ModuleIndex
+from truth.images import system_debug_file
+from truth.judging import event_for, faults, notation
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "testdata" / "built"
+DEMO = ROOT / "testdata" / "demo"
+LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
+PYTHON = "/usr/bin/python3.11"
+
+
+def debug_file_of(path):
+    """Where Debian's debug package puts it; for a `needs` marker."""
+    return system_debug_file(path) if Path(path).exists() else path
+
+
+def with_tools(toolchain, *values, id=None):
+    marks = pytest.mark.needs(*toolchain.tools)
+    return pytest.param(toolchain, *values, marks=marks, id=id or str(toolchain))
+
+
+def fixture_recording(name):
+    return json.loads((FIXTURES / name / "recording.json").read_text())
+
+
+def open_index(path):
+    finder = FileFinder()
+    files = finder.complete(finder.open(str(path))[0])
+    return ModuleIndex(files.main, files)
+
+
+def frames_of(session, recording, sample):
+    return session.backtrace_report(event_for(recording, sample)).threads[0].frames
+
+
+def replay(recording, session=None, slack=0):
+    """Holds every sample to the truth. Gives the landmarks' backtraces, in short notation."""
+    session = session or Session()
+    assert recording["landmarks"]
+    for sample in recording["landmarks"] + recording["moments"]:
+        assert faults(sample, frames_of(session, recording, sample), slack) == []
+    return [notation(frames_of(session, recording, sample)) for sample in recording["landmarks"]]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def objects(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def command(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return Outcome(status, out.getvalue(), err.getvalue())

@@ -1,0 +1,150 @@
+"""Code on which a careless reader invents or loses a frame, held to real runs."""
+
+import subprocess
+
+import pytest
+
+from callsites import Session
+from support import frames_of, replay, with_tools
+from truth.building import Toolchain, record_elf, run
+from truth.judging import notation
+
+GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
+ARM_GCC, ARM_CLANG = Toolchain("gcc", "arm64"), Toolchain("clang", "arm64")
+WITH_DWARF = [GCC, CLANG, ARM_GCC, ARM_CLANG]
+EVERY = [with_tools(t._replace(dwarf=dwarf)) for t in WITH_DWARF for dwarf in (5, 0)]
+
+
+def build(toolchain, out, source, *flags):
+    toolchain.compile("hazards", source, "sink.c", *flags, "-o", out / "program")
+    return record_elf(out / "program", toolchain.arch)
+
+
+def with_flags(*pairs):
+    cases = [with_tools(t, flags.split(), id=f"{t} {flags}") for t, flags in pairs]
+    return pytest.mark.parametrize(("toolchain", "flags"), cases)
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC._replace(dwarf=n)) for n in (4, 5, 0)])
+def test_a_cold_part_belongs_to_its_function(toolchain, tmp_path):
+    recording = build(toolchain, tmp_path, "cold.c")
+    assert run("nm", tmp_path / "program").count(".cold") >= 3
+    expected = [
+        "sink relay* calls_from_cold main",
+        "sink relay* jumps_from_cold* main",
+        "sink rarely* frameless_cold* main",
+        "sink rarely* main",
+    ]
+    assert replay(recording) == expected
+    run("strip", "--discard-all", "--keep-section=.debug_*", tmp_path / "program")
+    assert replay(recording) == expected
+    run("strip", tmp_path / "program")
+    assert [frames.count("*") for frames in replay(recording)] == [1, 2, 2, 1]
+
+
+@pytest.mark.parametrize("toolchain", EVERY)
+def test_cxx_thunks_and_names(toolchain, tmp_path):
+    toolchain.compile("hazards", "-c", "sink.c", "-o", tmp_path / "sink.o")
+    program = tmp_path / "program"
+    toolchain.compile("hazards", "thunks.cpp", tmp_path / "sink.o", "-o", program, cxx=True)
+    assert replay(record_elf(program, toolchain.arch)) == [
+        "sink shapes::measure* shapes::Box::size* shapes::scaled<int>* main"
+    ]
+
+
+@pytest.mark.parametrize("toolchain", EVERY)
+def test_an_indirect_jump_hides_no_decoy(toolchain, tmp_path):
+    assert replay(build(toolchain, tmp_path, "pointers.c")) == [
+        "sink finish* ... dispatch* main",
+        "sink finish* handler* main",
+    ]
+
+
+@with_flags(
+    (GCC, "-mindirect-branch=thunk -mfunction-return=thunk"),
+    (GCC._replace(dwarf=0), "-mindirect-branch=thunk"),
+    (GCC, "-mindirect-branch=thunk-inline"),
+    (CLANG, "-mretpoline -Wl,-z,retpolineplt"),
+    (GCC, "-fno-pie -no-pie"),
+    (GCC, "-static"),
+    (GCC, "-mcmodel=large"),
+    (CLANG, "-Wl,-z,pack-relative-relocs"),
+    (ARM_GCC, "-fno-pie -no-pie -mcmodel=large"),
+    (ARM_CLANG, "-fno-pie -no-pie -mcmodel=large"),
+)
+def test_retpolines_and_code_models(toolchain, flags, tmp_path):
+    through_jump, _ = replay(build(toolchain, tmp_path, "pointers.c", *flags))
+    assert "dispatch*" in through_jump or "large" in flags[-1]
+    assert "decoy" not in through_jump
+
+
+@pytest.mark.parametrize("toolchain", EVERY)
+@pytest.mark.parametrize("flags", ["-fPIE -pie", "-fno-pie -no-pie"])
+def test_a_jump_table_is_no_edge_but_a_function_table_is(toolchain, flags, tmp_path):
+    assert replay(build(toolchain, tmp_path, "tables.c", *flags.split())) == [
+        "sink only_way* switches* main",
+        "sink indexes* main",
+    ]
+
+
+@pytest.mark.parametrize("toolchain", EVERY)
+def test_an_ifunc_leads_to_its_implementations(toolchain, tmp_path):
+    recording = build(toolchain, tmp_path, "ifunc.c")
+    assert replay(recording) == ["sink common* ... enter* main"]
+    gap = frames_of(Session(), recording, recording["landmarks"][0])[2]
+    assert set(gap.candidates) == {"fast", "slow"}
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(toolchain) for toolchain in WITH_DWARF])
+def test_an_interposed_symbol_leads_to_every_definition(toolchain, tmp_path):
+    for role in ("LIBRARY", "INTERPOSER"):
+        library = tmp_path / f"lib{role.lower()}.so"
+        toolchain.compile("hazards", "interposed.c", f"-D{role}", "-shared", "-fPIC", "-o", library)
+    linking = [f"-L{tmp_path}", "-llibrary", "-Wl,-rpath,$ORIGIN"]
+    plain = build(toolchain, tmp_path, "interposed.c", *linking)
+    assert replay(plain) == ["sink original* service* client* main"]
+
+    preload = {"LD_PRELOAD": tmp_path / "libinterposer.so"}
+    interposed = record_elf(tmp_path / "program", toolchain.arch, preload)
+    assert replay(interposed) == ["sink ... client* main"]
+    (tmp_path / "libinterposer.so").unlink()
+    assert replay(interposed) == ["sink client* main"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(ARM_GCC), with_tools(ARM_CLANG)])
+def test_veneers_are_seen_through(toolchain, tmp_path):
+    recording = build(toolchain, tmp_path, "far.c", "-Wl,--section-start=.distant=0x10000000")
+    assert replay(recording) == ["sink distant* nearby* main"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC), with_tools(GCC._replace(dwarf=0))])
+def test_handwritten_assembly(toolchain, tmp_path):
+    assert replay(build(toolchain, tmp_path, "handwritten.S")) == [
+        "sink fallen_into* falls* main",
+        "sink fallen_into* enters_middle* main",
+        "sink returns_to_jump* main",
+        "sink hides_jump* main",
+    ]
+
+
+@with_flags((CLANG, "-fuse-ld=lld"), (GCC, "-fuse-ld=gold"), (ARM_CLANG, "-fuse-ld=lld"))
+def test_the_call_site_names_a_folded_twin(toolchain, flags, tmp_path):
+    folding = ["-ffunction-sections", "-Wl,--icf=all,--gc-sections"]
+    recording = build(toolchain, tmp_path, "folded.c", *flags, *folding)
+    first, second = (sample[0]["erased"][0]["entry"] for sample in recording["landmarks"])
+    assert first == second
+    assert replay(recording) == ["sink twin_a* to_a* main", "sink twin_b* to_b* main"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+@pytest.mark.parametrize("libc", ["found", "missing"])
+def test_a_signal_frame_is_never_bridged(toolchain, libc, tmp_path):
+    program = tmp_path / "program"
+    toolchain.compile("hazards", "signal.c", "-o", program)
+    stack = subprocess.run([program], capture_output=True, check=True).stdout
+    if libc == "missing":
+        stack = stack.replace(b"/lib/", b"/absent/")
+    frames = notation(Session().backtrace_report(stack).threads[0].frames)
+    assert frames.startswith("report ")
+    assert frames.endswith(" faults main")
+    assert "*" not in frames
