@@ -7,6 +7,8 @@ import pytest
 
 import callsites
 
+pytest.register_assert_rewrite("support")
+
 
 def pytest_sessionstart():
     """An extension left by an editable install hides later edits to its source."""

@@ -3,21 +3,25 @@
 import contextlib
 import io
 import json
+import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from truth.building import LLVM, run
+from truth.images import system_debug_file
+from truth.judging import event_for, faults, notation
 
 from callsites import Session
 from callsites.cli.main import main
 from callsites.debugfiles.finder import FileFinder
 from callsites.index.module import ModuleIndex
-from truth.images import system_debug_file
-from truth.judging import event_for, faults, notation
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "testdata" / "built"
 DEMO = ROOT / "testdata" / "demo"
+CASES = ROOT / "testdata" / "cases"
 LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
 PYTHON = "/usr/bin/python3.11"
 
@@ -30,6 +34,22 @@ def debug_file_of(path):
 def with_tools(toolchain, *values, id=None):
     marks = pytest.mark.needs(*toolchain.tools)
     return pytest.param(toolchain, *values, marks=marks, id=id or str(toolchain))
+
+
+def cases_of_kind(kind):
+    tools = ["g++", "clang-14", "clang-22", LLVM / "ld.lld", LLVM / "llvm-bolt", "qemu-x86_64"]
+    cases = {path.parent.name: json.loads(path.read_text()) for path in CASES.glob("*/expect.json")}
+    return [
+        pytest.param(name, expected, id=name, marks=pytest.mark.needs(*tools))
+        for name, expected in sorted(cases.items())
+        if expected["kind"] == kind
+    ]
+
+
+def build_case(name, folder):
+    shutil.copytree(CASES / name, folder, dirs_exist_ok=True)
+    run("env", f"PATH={LLVM}:{os.environ['PATH']}", "bash", "build", cwd=folder)
+    return folder / "prog"
 
 
 def fixture_recording(name):

@@ -3,11 +3,11 @@
 import subprocess
 
 import pytest
-
-from callsites import Session
 from support import frames_of, replay, with_tools
 from truth.building import Toolchain, record_elf, run
 from truth.judging import notation
+
+from callsites import Session
 
 GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
 ARM_GCC, ARM_CLANG = Toolchain("gcc", "arm64"), Toolchain("clang", "arm64")

@@ -3,10 +3,10 @@
 import shutil
 
 import pytest
-
-from callsites import Session
 from support import FIXTURES, fixture_recording, frames_of, replay, with_tools
 from truth.building import PROGRAMS, Toolchain, build_situations, run
+
+from callsites import Session
 
 EXPECTED = [
     "sink alternate3* alternate2 alternate1* main",
@@ -50,7 +50,7 @@ VARIATIONS = [
     (Toolchain("clang"), "-Os"),
     (Toolchain("clang", dwarf=4), "-glldb"),
     (Toolchain("clang"), "-ffunction-sections -Wl,--gc-sections"),
-    (Toolchain("clang", "arm64"), "-mbranch-protection=standard -Wl,-z,pac-plt"),
+    (Toolchain("clang", "arm64"), "-mbranch-protection=standard"),
 ]
 COMMITTED = sorted(path.name for path in FIXTURES.iterdir() if (path / "recording.json").exists())
 

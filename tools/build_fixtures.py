@@ -30,7 +30,9 @@ def fresh(folder):
 def made_portable(recording, folder):
     """Keeps only what the fixture's own files can answer, and none of this machine's paths."""
     own = [i for i in recording["images"] if Path(i["code_file"]).parent == folder]
-    spans = [range(int(i["image_addr"], 16), int(i["image_addr"], 16) + i["image_size"]) for i in own]
+    spans = [
+        range(int(i["image_addr"], 16), int(i["image_addr"], 16) + i["image_size"]) for i in own
+    ]
     recording["moments"] = [
         sample
         for sample in recording["moments"]
@@ -54,7 +56,9 @@ def main():
     for toolchain in COMMITTED:
         folder = fresh(TESTDATA / "built" / str(toolchain))
         flags = ["-Wl,-z,max-page-size=4096"] if toolchain.container == "elf" else []
-        flags += ["-gz=zstd"] if (toolchain.compiler, toolchain.container) == ("clang", "elf") else []
+        flags += (
+            ["-gz=zstd"] if (toolchain.compiler, toolchain.container) == ("clang", "elf") else []
+        )
         recording = made_portable(build_situations(toolchain, folder, flags), folder)
         (folder / "recording.json").write_text(json.dumps(recording) + "\n")
 

@@ -63,7 +63,9 @@ def record_elf(program, arch="x86_64", environment=()):
 def build_situations(toolchain, out, flags=()):
     """A program and a library in `out`, and the recording of their run."""
     if toolchain.container == "macho":
-        library = _link_mach_o(toolchain, out, "libchain.dylib", ["library"], ["-dylib", "-U", "_sink"], flags)
+        library = _link_mach_o(
+            toolchain, out, "libchain.dylib", ["library"], ["-dylib", "-U", "_sink"], flags
+        )
         sources = ["main", "other"]
         linking = [library, "-rpath", "@loader_path"]
         program = _link_mach_o(toolchain, out, "situations", sources, linking, flags)

@@ -78,8 +78,11 @@ def record(images, addresses, arch):
         elif last_mnemonic in CALLS:
             stack.append(Activation(last_address + last_size))
         elif last_mnemonic.startswith("ret"):
-            # A retpoline's return is a jump: it ends its own inner call, and goes elsewhere.
-            stack.pop()
+            # A return that goes elsewhere is a jump. A retpoline's also ends its own inner call.
+            if stack[-1].return_address in (address, None):
+                stack.pop()
+            elif _is_inside_retpoline(stack, look_up) and stack.pop().function is stack[-1].function:
+                stack[-1].jump = last_address
             if not stack:
                 break
         top = stack[-1]

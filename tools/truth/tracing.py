@@ -1,5 +1,6 @@
 """Every instruction that a program executes: ELF under qemu-user, Mach-O under unicorn."""
 
+import contextlib
 import re
 import resource
 import subprocess
@@ -79,9 +80,7 @@ def trace_mach_o(paths, arch):
             machine.mem_write(address + slide, value.to_bytes(8, "little"))
     addresses = []
     machine.hook_add(unicorn.UC_HOOK_CODE, lambda _, address, *__: addresses.append(address))
-    try:
+    with contextlib.suppress(unicorn.UcError):  # The programs end in a trap.
         machine.emu_start(symbols["_main"], 0, count=1_000_000)
-    except unicorn.UcError:
-        pass  # The programs end in a trap.
     images = [load_mach_o(path, *pair) for path, pair in zip(paths, loaded, strict=True)]
     return images, addresses

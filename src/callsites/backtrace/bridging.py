@@ -102,9 +102,6 @@ class Bridges:
                 if step.between:
                     items.append(_gap(step, guessed[1:] if step is link else []))
                 entered = self._identify(step, caller)
-            # A guess may settle which functions ran, but it cannot prove that no others did.
-            if links != [link] and not any(step.between for step in links):
-                items.append(_gap(link, [])._replace(missing="possible", candidates=()))
         return Bridge(items[::-1], explanation, entered)
 
     def _identify(self, link: Link[Step], caller: Function) -> Identified:
@@ -149,7 +146,7 @@ def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Iden
 
 def _gap(link: Link[Step], guessed: list[Link[Step]]) -> Gap:
     likely = [step.source for step in reversed(guessed) if isinstance(step.source, Function)]
-    others = [node for node in link.between if isinstance(node, Function)]
+    others = [n for n in link.between if isinstance(n, Function) and n is not link.target]
     candidates = list(dict.fromkeys(likely + others))[: limits.GAP_CANDIDATES]
     return Gap(
         "certain" if link.needs_more else "possible",

@@ -44,6 +44,12 @@ class UnitFunctions:
     def entry(self, row: int) -> Entry:
         return Entry(self.unit, self.outline.offsets[row])
 
+    def all_call_sites(self) -> list[CallSite]:
+        """Also those that lie in no function, or in one without code."""
+        outline = self.outline
+        rows = [row for row in range(len(outline.roles)) if outline.roles[row] == CALL_SITE]
+        return [CallSite(self.entry(row), outline, row) for row in rows]
+
 
 @final
 class Subprogram:
@@ -55,12 +61,6 @@ class Subprogram:
         self.entry = entry
         self.ranges = ranges
         self._inlined: dict[int, IntervalMap[int]] = {}
-
-    @property
-    def entry_address(self) -> int:
-        """Producers list the part that holds the entry first, if they do not name it."""
-        address = self.entry.address(dw.AT_entry_pc)
-        return address if address and contains(self.ranges, address) else self.ranges[0][0]
 
     @property
     def claims_all_tail_calls(self) -> bool:

@@ -56,6 +56,8 @@ def _number(owner: Json, key: str) -> int | None:
     value = owner.get(key)
     if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,20}", value):
         value = int(value, 16 if value[1:2] in ("x", "X") else 10)
+    elif isinstance(value, float) and value.is_integer() and value < 2**53:
+        value = int(value)
     if value is not None and not (isinstance(value, int) and 0 <= value < ADDRESS_SPACE_END):
         raise DamagedDataError(f"`{key}` is {owner[key]!r:.40}, which is not a 64-bit number")
     return value
