@@ -7,12 +7,20 @@ from setuptools import setup
 
 HOT_MODULES = [
     "dwarf/[!_]*.py",
+    "index/callees.py",
     "index/layout.py",
     "index/references.py",
     "isa/*scan.py",
     "model/intervals.py",
     "objects/cursor.py",
     "objects/symbols.py",
+    "verify/code.py",
+    "verify/counting.py",
+    "verify/locating.py",
+    "verify/origins.py",
+    "verify/routines.py",
+    "verify/rule.py",
+    "verify/rules/[!_]*.py",
 ]
 
 sources = sorted(path for pattern in HOT_MODULES for path in glob(f"src/callsites/{pattern}"))

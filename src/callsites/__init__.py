@@ -5,24 +5,38 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from callsites.model.errors import InputError
+    from callsites.model.findings import Audit, Finding
     from callsites.model.frames import Backtrace, Frame, Gap, Thread
     from callsites.model.report import Module
-    from callsites.render.backtrace_json import to_json
+    from callsites.render.any_json import to_json
     from callsites.session import Session
 
 __version__ = "0.1.0"
-__all__ = ["Backtrace", "Frame", "Gap", "InputError", "Module", "Session", "Thread", "to_json"]
+__all__ = [
+    "Audit",
+    "Backtrace",
+    "Finding",
+    "Frame",
+    "Gap",
+    "InputError",
+    "Module",
+    "Session",
+    "Thread",
+    "to_json",
+]
 
 # Names load on first use, so that a command imports only what it runs.
 _HOMES = {
+    "Audit": "model.findings",
     "Backtrace": "model.frames",
+    "Finding": "model.findings",
     "Frame": "model.frames",
     "Gap": "model.frames",
     "InputError": "model.errors",
     "Module": "model.report",
     "Session": "session",
     "Thread": "model.frames",
-    "to_json": "render.backtrace_json",
+    "to_json": "render.any_json",
 }
 
 if not TYPE_CHECKING:

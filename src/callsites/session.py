@@ -9,7 +9,8 @@ from callsites.backtrace.options import Inlined, Options
 from callsites.backtrace.rebuilding import rebuild
 from callsites.backtrace.store import Store
 from callsites.debugfiles.finder import FileFinder
-from callsites.model.errors import unreadable
+from callsites.model.errors import InputError, unreadable
+from callsites.model.findings import Audit
 from callsites.model.frames import Backtrace
 from callsites.model.report import Module, Report, ReportedFrame, Stack
 from callsites.reports.reading import read_report
@@ -43,7 +44,8 @@ class Session:
         if inlined not in ("all", "skip", "only"):
             raise ValueError(f"inlined must be 'all', 'skip' or 'only', not {inlined!r}")
         root = None if sysroot is None else os.fspath(sysroot)
-        self._store = Store(FileFinder([os.fspath(path) for path in search_paths], root, arch))
+        self._finder = FileFinder([os.fspath(path) for path in search_paths], root, arch)
+        self._store = Store(self._finder)
         self._options = Options(likely, explain, inlined)
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module]) -> Backtrace:
@@ -76,3 +78,26 @@ class Session:
         except OSError as error:
             raise unreadable(name, error) from error
         return rebuild(parsed, self._store, self._options)
+
+    def verify(
+        self,
+        path: StrPath,
+        *,
+        select: Iterable[str] = ("default",),
+        ignore: Iterable[str] = (),
+        min_coverage: float | None = None,
+        jobs: int = 1,
+    ) -> list[Audit]:
+        """Audit a binary, or those in a folder: one result for each slice of each.
+
+        `jobs` above 1 forks. Raises InputError if a binary cannot be checked.
+        """
+        from callsites.verify.auditing import audit_paths, plan_for
+
+        plan = plan_for(select, ignore, min_coverage)._replace(jobs=jobs)
+        audits = []
+        for result in audit_paths([os.fspath(path)], self._finder, plan):
+            if isinstance(result, InputError):
+                raise result
+            audits.append(result)
+        return audits

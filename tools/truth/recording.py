@@ -81,7 +81,9 @@ def record(images, addresses, arch):
             # A return that goes elsewhere is a jump. A retpoline's also ends its own inner call.
             if stack[-1].return_address in (address, None):
                 stack.pop()
-            elif _is_inside_retpoline(stack, look_up) and stack.pop().function is stack[-1].function:
+            elif (
+                _is_inside_retpoline(stack, look_up) and stack.pop().function is stack[-1].function
+            ):
                 stack[-1].jump = last_address
             if not stack:
                 break

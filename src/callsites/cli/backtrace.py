@@ -16,7 +16,7 @@ from callsites.cli import common
 from callsites.debugfiles.finder import executable_module
 from callsites.model.errors import InputError
 from callsites.model.frames import Backtrace
-from callsites.render.backtrace_json import failure_to_json, to_json
+from callsites.render.backtrace_json import backtrace_to_json, failure_to_json
 from callsites.render.backtrace_text import TextStyle, backtrace_lines
 from callsites.render.terminal import printable
 from callsites.session import Session
@@ -81,10 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _show(backtrace: Backtrace, arguments: argparse.Namespace, position: int) -> None:
     if arguments.format == "json":
-        print(json.dumps(to_json(backtrace)))
+        print(json.dumps(backtrace_to_json(backtrace)))
         return
     style = TextStyle(common.palette(arguments), arguments.verbose, arguments.explain)
     if len(arguments.inputs) > 1:
         print("\n" * bool(position) + style.palette.strong(printable(f"{backtrace.input}:")))
-    for line in backtrace_lines(backtrace, style):
-        print(line)
+    common.print_lines(backtrace_lines(backtrace, style))

@@ -3,10 +3,11 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 
 from callsites.render.terminal import Palette, printable
 
-DONE, FAILED = 0, 2
+DONE, FINDINGS, FAILED = 0, 1, 2
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +23,21 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--arch", help="the slice of a universal binary, such as arm64")
 
 
+def add_jobs_option(parser: argparse.ArgumentParser) -> None:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    explanation = "how many processes to use (default: one for each core, up to 8)"
+    parser.add_argument(
+        "-j", "--jobs", type=positive, default=min(cores, 8), metavar="N", help=explanation
+    )
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def add_color_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--color", choices=["auto", "always", "never"], default="auto")
 
@@ -35,3 +51,7 @@ def palette(arguments: argparse.Namespace) -> Palette:
 def tell(kind: str, message: object) -> None:
     sys.stdout.flush()  # Keeps the two streams in order when they share a pipe.
     print(f"callsites: {kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)

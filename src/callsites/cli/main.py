@@ -14,6 +14,10 @@ from callsites.model.errors import InputError
 
 _COMMANDS = {
     "backtrace": "put the frames that tail calls erased back into a crash's stacks",
+    "verify": "audit call-site information against the standard and the machine code",
+    "rules": "list or explain the rules of verify",
+    "stats": "count call sites, what they cover and what they cost",
+    "diff": "compare the call sites and tail calls of two builds",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

@@ -69,7 +69,7 @@ class FileFinder:
         paths = [os.path.normpath(path) for path in search_paths]
         self._paths = SearchPaths(paths)
         self._sysroot = sysroot
-        self._arch = arch
+        self.arch = arch
         self._opened: dict[str, list[ObjectFile] | InputError] = {}
         if sysroot is not None and not os.path.isdir(sysroot):
             raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
@@ -88,11 +88,18 @@ class FileFinder:
             raise opened.with_traceback(None)
         return opened
 
+    def close_all(self) -> None:
+        """Let go of the files opened so far. They stay open for those who hold them."""
+        self._opened.clear()
+
+    def is_wanted_arch(self, file: ObjectFile) -> bool:
+        return self.arch is None or file.arch == canonical_arch(self.arch)
+
     def find(self, module: Module, also_at: Sequence[str] = ()) -> ModuleFiles:
         """The files of a module that a report names. `also_at` are more paths for its binary."""
         if not module.name or "\0" in module.path:
             return ModuleFiles(None, None, None)
-        wanted = Identity.of_module(module._replace(arch=module.arch or self._arch))
+        wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
         search = _Search(self, wanted)
         paths = [self.rooted(module.path)] if "/" in module.path or not also_at else []
         paths += also_at

@@ -40,6 +40,7 @@ class Abbreviations:
         """By code: where its plan is. Zero for a code that the table does not define."""
         self.offsets = vec[i64]([0])
         """By code: where its tag is in the section."""
+        self.with_completeness_flag: set[int] = set()
         cursor = Cursor(data, offset, False)
         while cursor.position < len(data):
             code = cursor.uleb()
@@ -52,9 +53,9 @@ class Abbreviations:
                 self.plan_starts = append(self.plan_starts, 0)
             self.offsets[code] = cursor.position
             self.plan_starts[code] = len(self.plans)
-            self._add_plan(cursor, encoding)
+            self._add_plan(code, cursor, encoding)
 
-    def _add_plan(self, cursor: Cursor, encoding: forms.Encoding) -> None:
+    def _add_plan(self, code: int, cursor: Cursor, encoding: forms.Encoding) -> None:
         tag = cursor.uleb()
         has_children = 1 if cursor.u8() else 0
         header = len(self.plans)
@@ -83,10 +84,12 @@ class Abbreviations:
         role = _role(tag, has_code, is_declaration and not has_completeness_flag)
         plans[header] = role << 1 | has_children
         self.plans = plans
+        if has_completeness_flag:
+            self.with_completeness_flag.add(code)
 
     def specification(self, code: int) -> Cursor:
         """A cursor at the tag of an abbreviation."""
-        if code >= int(len(self.offsets)) or self.offsets[code] == 0:
+        if code >= len(self.offsets) or self.offsets[code] == 0:
             raise DamagedDataError(f"abbreviation {code} is not defined")
         return Cursor(self.data, self.offsets[code], False)
 

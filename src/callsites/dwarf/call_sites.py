@@ -1,11 +1,27 @@
 """Call-site entries, in their DWARF 5 and GNU spellings. Either may appear in any version."""
 
-from typing import final
+from typing import Final, final
 
 from callsites.dwarf import constants as dw
+from callsites.dwarf.abbreviations import PARAMETER
 from callsites.dwarf.declarations import Declaration, Declarations
+from callsites.dwarf.expressions import Operation, decode
 from callsites.dwarf.outline import Outline
 from callsites.dwarf.units import Entry
+from callsites.model.errors import DamagedDataError
+
+EXPRESSIONS: Final = {
+    dw.AT_call_target: "DW_AT_call_target",
+    dw.AT_call_target_clobbered: "DW_AT_call_target_clobbered",
+    dw.AT_call_value: "DW_AT_call_value",
+    dw.AT_call_data_location: "DW_AT_call_data_location",
+    dw.AT_call_data_value: "DW_AT_call_data_value",
+    dw.AT_GNU_call_site_target: "DW_AT_GNU_call_site_target",
+    dw.AT_GNU_call_site_target_clobbered: "DW_AT_GNU_call_site_target_clobbered",
+    dw.AT_GNU_call_site_value: "DW_AT_GNU_call_site_value",
+    dw.AT_GNU_call_site_data_value: "DW_AT_GNU_call_site_data_value",
+}
+"""The attributes of sites and their parameters that compute a value."""
 
 
 @final
@@ -50,9 +66,18 @@ class CallSite:
         name = self.entry.either(dw.AT_call_target_clobbered, dw.AT_GNU_call_site_target_clobbered)
         return self.entry.block(name)
 
+    def decoded(self, expression: bytes | None) -> list[Operation]:
+        """Empty if there is no expression, or if it is damaged."""
+        unit = self.entry.unit
+        try:
+            return decode(expression, unit.encoding, unit.file.big_endian) if expression else []
+        except DamagedDataError:
+            return []
+
     def parameters(self) -> list[CallParameter]:
         outline = self.outline
         return [
             CallParameter(Entry(self.entry.unit, outline.offsets[row]))
             for row in range(self.row + 1, int(outline.ends[self.row]))
+            if outline.roles[row] == PARAMETER
         ]

@@ -11,8 +11,11 @@ UT_split_compile: Final = 5
 UT_split_type: Final = 6
 
 # Tags
+TAG_formal_parameter: Final = 0x05
+TAG_member: Final = 0x0D
 TAG_inlined_subroutine: Final = 0x1D
 TAG_subprogram: Final = 0x2E
+TAG_variable: Final = 0x34
 TAG_call_site: Final = 0x48
 TAG_call_site_parameter: Final = 0x49
 TAG_GNU_call_site: Final = 0x4109
@@ -26,11 +29,13 @@ AT_low_pc: Final = 0x11
 AT_high_pc: Final = 0x12
 AT_language: Final = 0x13
 AT_comp_dir: Final = 0x1B
+AT_inline: Final = 0x20
 AT_producer: Final = 0x25
 AT_abstract_origin: Final = 0x31
 AT_decl_file: Final = 0x3A
 AT_declaration: Final = 0x3C
 AT_external: Final = 0x3F
+AT_frame_base: Final = 0x40
 AT_specification: Final = 0x47
 AT_entry_pc: Final = 0x52
 AT_ranges: Final = 0x55
@@ -41,6 +46,7 @@ AT_linkage_name: Final = 0x6E
 AT_str_offsets_base: Final = 0x72
 AT_addr_base: Final = 0x73
 AT_rnglists_base: Final = 0x74
+AT_dwo_name: Final = 0x76
 AT_call_all_calls: Final = 0x7A
 AT_call_all_source_calls: Final = 0x7B
 AT_call_all_tail_calls: Final = 0x7C
@@ -52,14 +58,20 @@ AT_call_pc: Final = 0x81
 AT_call_tail_call: Final = 0x82
 AT_call_target: Final = 0x83
 AT_call_target_clobbered: Final = 0x84
+AT_call_data_location: Final = 0x85
+AT_call_data_value: Final = 0x86
 AT_MIPS_linkage_name: Final = 0x2007
 AT_GNU_call_site_value: Final = 0x2111
+AT_GNU_call_site_data_value: Final = 0x2112
 AT_GNU_call_site_target: Final = 0x2113
 AT_GNU_call_site_target_clobbered: Final = 0x2114
 AT_GNU_tail_call: Final = 0x2115
 AT_GNU_all_tail_call_sites: Final = 0x2116
 AT_GNU_all_call_sites: Final = 0x2117
 AT_GNU_all_source_call_sites: Final = 0x2118
+AT_GNU_dwo_name: Final = 0x2130
+AT_GNU_dwo_id: Final = 0x2131
+AT_GNU_ranges_base: Final = 0x2132
 AT_GNU_addr_base: Final = 0x2133
 
 # Forms
@@ -113,6 +125,37 @@ FORM_GNU_strp_alt: Final = 0x1F21
 
 # Languages
 LANG_Mips_Assembler: Final = 0x8001
+
+# Expression operations
+OP_addr: Final = 0x03
+OP_deref: Final = 0x06
+OP_const1u: Final = 0x08
+OP_consts: Final = 0x11
+OP_dup: Final = 0x12
+OP_drop: Final = 0x13
+OP_over: Final = 0x14
+OP_pick: Final = 0x15
+OP_swap: Final = 0x16
+OP_rot: Final = 0x17
+OP_plus_uconst: Final = 0x23
+OP_bra: Final = 0x28
+OP_skip: Final = 0x2F
+OP_lit0: Final = 0x30
+OP_reg0: Final = 0x50
+OP_breg0: Final = 0x70
+OP_regx: Final = 0x90
+OP_fbreg: Final = 0x91
+OP_bregx: Final = 0x92
+OP_deref_size: Final = 0x94
+OP_nop: Final = 0x96
+OP_call_frame_cfa: Final = 0x9C
+OP_stack_value: Final = 0x9F
+OP_addrx: Final = 0xA1
+OP_entry_value: Final = 0xA3
+OP_regval_type: Final = 0xA5
+OP_GNU_entry_value: Final = 0xF3
+OP_GNU_regval_type: Final = 0xF5
+OP_GNU_addr_index: Final = 0xFB
 
 # Range list entries
 RLE_end_of_list: Final = 0

@@ -76,6 +76,13 @@ class DebugInfo:
                 self._note(unit, error)
         return self._functions[unit]
 
+    def forget(self, unit: Unit) -> None:
+        """Free what was read of a unit, so that a pass over all of them needs little memory."""
+        self._functions.pop(unit, None)
+        self._line_headers.pop(unit, None)
+        self._line_tables.pop(unit, None)
+        self.declarations.forget(unit)
+
     def subprogram_at(self, address: int) -> Subprogram | None:
         """The function whose code holds `address`; of folded twins, the first."""
         for unit in self._units_at(address):
@@ -141,19 +148,23 @@ class DebugInfo:
         if not units:
             return []
         unit = units[0]
-        table = self._line_table(unit)
-        row = None if table is None else table.row_at(address)
-        file, line, column = (-1, 0, 0) if row is None else row
+        file, line, column = self.line_at(unit, address)
         scopes: list[Scope] = []
         for call in reversed(self._inlined_calls(subprogram, address)):
-            scopes.append(Scope(self.declaration(call), self._path(unit, file), line, column))
+            scopes.append(Scope(self.declaration(call), file, line, column))
             call_file = call.number(dw.AT_call_file)
-            file = -1 if call_file is None else call_file
+            file = None if call_file is None else self._path(unit, call_file)
             line = call.number(dw.AT_call_line) or 0
             column = call.number(dw.AT_call_column) or 0
         function = None if subprogram is None else self.declaration(subprogram.entry)
-        scopes.append(Scope(function, self._path(unit, file), line, column))
+        scopes.append(Scope(function, file, line, column))
         return scopes
+
+    def line_at(self, unit: Unit, address: int) -> tuple[str | None, int, int]:
+        """The file, line and column. Zero stands for not known."""
+        table = self._line_table(unit)
+        row = None if table is None else table.row_at(address)
+        return (None, 0, 0) if row is None else (self._path(unit, row[0]), row[1], row[2])
 
     def _inlined_calls(self, subprogram: Subprogram | None, address: int) -> list[Entry]:
         if subprogram is None:

@@ -51,6 +51,9 @@ class Declarations:
             declaration = known[offset] = self.of(Entry(unit, offset), depth)
         return declaration
 
+    def forget(self, unit: Unit) -> None:
+        self._known.pop(unit, None)
+
     def of(self, entry: Entry, depth: int = 0) -> Declaration:
         if depth > limits.REFERENCE_DEPTH:
             raise DamagedDataError(f"the origins of the entry at {entry.offset:#x} do not end")

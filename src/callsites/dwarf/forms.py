@@ -113,6 +113,11 @@ def is_address(form: int) -> bool:
     return is_sized_index or form in (dw.FORM_addr, dw.FORM_addrx, dw.FORM_GNU_addr_index)
 
 
+def is_reference(form: int) -> bool:
+    is_elsewhere = form in (dw.FORM_GNU_ref_alt, dw.FORM_ref_sup4, dw.FORM_ref_sup8)
+    return is_elsewhere or dw.FORM_ref_addr <= form <= dw.FORM_ref_udata
+
+
 def block_length(cursor: Cursor, form: int) -> int:
     if form in (dw.FORM_exprloc, dw.FORM_block):
         return cursor.uleb()

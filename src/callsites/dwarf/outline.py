@@ -9,7 +9,13 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from callsites.dwarf import forms
-from callsites.dwarf.abbreviations import IGNORED, STEP_BITS, STEP_MASK
+from callsites.dwarf.abbreviations import (
+    FUNCTION,
+    FUNCTION_WITHOUT_CODE,
+    IGNORED,
+    STEP_BITS,
+    STEP_MASK,
+)
 from callsites.dwarf.units import Unit
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
@@ -26,10 +32,19 @@ class Outline:
         """The row of the nearest ancestor, or -1."""
         self.ends = vec[i64]()
         """The first row that is not a descendant."""
+        self.depths = vec[i64]()
+        """How many ancestors the entry has, the elided ones included."""
         try:
             self._scan(unit)
         except IndexError as error:
             raise DamagedDataError("an entry is cut short or has no abbreviation") from error
+
+    def enclosing_function(self, row: int) -> int:
+        """The row of the nearest subprogram above this one, or -1."""
+        parent = self.parents[row]
+        while parent >= 0 and self.roles[parent] not in (FUNCTION, FUNCTION_WITHOUT_CODE):
+            parent = self.parents[parent]
+        return parent
 
     def _scan(self, unit: Unit) -> None:
         data = unit.data
@@ -104,3 +119,4 @@ class Outline:
             ends[open_row] = len(offsets)
             open_row = parents[open_row]
         self.offsets, self.roles, self.parents, self.ends = offsets, roles, parents, ends
+        self.depths = depths

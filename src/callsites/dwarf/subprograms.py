@@ -12,6 +12,7 @@ from callsites.dwarf.ranges import contains, entry_ranges
 from callsites.dwarf.units import Entry, Unit
 from callsites.model.addresses import AddressRange
 from callsites.model.intervals import IntervalMap
+from callsites.objects.cursor import Cursor
 
 
 def live_ranges(ranges: list[AddressRange], code: list[AddressRange]) -> list[AddressRange]:
@@ -34,15 +35,23 @@ class UnitFunctions:
         for row in range(len(self.outline.roles)):
             if self.outline.roles[row] == FUNCTION:
                 entry = self.entry(row)
-                ranges = live_ranges(entry_ranges(entry), code)
+                stated = entry_ranges(entry)
+                ranges = live_ranges(stated, code)
                 if ranges:
-                    self.subprograms.append(Subprogram(self, row, entry, ranges))
+                    subprogram = Subprogram(self, row, entry, ranges)
+                    subprogram.dead_ends = [start for start, end in stated if start == end]
+                    self.subprograms.append(subprogram)
         self.by_address = IntervalMap[Subprogram](
             [(start, end, s) for s in self.subprograms for start, end in s.ranges]
         )
 
     def entry(self, row: int) -> Entry:
         return Entry(self.unit, self.outline.offsets[row])
+
+    def has_completeness_flag(self, row: int) -> bool:
+        """Cheaper than reading the entry, of which C++ has millions."""
+        code = Cursor(self.unit.data, self.outline.offsets[row], False).uleb()
+        return code in self.unit.abbreviations().with_completeness_flag
 
     def all_call_sites(self) -> list[CallSite]:
         """Also those that lie in no function, or in one without code."""
@@ -60,6 +69,8 @@ class Subprogram:
         self.row = row
         self.entry = entry
         self.ranges = ranges
+        self.dead_ends: list[int] = []
+        """Parts without code. Jumps to where the source is unreachable lead there."""
         self._inlined: dict[int, IntervalMap[int]] = {}
 
     @property

@@ -102,6 +102,7 @@ class Unit:
         else:
             abbreviations_offset, address_size = header.unsigned(offset_size), header.u8()
         self.holds_only_types = unit_type in (dw.UT_type, dw.UT_split_type)
+        self.is_skeleton = unit_type == dw.UT_skeleton
         if self.holds_only_types:
             header.skip(8 + offset_size)
         elif unit_type in (dw.UT_skeleton, dw.UT_split_compile):
@@ -165,7 +166,7 @@ class Entry:
         cursor = Cursor(unit.data, offset, unit.file.big_endian)
         specification = unit.abbreviations().specification(cursor.uleb())
         self.tag = specification.uleb()
-        specification.u8()
+        self.has_children = specification.u8() != 0
         while True:
             name, form = specification.uleb(), specification.uleb()
             if name == 0 and form == 0:
@@ -178,6 +179,7 @@ class Entry:
             self.names.append(name)
             self.forms.append(form)
             self.values.append(value)
+        self.size = int(cursor.position) - offset
 
     def _find(self, wanted: int) -> int:
         for index, name in enumerate(self.names):

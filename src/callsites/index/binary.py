@@ -7,7 +7,7 @@ from typing import TypeVar
 from callsites.debugfiles.finder import ModuleFiles, has_dwarf
 from callsites.dwarf.cfi import CfaRow, Fde, FrameTable
 from callsites.dwarf.debug_info import DebugInfo
-from callsites.dwarf.units import DwarfFile
+from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
 from callsites.index.references import References, mention_code, mention_data
 from callsites.isa.protocol import InstructionSet, instruction_set
@@ -47,6 +47,16 @@ class Binary:
         """Say that addresses in this module are about to be looked up."""
         if self.dwarf is not None:
             self._debug_sections.start((".debug_info", ".debug_line"))
+
+    def load_units(self) -> list[Unit]:
+        """The units that can hold code, and with them all that a pass over them would wait for."""
+        self.prefetch()
+        self.layout  # noqa: B018
+        if self.dwarf is None:
+            return []
+        for name in (".debug_abbrev", ".debug_str", ".debug_rnglists", ".debug_line"):
+            self.dwarf.file.section(name)
+        return [unit for unit in self.dwarf.file.units() if not unit.holds_only_types]
 
     def _unless_damaged(self, what: str, read: Callable[[], T], fallback: T) -> T:
         try:
@@ -94,6 +104,11 @@ class Binary:
     @cached_property
     def exported_addresses(self) -> set[int]:
         return {symbol.address for symbols in (self.exports or {}).values() for symbol in symbols}
+
+    @cached_property
+    def imported_names(self) -> set[str]:
+        none: list[str] = []
+        return set(self._unless_damaged("its imports", self.main.imported_names, none))
 
     def slot_value(self, address: int) -> Pointer | Import | None:
         return self._unless_damaged("its relocations", partial(self.main.slot_value, address), None)

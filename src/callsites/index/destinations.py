@@ -7,6 +7,7 @@ from typing import NamedTuple
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.functions import Function, Functions
+from callsites.index.names import symbol_stem
 from callsites.isa.scan import Branch
 from callsites.model import limits
 from callsites.objects.base import Import, Pointer
@@ -53,21 +54,30 @@ class Resolver:
         self._by_address: dict[tuple[int, int], Destinations] = {}
 
     def is_stub(self, address: int) -> bool:
-        section = self._binary.main.section_at(address)
-        if section is not None and section.holds_stubs:
-            return True
-        function = self._functions.at(address)
-        return function is not None and self._thunk_jump(function) is not None
+        return self.stub_jump(address) is not None
 
-    def _thunk_jump(self, function: Function) -> Branch | None:
-        isa, (start, end) = self._binary.isa, function.ranges[0]
-        if isa is None or function.subprogram is not None or end - start > _LONGEST_THUNK:
+    def stub_jump(self, address: int) -> Branch | None:
+        """How the stub or thunk at `address` leaves. None if the code there is a function."""
+        binary = self._binary
+        isa, piece = binary.isa, binary.layout.piece_at(address)
+        somewhere = Branch(address, address, False, None)
+        if piece is None:
+            section = binary.main.section_at(address)
+            if section is None or not section.holds_stubs:
+                return None
+            return (
+                isa and isa.stub_jump(binary.read(address, _LONGEST_THUNK), address)
+            ) or somewhere
+        if isa is None or piece.end - piece.start > _LONGEST_THUNK:
             return None
-        code = self._binary.read(start, end - start)
-        name = function.symbol.name if function.symbol else ""
+        code = binary.read(piece.start, piece.end - piece.start)
+        name = piece.symbol.name if piece.symbol else ""
         if name.startswith(_THUNK_PREFIXES) or name.endswith(_THUNK_SUFFIXES) or ".thunk." in name:
-            return isa.stub_jump(code, start) or Branch(start, end, False, None)
-        return isa.thunk_jump(code, start)
+            jump: Branch | None = isa.stub_jump(code, piece.start) or somewhere
+        else:
+            jump = isa.thunk_jump(code, piece.start)
+        function = jump and self._functions.at(address)
+        return jump if function and function.subprogram is None else None
 
     def of_branch(self, branch: Branch, depth: int = 0) -> Destinations | None:
         """None if the instruction alone does not prove where it goes."""
@@ -108,18 +118,10 @@ class Resolver:
         return self._by_address[key]
 
     def _follow(self, address: int, depth: int) -> Destinations:
-        binary = self._binary
-        section = binary.main.section_at(address)
-        if binary.isa is not None and section is not None and section.holds_stubs:
-            jump = binary.isa.stub_jump(binary.read(address, _LONGEST_THUNK), address)
-        else:
-            function = self._functions.at(address)
-            if function is None:
-                return (_UNKNOWN_CODE,)
-            jump = self._thunk_jump(function)
-            if jump is None:
-                return (function,)
-        onward = jump and depth < limits.STUB_DEPTH and self.of_branch(jump, depth + 1)
+        jump = self.stub_jump(address)
+        if jump is None:
+            return (self._functions.at(address) or _UNKNOWN_CODE,)
+        onward = depth < limits.STUB_DEPTH and self.of_branch(jump, depth + 1)
         return (Passage.STUB, *(onward or [INDIRECT_JUMP]))
 
     def of_origin(self, origin: Declaration | None) -> Destinations | None:
@@ -128,7 +130,7 @@ class Resolver:
         if dwarf is None or origin is None or not origin.is_function:
             return None
         name = origin.symbol_name
-        symbols = self._by_source_name.get(name, []) if name else []
+        symbols = self.by_source_name.get(name, []) if name else []
         address = dwarf.address_of(origin)
         if address is not None:
             symbols = [symbol for symbol in symbols if symbol.address == address]
@@ -153,12 +155,11 @@ class Resolver:
         return subprogram is not None and subprogram.entry.unit is origin.entry.unit
 
     @cached_property
-    def _by_source_name(self) -> dict[str, list[Symbol]]:
+    def by_source_name(self) -> dict[str, list[Symbol]]:
         """Symbols by their name less any suffix, so that a function's clones are among them."""
         symbols: dict[str, list[Symbol]] = {}
         for piece in self._binary.layout.pieces:
             for symbol in piece.symbols:
-                stem = symbol.name.partition(".")[0].partition("@")[0]
-                for name in {stem, symbol.name}:
+                for name in {symbol_stem(symbol.name), symbol.name}:
                     symbols.setdefault(name, []).append(symbol)
         return symbols

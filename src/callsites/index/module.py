@@ -3,9 +3,10 @@
 from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
+from callsites.index.callees import Callee, Callees
 from callsites.index.destinations import Resolver
 from callsites.index.functions import Function, Functions
-from callsites.index.names import function_name
+from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.index.symbolize import declaration_of, describe_address
 from callsites.index.transfers import Body
 from callsites.model.report import Source
@@ -17,6 +18,7 @@ class ModuleIndex:
         self.binary = Binary(main, files)
         self.functions = Functions(self.binary)
         self.resolver = Resolver(self.binary, self.functions)
+        self.callees = Callees(self.binary, self.resolver)
         self._bodies: dict[Function, Body] = {}
         self._sources: dict[int, list[Source]] = {}
 
@@ -31,6 +33,17 @@ class ModuleIndex:
             function = self.functions.at(address)
             self._sources[address] = describe_address(function, address) if function else [Source()]
         return self._sources[address]
+
+    def name_of(self, callee: Callee) -> str:
+        """What to call a branch's target in a message. A clone goes by its function's name."""
+        if not callee.names:
+            return f"{callee.address or 0:#x}"
+        symbol = callee.names[0]
+        return function_name(symbol if is_mangled(symbol) else symbol_stem(symbol) or symbol)
+
+    def has_function_named(self, symbol: str) -> bool:
+        """Whether the module defines or imports it."""
+        return symbol in self.resolver.by_source_name or symbol in self.binary.imported_names
 
     def jumpers(self, function: Function) -> list[Function] | None:
         """Functions that may jump to this one. None if anything may: its address is taken."""

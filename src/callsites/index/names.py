@@ -25,6 +25,11 @@ def is_mangled(symbol: str) -> bool:
     return symbol.startswith(("_Z", "_R"))
 
 
+def symbol_stem(symbol: str) -> str:
+    """The symbol less a clone's suffix or a version."""
+    return symbol.partition(".")[0].partition("@")[0]
+
+
 @lru_cache(maxsize=65536)
 def signature(symbol: str) -> str:
     """The name with its parameter types, or the symbol itself if it is not mangled."""

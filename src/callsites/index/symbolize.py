@@ -6,6 +6,7 @@ from callsites.dwarf.declarations import Declaration
 from callsites.index.functions import Function
 from callsites.index.names import function_name, is_mangled
 from callsites.model.report import Source
+from callsites.objects.symbols import Symbol
 
 
 def _named(symbol: str | None, plain_name: str | None) -> Source:
@@ -23,10 +24,10 @@ def name_of_symbol(symbol: str) -> Source:
     return _named(symbol, symbol)
 
 
-def _name_of_body(function: Function | None, declaration: Declaration | None) -> Source:
+def name_of_body(own: Symbol | None, declaration: Declaration | None) -> Source:
     """GCC gives internal C++ functions no linkage name; only their symbols have their scope."""
     name = name_of_declaration(declaration)
-    symbol = function.symbol.name if function and function.symbol else None
+    symbol = own.name if own else None
     if symbol is not None and name.symbol is None and (is_mangled(symbol) or not name.function):
         return name_of_symbol(symbol)
     return name
@@ -49,7 +50,7 @@ def describe_function(function: Function) -> Source:
     """Its name and file, for when no place within it is known."""
     declaration, dwarf = declaration_of(function), function.binary.dwarf
     file = dwarf.file_of(declaration) if dwarf and declaration else None
-    return _name_of_body(function, declaration)._replace(file=file)
+    return name_of_body(function.symbol, declaration)._replace(file=file)
 
 
 def describe_address(function: Function, address: int) -> list[Source]:
@@ -57,12 +58,12 @@ def describe_address(function: Function, address: int) -> list[Source]:
     dwarf = function.binary.dwarf
     subprogram = dwarf and dwarf.subprogram_at(address)
     if dwarf is None or (subprogram and not _describes(subprogram.ranges, function)):
-        return [_name_of_body(function, None)]
+        return [name_of_body(function.symbol, None)]
     scopes = dwarf.scopes_at(address)
     if not scopes:
-        return [_name_of_body(function, None)]
+        return [name_of_body(function.symbol, None)]
     names = [name_of_declaration(scope.function) for scope in scopes[:-1]]
-    names.append(_name_of_body(function, scopes[-1].function))
+    names.append(name_of_body(function.symbol, scopes[-1].function))
     return [
         name._replace(file=scope.file, line=scope.line or None, column=scope.column or None)
         for name, scope in zip(names, scopes, strict=True)
@@ -71,5 +72,5 @@ def describe_address(function: Function, address: int) -> list[Source]:
 
 def label(function: Function) -> str:
     """What to call a function in a message."""
-    name = _name_of_body(function, declaration_of(function)).function
+    name = name_of_body(function.symbol, declaration_of(function)).function
     return name or f"{os.path.basename(function.binary.main.path)}+{function.entry:#x}"

@@ -157,13 +157,43 @@ class Body:
         if branch.is_call:
             return False
         if branch.target is not None:
-            return branch.target not in self.function
+            subprogram = self.function.subprogram
+            is_dead_end = subprogram is not None and branch.target in subprogram.dead_ends
+            return branch.target not in self.function and not is_dead_end
         if branch.slot is not None or branch.is_disguised_as_return:
             return True
         site = self.site_of(branch.address, branch.end)
         if site is not None and site.is_tail:
             return True
         return not (self.holds_frame(branch.address) or self._is_switch(branch))
+
+    def is_surely_tail_call(self, branch: Branch) -> bool:
+        """Whether an indirect jump cannot be a switch or a computed goto."""
+        if branch.slot is not None:
+            return True
+        if branch.is_disguised_as_return or self.holds_frame(branch.address):
+            return False
+        may_be_goto = self._has_hidden_entries and not self._ends_epilogue(branch)
+        return not may_be_goto and not self._is_switch(branch)
+
+    @cached_property
+    def _has_hidden_entries(self) -> bool:
+        targets = {branch.target for branch in self.branches}
+        targets.add(self.function.entry)
+        runs = zip(self.function.ranges, self.scans, strict=True)
+        return any(not targets.issuperset([a, *scan.unreached(a)]) for (a, _), scan in runs)
+
+    def _ends_epilogue(self, branch: Branch) -> bool:
+        """The frame was freed on the straight line of code that leads to the branch."""
+        runs = zip(self.function.ranges, self.scans, self._frame_changes, strict=True)
+        for (start, end), scan, changes in runs:
+            if start <= branch.address < end:
+                resumptions = (start + at for at in scan.resumptions)
+                line = max((at for at in resumptions if at <= branch.address), default=start)
+                return any(held and line <= at < branch.address for at, held in changes) or (
+                    self._frame_is_set_up(line)
+                )
+        return False
 
     @cached_property
     def _frame_changes(self) -> list[list[tuple[int, bool]]]:

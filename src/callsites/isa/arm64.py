@@ -11,6 +11,10 @@ from callsites.isa.instructions import Constants, Instruction, assign
 from callsites.isa.scan import Branch
 
 FRAME_AT_ENTRY = (31, 0)
+REGISTERS: tuple[str, ...] = (*(f"x{number}" for number in range(31)), "sp")
+PRESERVED = frozenset({*range(19, 30), 31})
+# The barriers of -mharden-sls: dsb and isb, or sb.
+JUMP_TRAILERS: tuple[bytes, ...] = (bytes.fromhex("9f3f03d5df3f03d5"), bytes.fromhex("ff3003d5"))
 SHORT_JUMP_REACH = 0
 CALL_KEEPS_RETURN_ADDRESS = False
 SIGNAL_RETURNS: tuple[bytes, ...] = (b"\x68\x11\x80\xd2\x01\x00\x00\xd4",)  # mov x8, #139; svc #0
@@ -33,6 +37,11 @@ def thunk_jump(code: bytes, address: int) -> Branch | None:
 
 def sets_frame_pointer(instruction: Instruction) -> bool:
     return instruction.mnemonic in ("mov", "add") and instruction.operands.startswith("x29, sp")
+
+
+def calls_tls_descriptor(code: bytes) -> bool:
+    load, add = (int.from_bytes(code[at : at + 4], "little") for at in (-12, -8))
+    return load & 0xFFC003E0 == 0xF9400000 and add & 0xFFC003FF == 0x91000000  # from x0; to x0
 
 
 def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:

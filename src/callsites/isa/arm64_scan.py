@@ -6,7 +6,7 @@ from librt.strings import read_u32_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Mentions, Scan
+from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Mentions, Operand, Scan
 
 _NOP: Final = 0xD503201F
 _B: Final = 0b000101
@@ -49,6 +49,8 @@ def scan(code: bytes, address: int) -> Scan:
     for start in range(i64(0), size, 4):
         word = i64(read_u32_le(code, start))
         starts = append(starts, start)
+        if result.ending == STOPS and word != _NOP and not _stops(word):
+            result.resumptions = append(result.resumptions, start)
         distance = _branch_distance(word)
         if distance != _NO_BRANCH:
             is_call = word >> 26 == _BL
@@ -56,6 +58,9 @@ def scan(code: bytes, address: int) -> Scan:
             if is_call or not 0 < start + distance < size:
                 here = address + int(start)
                 result.branches.append(Branch(here, here + 4, is_call, here + int(distance)))
+                result.branches[-1].is_conditional = result.ending == RUNS_ON
+            else:
+                result.labels = append(result.labels, start + distance)
         elif word & 0xFE000000 == 0xD6000000:
             _add_register_branch(result, address + int(start), word)
         elif word != _NOP:
@@ -114,6 +119,7 @@ def _add_register_branch(result: Scan, address: int, word: i64) -> None:
     if operation <= 1 or returns_elsewhere:
         branch = Branch(address, address + 4, is_call, None)
         branch.is_disguised_as_return = returns_elsewhere
+        branch.operand = Operand(int(word >> 5 & 31), False)
         result.branches.append(branch)
 
 

@@ -10,8 +10,14 @@ from callsites.isa.scan import Branch, Mentions, Scan
 class InstructionSet(Protocol):
     FRAME_AT_ENTRY: tuple[int, int]
     """The DWARF register and offset that give the frame's address before a function has one."""
+    REGISTERS: tuple[str, ...]
+    """The names of the general registers, by DWARF number."""
+    PRESERVED: frozenset[int]
+    """Those that a call leaves as they were, with the stack pointer."""
     SIGNAL_RETURNS: tuple[bytes, ...]
     """The code of the trampolines to which a signal handler returns."""
+    JUMP_TRAILERS: tuple[bytes, ...]
+    """What may stand between a jump and the address that the compiler gives as its end."""
     SHORT_JUMP_REACH: int
     """How far the jumps go that `find_mentions` leaves out."""
     CALL_KEEPS_RETURN_ADDRESS: bool
@@ -40,6 +46,9 @@ class InstructionSet(Protocol):
         """The addresses that an IFUNC resolver can return, if all are known."""
 
     def sets_frame_pointer(self, instruction: Instruction) -> bool: ...
+
+    def calls_tls_descriptor(self, code: bytes) -> bool:
+        """Whether the code ends in the ABI's sequence for finding a thread-local variable."""
 
 
 def instruction_set(arch: str) -> InstructionSet | None:

@@ -14,6 +14,21 @@ CALLS: Final = 2
 STOPS: Final = 3
 
 
+NO_REGISTER: Final = -1
+
+
+@final
+class Operand:
+    """`base + index * scale + displacement`, or the pointer there. Registers have DWARF numbers."""
+
+    def __init__(self, base: int, is_memory: bool) -> None:
+        self.base = base
+        self.is_memory = is_memory
+        self.index = NO_REGISTER
+        self.scale = 1
+        self.displacement = 0
+
+
 @final
 class Branch:
     """A call, or a jump that may leave the run."""
@@ -24,10 +39,13 @@ class Branch:
         self.is_call = is_call
         self.target = target
         """Where a direct branch goes."""
+        self.is_conditional = False
         self.slot: int | None = None
         """Where an indirect branch reads its target, if that is a fixed address."""
         self.is_disguised_as_return = False
         """It stores its target on the stack and returns to it, as a retpoline does."""
+        self.operand: Operand | None = None
+        """How any other indirect branch finds its target, if registers and memory tell."""
 
 
 @final
@@ -36,9 +54,26 @@ class Scan:
         self.branches: list[Branch] = []
         self.starts = vec[i64]()
         """The offset of each instruction."""
+        self.labels = vec[i64]()
+        """The offsets to which its own direct jumps go."""
+        self.resumptions = vec[i64]()
+        """The offsets at which code starts again, after an instruction that does not run on."""
         self.ending = ONLY_PADDING
         self.undecoded: int | None = None
         """The address of the bytes that stopped the scan. Nothing is known from there on."""
+
+    def start_before(self, offset: int) -> int:
+        """The offset of the last instruction that starts at or before this one."""
+        low, high = 0, len(self.starts)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self.starts[middle] <= offset else (low, middle)
+        return int(self.starts[low])
+
+    def unreached(self, address: int) -> list[int]:
+        """Where only an indirect jump, an exception or a jump from outside can start code."""
+        labels = {int(label) for label in self.labels}
+        return [address + int(at) for at in self.resumptions if int(at) not in labels]
 
 
 @final

@@ -10,6 +10,14 @@ from callsites.isa.x86_scan import find_mentions as find_mentions
 from callsites.isa.x86_scan import scan as scan
 
 FRAME_AT_ENTRY = (7, 8)
+REGISTERS: tuple[str, ...] = (
+    *("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"),
+    *(f"r{number}" for number in range(8, 16)),
+    "rip",
+)
+PRESERVED = frozenset({3, 6, 7, 12, 13, 14, 15})
+# The linker pads a jump through the GOT that it made direct; -mharden-sls adds a trap.
+JUMP_TRAILERS: tuple[bytes, ...] = (b"\x90", b"\xcc")
 SHORT_JUMP_REACH = 130
 CALL_KEEPS_RETURN_ADDRESS = True
 SIGNAL_RETURNS: tuple[bytes, ...] = (
@@ -44,6 +52,10 @@ def thunk_jump(code: bytes, address: int) -> Branch | None:
 
 def sets_frame_pointer(instruction: Instruction) -> bool:
     return str(instruction) == "mov rbp, rsp"
+
+
+def calls_tls_descriptor(code: bytes) -> bool:
+    return b"\x48\x8d\x05" in code and code[-2:] == b"\xff\x10"  # lea rax; call [rax]
 
 
 def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:

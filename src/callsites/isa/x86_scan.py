@@ -6,7 +6,7 @@ from librt.strings import read_i8, read_i32_le, read_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from callsites.isa.scan import CALLS, RUNS_ON, STOPS, Branch, Mentions, Scan
+from callsites.isa.scan import CALLS, NO_REGISTER, RUNS_ON, STOPS, Branch, Mentions, Operand, Scan
 
 # What follows each opcode:
 #   .  nothing      m  ModRM            B  ModRM, imm8     Z  ModRM, imm16/32
@@ -73,6 +73,7 @@ _TWO_BYTE: Final = 0x100
 _VECTOR: Final = 0x200
 
 _REX_W: Final = 8
+_DWARF_NUMBERS: Final = (0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15)
 _LONGEST: Final = 15
 _SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
 
@@ -89,7 +90,7 @@ def scan(code: bytes, address: int) -> Scan:
     while position < size:
         start = position
         rex: i64 = 0
-        narrow = short_address = repeated = False
+        narrow = short_address = repeated = segmented = False
         opcode = i64(code[position])
         shape = i64(one_byte_map[opcode])
         while (shape in (_PREFIX, _REX)) and position - start < _LONGEST:
@@ -97,16 +98,19 @@ def scan(code: bytes, address: int) -> Scan:
             narrow = narrow or opcode == 0x66
             short_address = short_address or opcode == 0x67
             repeated = repeated or opcode == 0xF2
+            segmented = segmented or opcode in (0x64, 0x65)
             position += 1
             opcode = i64(code[position])
             shape = i64(one_byte_map[opcode])
         position += 1
-        if shape == _ESCAPE:
+        escaped = shape == _ESCAPE
+        if escaped:
             if opcode == 0xD5:
                 rex = i64(code[position])
             opcode, shape, position = _escaped_opcode(code, position, opcode)
         wide: i64 = 2 if narrow and not rex & _REX_W else 4
 
+        modrm_at = position
         modrm: i64 = 0
         displacement_at: i64 = 0
         if shape in (_MODRM, _MODRM_IMM8, _MODRM_IMMZ, _TEST_GROUP):
@@ -147,6 +151,9 @@ def scan(code: bytes, address: int) -> Scan:
         if opcode == _TWO_BYTE + 0x1F or (opcode == 0x90 and not rex & 1):
             continue
 
+        is_trap = opcode in (0xCC, 0xF4, _TWO_BYTE + 0x0B, _TWO_BYTE + 0xB9)
+        if ending == STOPS and not is_trap:
+            result.resumptions = append(result.resumptions, start)
         ending = RUNS_ON
         if shape in (_REL8, _REL32):
             if shape == _REL8:
@@ -154,20 +161,24 @@ def scan(code: bytes, address: int) -> Scan:
             else:
                 target = position + i64(read_i32_le(code, operand_at))
             if opcode == 0xE8 or not 0 < target < size:
-                _add(result, address, start, position, opcode == 0xE8).target = address + int(
-                    target
-                )
+                branch = _add(result, address, start, position, opcode == 0xE8)
+                branch.target = address + int(target)
+                branch.is_conditional = opcode not in (0xE8, 0xE9, 0xEB)
+            else:
+                result.labels = append(result.labels, target)
             ending = CALLS if opcode == 0xE8 else STOPS if opcode in (0xE9, 0xEB) else RUNS_ON
         elif opcode == 0xFF and 2 <= extension <= 5:
             branch = _add(result, address, start, position, extension <= 3)
             if displacement_at:
                 branch.slot = address + int(position + i64(read_i32_le(code, displacement_at)))
+            elif not (segmented or short_address or extension & 1 or escaped):
+                branch.operand = _operand(code, modrm_at, rex)
             ending = CALLS if extension <= 3 else STOPS
         elif opcode in (0xC3, 0xC2, 0xCB, 0xCA, 0xCF):
             ending = STOPS
             if stored_return_address:
                 _add(result, address, start, position, False).is_disguised_as_return = True
-        elif opcode in (0xCC, 0xF4, _TWO_BYTE + 0x0B, _TWO_BYTE + 0xB9):
+        elif is_trap:
             ending = STOPS
         # A retpoline or a context switch pushes its target or stores it at (%rsp), then returns.
         # The switch may clear %eax in between.
@@ -187,6 +198,24 @@ def _add(result: Scan, address: int, start: i64, end: i64, is_call: bool) -> Bra
     branch = Branch(address + int(start), address + int(end), is_call, None)
     result.branches.append(branch)
     return branch
+
+
+def _operand(code: bytes, at: i64, rex: i64) -> Operand:
+    mode, base = i64(code[at]) >> 6, i64(code[at]) & 7
+    index, scale = i64(4), i64(0)
+    if mode != 3 and base == 4:
+        at += 1
+        sib = i64(code[at])
+        scale, index, base = sib >> 6, (sib >> 3 & 7) | (rex & 2) << 2, sib & 7
+    has_base = mode != 0 or base != 5
+    operand = Operand(_DWARF_NUMBERS[base | (rex & 1) << 3] if has_base else NO_REGISTER, mode != 3)
+    if index != 4:
+        operand.index, operand.scale = _DWARF_NUMBERS[index], 1 << int(scale)
+    if mode == 1:
+        operand.displacement = int(read_i8(code, at + 1))
+    elif mode == 2 or not has_base:
+        operand.displacement = int(read_i32_le(code, at + 1))
+    return operand
 
 
 def _escaped_opcode(code: bytes, position: i64, escape: i64) -> tuple[i64, i64, i64]:

@@ -1,5 +1,7 @@
 """What can go wrong with an input."""
 
+from collections.abc import Iterable
+
 
 class InputError(Exception):
     """A file cannot be used. The message names the file, the cause and a remedy."""
@@ -22,3 +24,11 @@ def unreadable(path: str, error: OSError) -> InputError:
     """The error for a file that the operating system would not open or read."""
     cause = (error.strerror or str(error)).lower()
     return InputError(path, cause, "check the path and its permissions")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """The remedy for a name that is nearly one of those known."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(known))
+    return f"did you mean {' or '.join(close)}?" if close else None

@@ -114,6 +114,9 @@ class ObjectFile(ABC):
     def exports(self) -> list[Symbol]: ...
 
     @abstractmethod
+    def imported_names(self) -> list[str]: ...
+
+    @abstractmethod
     def slot_value(self, address: int) -> Pointer | Import | None:
         """What the pointer at `address` holds once the module is loaded."""
 

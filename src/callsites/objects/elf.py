@@ -66,6 +66,9 @@ class ElfFile(ObjectFile):
     def exports(self) -> list[Symbol]:
         return self._linking.exports()
 
+    def imported_names(self) -> list[str]:
+        return self._linking.imported_names()
+
     def slot_value(self, address: int) -> Pointer | Import | None:
         relocation = self._linking.relocation_at(address)
         if relocation is not None:

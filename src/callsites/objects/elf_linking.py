@@ -70,6 +70,14 @@ class ElfLinking:
         table, names = self._symbol_table
         return read_elf_symbols(table, names, self._headers.address_size, self._headers.big_endian)
 
+    def imported_names(self) -> list[str]:
+        table, names = self._symbol_table
+        layout = self._headers.layout("I2xH16x" if self._headers.address_size == 8 else "I10xH")
+        rows = struct.iter_unpack(
+            layout, table[: len(table) - len(table) % struct.calcsize(layout)]
+        )
+        return [string_at(names, name) for name, section in rows if name and not section]
+
     def exports(self) -> list[Symbol]:
         versions = self._symbol_versions
         exports = [symbol for symbol in self.symbols if symbol.is_global]

@@ -152,6 +152,9 @@ class MachOFile(ObjectFile):
                 )
         return fixups
 
+    def imported_names(self) -> list[str]:
+        return [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
+
     def slot_value(self, address: int) -> Pointer | Import | None:
         return self._fixups.get(address) or self.stored_pointer(address)
 

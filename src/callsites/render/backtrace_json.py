@@ -6,7 +6,7 @@ from callsites.model.frames import Backtrace, Frame, Gap, Thread
 VERSION = 1
 
 
-def to_json(backtrace: Backtrace) -> dict[str, object]:
+def backtrace_to_json(backtrace: Backtrace) -> dict[str, object]:
     """The object that `callsites backtrace --format json` prints, ready for `json.dumps`."""
     return {
         "version": VERSION,
@@ -18,7 +18,7 @@ def to_json(backtrace: Backtrace) -> dict[str, object]:
 
 def failure_to_json(name: str, error: InputError) -> dict[str, object]:
     """Stands in for an input that could not be read, so that lines and inputs stay paired."""
-    return to_json(Backtrace(name, [], [])) | {"error": str(error)}
+    return backtrace_to_json(Backtrace(name, [], [])) | {"error": str(error)}
 
 
 def _thread(thread: Thread) -> dict[str, object]:

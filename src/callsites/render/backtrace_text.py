@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from callsites.model.frames import Backtrace, Frame, Gap, Thread
-from callsites.render.terminal import Palette, printable
+from callsites.render.terminal import Palette, printable, table
 
-_WIDEST_COLUMN = 48  # One long C++ name must not push every other row's file off the screen.
 _MOST_CANDIDATES = 6
 
 
@@ -30,11 +29,8 @@ def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
 
 def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
     palette = style.palette
-    cells = [_cells(frame, style) for frame in thread.frames if isinstance(frame, Frame)]
-    widths = [
-        max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=0)
-        for column in zip(*cells, strict=True)
-    ]
+    cells = [[*_cells(f, style), _marks(f)] for f in thread.frames if isinstance(f, Frame)]
+    rows = table(cells, "<" * len(cells[0])) if cells else iter(())
     indent = " " * (len(str(len(cells) - 1)) + 3)
     number = 0
     for frame in thread.frames:
@@ -42,8 +38,7 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
             if frame.missing == "certain" or frame.likely or style.all_gaps:
                 yield indent + palette.doubtful(printable(_gap_text(frame, style)))
             continue
-        padded = "  ".join(c.ljust(w) for c, w in zip(cells[number], widths, strict=True))
-        row = f"{f'#{number}':<{len(indent)}}{padded}  {_marks(frame)}".rstrip()
+        row = f"{f'#{number}':<{len(indent)}}{next(rows)}"
         number += 1
         if frame.evidence is not None:
             yield palette.added(row) if frame.evidence == "proven" else palette.doubtful(row)
@@ -59,10 +54,8 @@ def _cells(frame: Frame, style: TextStyle) -> list[str]:
     place = place if style.verbose else posixpath.basename(place)
     place += f":{frame.line}" if place and frame.line else ""
     if style.verbose:
-        cells = [address, in_module, frame.function or "??", place]
-    else:
-        cells = [frame.function or "??", place or in_module or address]
-    return [printable(cell) for cell in cells]
+        return [address, in_module, frame.function or "??", place]
+    return [frame.function or "??", place or in_module or address]
 
 
 def _marks(frame: Frame) -> str:
@@ -71,7 +64,7 @@ def _marks(frame: Frame) -> str:
         marks.append("likely")
     if frame.folded_with:
         marks.append(f"same code as {_alternatives(frame.folded_with)}")
-    return printable(f"[{', '.join(marks)}]") if marks else ""
+    return f"[{', '.join(marks)}]" if marks else ""
 
 
 def _gap_text(gap: Gap, style: TextStyle) -> str:

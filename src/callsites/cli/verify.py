@@ -1,0 +1,122 @@
+"""Audit the call-site information of binaries against DWARF 5 and their machine code.
+
+The exit status is 0 if all is well, 1 for findings, and 2 if a path could not be checked.
+
+examples:
+  callsites verify build/server
+  callsites verify --fail-on warning --ignore missing-call App.app.dSYM
+  callsites verify --baseline known.json --format sarif build/ > findings.sarif
+"""
+
+import argparse
+import json
+
+from callsites import __version__
+from callsites.cli import common
+from callsites.cli.auditing import audits
+from callsites.model.errors import InputError
+from callsites.model.findings import Audit
+from callsites.render.audit_json import audit_to_json, failure_to_json
+from callsites.render.audit_text import audit_lines
+from callsites.verify import baseline
+from callsites.verify.auditing import plan_for
+from callsites.verify.settings import DEFAULT_FILE, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a binary, a debug file, a .dSYM or a folder")
+    add("--format", choices=["text", "json", "sarif", "github"], default="text")
+    add("--fail-on", choices=["error", "warning"], help="the least severity that fails (error)")
+    for option, effect in (("--select", "run only these"), ("--ignore", "leave out these")):
+        explanation = f"{effect} rules or groups, comma-separated; also `default` and `all`"
+        add(
+            option,
+            type=lambda text: text.split(","),
+            action="extend",
+            metavar="RULES",
+            help=explanation,
+        )
+    add("--min-coverage", type=percentage, metavar="PERCENT", help="of calls that need an entry")
+    add("--baseline", metavar="FILE", help="report only the findings that are not in this file")
+    add("--update-baseline", action="store_true", help="write the findings to that file")
+    add("--config", metavar="FILE", help=f"a TOML file of settings (default: {DEFAULT_FILE})")
+    add("--all", action="store_true", help="list every finding, however many are alike")
+    common.add_search_options(parser)
+    common.add_jobs_option(parser)
+    common.add_color_option(parser)
+
+
+def percentage(text: str) -> float:
+    value = float(text.removesuffix("%"))
+    if not 0 <= value <= 100:
+        raise ValueError(text)
+    return value
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for name, value in read_settings(arguments.config).items():
+        if getattr(arguments, name) in (None, []):
+            setattr(arguments, name, value)
+    plan = plan_for(arguments.select or ["default"], arguments.ignore or [], arguments.min_coverage)
+    results = audits(arguments.paths, plan, arguments)
+    known = None
+    if arguments.update_baseline:
+        results = iter(everything := list(results))
+        _update_baseline(arguments.baseline, everything)
+    if arguments.baseline:
+        known = baseline.read_baseline(arguments.baseline)
+
+    failing = ("error", arguments.fail_on)
+    status, checked, failures = common.DONE, [], []
+    for result in results:
+        if isinstance(result, InputError):
+            failures.append(result)
+            _show_failure(result, arguments)
+            continue
+        audit = baseline.without_known(result, known) if known else result
+        if any(finding.severity in failing for finding in audit.findings):
+            status = common.FINDINGS
+        if arguments.format == "sarif":
+            checked.append(audit)
+        else:
+            _show(audit, arguments)
+    if arguments.format == "sarif":
+        from callsites.render.audit_ci import to_sarif
+
+        print(json.dumps(to_sarif(checked, failures, plan.rules, __version__)))
+    return common.FAILED if failures else status
+
+
+def _update_baseline(path: str | None, results: list[Audit | InputError]) -> None:
+    if path is None:
+        raise InputError("--update-baseline", "no file is named", "add --baseline FILE")
+    for result in results:
+        if isinstance(result, InputError):  # A partial baseline would lose what the old one knew.
+            raise InputError(
+                result.path, f"{result.cause}, so {path} was not written", result.remedy
+            )
+    baseline.write_baseline(
+        path, baseline.known_findings(r for r in results if isinstance(r, Audit))
+    )
+
+
+def _show(audit: Audit, arguments: argparse.Namespace) -> None:
+    if arguments.format == "json":
+        print(json.dumps(audit_to_json(audit)))
+    elif arguments.format == "github":
+        from callsites.render.audit_ci import github_lines
+
+        common.print_lines(github_lines(audit))
+    else:
+        common.print_lines(audit_lines(audit, common.palette(arguments), arguments.all))
+
+
+def _show_failure(error: InputError, arguments: argparse.Namespace) -> None:
+    common.tell("error", error)
+    if arguments.format == "json":
+        print(json.dumps(failure_to_json(error.path, error)))
+    elif arguments.format == "github":
+        from callsites.render.audit_ci import github_failure
+
+        print(github_failure(error))

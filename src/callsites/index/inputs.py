@@ -1,0 +1,79 @@
+"""The binaries that a path on the command line stands for."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from callsites.debugfiles.finder import (
+    FileFinder,
+    ModuleFiles,
+    has_dwarf,
+    slices_for,
+    supplement_link,
+)
+from callsites.debugfiles.folders import walk
+from callsites.index.module import ModuleIndex
+from callsites.model.errors import InputError
+from callsites.objects.opening import NotABinaryError, is_dsym
+
+Opened = tuple[str, ModuleIndex | InputError]
+
+
+def open_paths(paths: Iterable[str], finder: FileFinder) -> Iterator[Opened]:
+    """One module for each slice of each binary, with its path. Folders are searched."""
+    for path in paths:
+        if os.path.isdir(path) and not is_dsym(path):
+            yield from _open_folder(path, finder)
+        else:
+            try:
+                slices = slices_for(path, finder.open(path), finder.arch)
+            except InputError as error:
+                yield path, error
+            else:
+                yield from ((path, _index(finder.complete(file))) for file in slices)
+        finder.close_all()
+
+
+def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
+    seen: set[tuple[str, str]] = set()
+    for path in filter(os.path.exists, walk([folder])):
+        try:
+            slices = finder.open(path)
+        except NotABinaryError:
+            continue
+        except InputError as error:
+            seen.add((path, ""))
+            yield path, error
+            continue
+        for file in slices:
+            # A file with no code sections holds what dwz moved out of others, or only data.
+            if any(s.executable for s in file.sections) and finder.is_wanted_arch(file):
+                files = finder.complete(file)
+                key = (os.path.realpath((files.debug or file).path), file.arch)
+                if key not in seen:  # A binary and its debug file are one job.
+                    seen.add(key)
+                    yield path, _index(files)
+        finder.close_all()
+    if not seen:
+        wanted = f"{finder.arch} binary" if finder.arch else "binary"
+        yield folder, InputError(folder, f"it holds no {wanted}", "give the build's output folder")
+
+
+def _index(files: ModuleFiles) -> ModuleIndex:
+    assert files.main is not None
+    return ModuleIndex(files.main, files)
+
+
+def require_dwarf(path: str, index: ModuleIndex) -> None:
+    """Raises InputError unless all of the module's DWARF is at hand."""
+    files = index.binary.files
+    if files.debug is None or not has_dwarf(files.debug):
+        cause = "; ".join(["it has no DWARF, and no debug file was found", *files.notices])
+        raise InputError(path, cause, "build with -g, or add the debug file's folder with -d")
+    link = supplement_link(files.debug)
+    if link is not None and files.supplement is None:
+        cause = f"part of its DWARF is in {link[0]}, which was not found"
+        raise InputError(path, cause, "add its folder with -d")
+    if index.binary.main.is_relocatable:
+        raise InputError(path, "it has not been linked", "give the executable or library")
+    if any(unit.is_skeleton for unit in index.binary.load_units()):
+        raise InputError(path, "its DWARF is split", "build without -gsplit-dwarf")

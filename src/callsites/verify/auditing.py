@@ -1,0 +1,144 @@
+"""One binary in, one audit out. Units are checked one by one, so they can be shared among cores."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from callsites.debugfiles.finder import FileFinder
+from callsites.dwarf.debug_info import DebugInfo
+from callsites.dwarf.units import Unit
+from callsites.index.inputs import open_paths, require_dwarf
+from callsites.index.module import ModuleIndex
+from callsites.index.workers import map_units
+from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.findings import Audit, Finding, Tally
+from callsites.verify.catalogue import chosen_rules, rules_named
+from callsites.verify.code import Code
+from callsites.verify.counting import count, producer_name, tail_callees
+from callsites.verify.locating import locate, name_routine
+from callsites.verify.routines import routines_of
+from callsites.verify.rule import Rule
+
+
+class Plan(NamedTuple):
+    rules: Sequence[Rule]
+    min_coverage: float | None = None
+    lists_tail_calls: bool = False
+    jobs: int = 1
+
+
+def plan_for(select: Iterable[str], ignore: Iterable[str], min_coverage: float | None) -> Plan:
+    rules = [rule for rule in chosen_rules(select, ignore) if rule.name != "low-coverage"]
+    return Plan(rules + (rules_named("low-coverage") if min_coverage else []), min_coverage)
+
+
+class _UnitResult(NamedTuple):
+    findings: list[Finding]
+    producer: str
+    tally: Tally
+    undecoded: int
+    tail_callees: list[tuple[tuple[str, str], list[str]]]
+    damage: list[str]
+
+
+def audit_paths(
+    paths: Iterable[str],
+    finder: FileFinder,
+    plan: Plan,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Iterator[Audit | InputError]:
+    """An error stands in for each binary that cannot be checked."""
+    for path, index in open_paths(paths, finder):
+        try:
+            if isinstance(index, InputError):
+                raise index
+            require_dwarf(path, index)
+            if plan.min_coverage and index.binary.isa is None:
+                cause = "its coverage cannot be measured without its code"
+                raise InputError(path, cause, "add the binary's folder with -d")
+            yield _audit(path, index, plan, progress and partial(progress, path))
+        except InputError as error:
+            yield error
+
+
+def _audit(
+    name: str, index: ModuleIndex, plan: Plan, progress: Callable[[int, int], None] | None = None
+) -> Audit:
+    binary, dwarf = index.binary, index.binary.dwarf
+    assert dwarf is not None
+    code = Code(index)
+    rules = [rule for rule in plan.rules if code.is_present or not rule.needs_code]
+    plan = plan._replace(rules=rules)
+    results = map_units(index, partial(_audit_unit, dwarf, code, plan), plan.jobs, progress)
+
+    tallies: dict[str, list[Tally]] = {}
+    callees: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        if result.tally != Tally():
+            tallies.setdefault(result.producer, []).append(result.tally)
+        for function, names in result.tail_callees:
+            callees[function] = sorted({*callees.get(function, ()), *names})
+    found = Audit(
+        input=name,
+        arch=binary.main.arch,
+        findings=[finding for result in results for finding in result.findings],
+        by_producer={producer: Tally.total(each) for producer, each in sorted(tallies.items())},
+        rules=[rule.name for rule in rules],
+        skipped=_skipped(index, sum(result.undecoded for result in results)),
+        debug_info_bytes=len(dwarf.file.section(".debug_info")),
+        tail_callees=callees,
+    )
+    damage = sorted({*binary.damage, *(item for result in results for item in result.damage)})
+    if "damaged-dwarf" in found.rules:
+        found.findings.extend(Finding("damaged-dwarf", "error", item) for item in damage)
+    else:
+        found.skipped.extend(f"what could not be read: {item}" for item in damage)
+    coverage = found.tally.coverage
+    if (
+        "low-coverage" in found.rules
+        and coverage is not None
+        and coverage < (plan.min_coverage or 0)
+    ):
+        message = f"{coverage:.2f}% of the calls have an entry, and {plan.min_coverage:g}% must"
+        found.findings.append(Finding("low-coverage", "error", message))
+    return found
+
+
+def _audit_unit(dwarf: DebugInfo, code: Code, plan: Plan, unit: Unit) -> _UnitResult:
+    findings: list[Finding] = []
+    functions, routines = dwarf.functions_of(unit), []
+    try:
+        routines = routines_of(functions, dwarf, code) if functions else []
+        for rule in plan.rules:
+            for routine, fault in rule.apply(routines):
+                findings.append(locate(fault, rule, routine, dwarf))
+    except DamagedDataError as error:
+        dwarf.file.note_damage(f"the unit at {unit.offset:#x}", error)
+    callees = []
+    for routine in routines if plan.lists_tail_calls else ():
+        if routine.ranges:
+            function, file = name_routine(routine, dwarf)
+            callees.append(((function or "?", file or ""), tail_callees(routine)))
+    dwarf.forget(unit)
+    return _UnitResult(
+        sorted(findings, key=lambda finding: finding.die_offset or 0),
+        producer_name(functions.producer if functions else ""),
+        count(routines),
+        sum(any(scan.undecoded is not None for scan in r.scans) for r in routines),
+        callees,
+        code.index.binary.damage,
+    )
+
+
+def _skipped(index: ModuleIndex, undecoded: int) -> list[str]:
+    binary, skipped = index.binary, []
+    if binary.files.code is None:
+        skipped.append(
+            "the checks against the code: the binary was not found; add its folder with -d"
+        )
+    elif binary.isa is None:
+        skipped.append(f"the checks against the code: {binary.main.arch} code is not decoded")
+    if undecoded:
+        functions = f"{undecoded:,} function{'s' * (undecoded > 1)}"
+        skipped.append(f"the rest of {functions}, from bytes that did not decode")
+    return [*skipped, *binary.files.notices]

@@ -1,0 +1,93 @@
+"""The questions that an audit asks of the machine code."""
+
+from typing import Final, final
+
+from callsites.dwarf.ranges import contains
+from callsites.index.callees import Callee, Callees
+from callsites.index.module import ModuleIndex
+from callsites.isa.protocol import instruction_set
+from callsites.isa.scan import Branch, Scan
+from callsites.model.addresses import AddressRange
+
+# Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
+# compiler's own terms, and no producer describes them.
+_HELPERS: Final = (
+    "__tls_get_addr",
+    "___tls_get_addr",
+    "mcount",
+    "_mcount",
+    "__fentry__",
+    "__morestack",
+    "__x86.get_pc_thunk",
+    "__x86_return_thunk",
+    "___chkstk_darwin",
+    "__chkstk_darwin",
+    "__rust_probestack",
+    "__riscv_save_",
+    "__riscv_restore_",
+)
+_TLS_SEQUENCE_BYTES: Final = 32
+
+
+@final
+class Code:
+    def __init__(self, index: ModuleIndex) -> None:
+        self.index = index
+        self.isa = index.binary.isa
+        self._registers = instruction_set(index.binary.main.arch)
+        self.is_present = self.isa is not None
+        self.callees: Callees = index.callees
+
+    def scan(self, start: int, end: int) -> Scan:
+        return self.index.binary.scan(start, end)
+
+    def padded_jump(self, by_end: dict[int, Branch], return_pc: int) -> Branch | None:
+        """The jump before `return_pc`, if what lies between them counts as part of it."""
+        for trailer in self.isa.JUMP_TRAILERS if self.isa is not None else ():
+            jump = by_end.get(return_pc - len(trailer))
+            if jump is not None and not jump.is_call:
+                is_shortened = jump.end - jump.address == 5 or trailer != b"\x90"
+                if is_shortened and self.index.binary.read(jump.end, len(trailer)) == trailer:
+                    return jump
+        return None
+
+    def callee(self, branch: Branch) -> Callee | None:
+        return self.callees.of(branch)
+
+    def callee_name(self, branch: Branch) -> str | None:
+        callee = self.callee(branch)
+        return None if callee is None else self.index.name_of(callee)
+
+    def needs_entry(self, branch: Branch, ranges: list[AddressRange], dead_ends: list[int]) -> bool:
+        """Whether a branch is beyond doubt a call or a tail call."""
+        target = branch.target
+        if target is not None and contains(ranges, target):
+            return branch.is_call and target == ranges[0][0]
+        # A jump to where the source is unreachable goes to an empty part, or to the function's end.
+        is_at_end = branch.is_conditional and contains(ranges, (target or 0) - 1)
+        if is_at_end or (target in dead_ends and not branch.is_call):
+            return False
+        callee = self.callee(branch)
+        if callee is not None and any(name.startswith(_HELPERS) for name in callee.names):
+            return False
+        if target is not None:
+            return branch.is_call or callee is not None
+        if branch.is_call:
+            start = branch.end - _TLS_SEQUENCE_BYTES
+            code = self.index.binary.read(start, _TLS_SEQUENCE_BYTES)
+            return self.isa is not None and not self.isa.calls_tls_descriptor(code)
+        function = self.index.functions.at(branch.address)
+        return function is not None and self.index.body(function).is_surely_tail_call(branch)
+
+    def instruction_at(self, address: int) -> str | None:
+        code = self.index.binary.read(address, 16)
+        instructions = self.isa.disassemble(code, address) if self.isa is not None else []
+        return str(instructions[0]) if instructions else None
+
+    def register_name(self, number: int) -> str:
+        names = self._registers.REGISTERS if self._registers is not None else ()
+        return names[number] if 0 <= number < len(names) else f"register {number}"
+
+    def is_clobbered(self, register: int) -> bool:
+        isa = self._registers
+        return isa is not None and register < len(isa.REGISTERS) and register not in isa.PRESERVED

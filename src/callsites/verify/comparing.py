@@ -1,0 +1,18 @@
+"""How the tail calls of two builds differ."""
+
+from callsites.model.findings import Audit, Comparison, TailCallChange
+
+
+def compare(old: Audit, new: Audit) -> Comparison:
+    before, after = old.tail_callees, new.tail_callees
+    changes = [
+        TailCallChange(
+            *function,
+            gained=[name for name in after[function] if name not in before[function]],
+            lost=[name for name in before[function] if name not in after[function]],
+        )
+        for function in sorted(before.keys() & after.keys())
+        if before[function] != after[function]
+    ]
+    added, removed = after.keys() - before.keys(), before.keys() - after.keys()
+    return Comparison(old, new, changes, len(added), len(removed))

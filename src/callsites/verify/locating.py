@@ -1,0 +1,62 @@
+"""From a rule's fault to a finding that names its function, line and instruction."""
+
+import posixpath
+
+from callsites.dwarf.debug_info import DebugInfo
+from callsites.dwarf.ranges import contains
+from callsites.index.symbolize import name_of_body, name_of_declaration
+from callsites.model.findings import Finding
+from callsites.verify.routines import Routine
+from callsites.verify.rule import Fault, Rule
+
+
+def name_routine(routine: Routine, dwarf: DebugInfo) -> tuple[str | None, str | None]:
+    """Its name, and the name of the file that defines it."""
+    declaration = None if routine.entry is None else dwarf.declaration(routine.entry)
+    layout = routine.code.index.binary.layout
+    piece = layout.piece_at(routine.ranges[0][0]) if routine.ranges else None
+    # Of folded functions, the symbol may be another's.
+    symbol = piece.symbol if piece is not None and len(piece.symbols) == 1 else None
+    file = None if declaration is None else dwarf.file_of(declaration)
+    return name_of_body(symbol, declaration).function, file and posixpath.basename(file)
+
+
+def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Finding:
+    site, branch, code = fault.site, fault.branch, routine.code
+    entry = routine.entry if site is None else site.entry
+    callee = None if site is None else name_of_declaration(site.origin).function
+    callee = callee and callee.removeprefix("__builtin_")
+    instruction: str | None = None
+    if branch is not None:
+        address: int | None = branch.address
+        within: int | None = branch.address
+        target = code.callee_name(branch)
+        instruction = code.instruction_at(branch.address)
+        if instruction is not None and target is not None:
+            instruction += f" <{target}>"
+        callee = callee or target
+    elif site is not None:
+        address = site.call.return_pc if site.call.call_pc is None else site.call.call_pc
+        within = site.address
+        start = None if within is None else routine.instruction_holding(within)
+        instruction = None if start is None else code.instruction_at(start)
+    else:
+        address = within = routine.ranges[0][0] if routine.ranges else None
+    if routine.ranges and (within is None or not contains(routine.ranges, within)):
+        within = routine.ranges[0][0]
+    place = (None, 0, 0) if within is None else dwarf.line_at(routine.unit.unit, within)
+    function, defined_in = name_routine(routine, dwarf)
+    return Finding(
+        rule=rule.name,
+        severity=rule.severity,
+        message=fault.message,
+        function=function,
+        address=address,
+        file=place[0],
+        line=place[1] or None,
+        column=place[2] or None,
+        die_offset=None if entry is None else entry.offset,
+        instruction=instruction,
+        callee=callee,
+        defined_in=defined_in,
+    )

@@ -1,0 +1,179 @@
+"""What the rules look at: each function's entries, paired with its branches."""
+
+from __future__ import annotations
+
+from typing import final
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf.abbreviations import CALL_SITE, FUNCTION, FUNCTION_WITHOUT_CODE
+from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.debug_info import DebugInfo
+from callsites.dwarf.declarations import Declaration
+from callsites.dwarf.ranges import contains
+from callsites.dwarf.subprograms import UnitFunctions
+from callsites.dwarf.units import Entry
+from callsites.isa.scan import Branch, Scan
+from callsites.model.addresses import AddressRange
+from callsites.model.errors import DamagedDataError
+from callsites.verify.code import Code
+
+
+@final
+class Site:
+    def __init__(self, call: CallSite, dwarf: DebugInfo) -> None:
+        self.call = call
+        self.entry = call.entry
+        self.parameters = call.parameters()
+        self.origin: Declaration | None = None
+        self.origin_damage: str | None = None
+        try:
+            self.origin = call.origin(dwarf.declarations)
+        except DamagedDataError as error:
+            self.origin_damage = str(error)
+        self.branch: Branch | None = None
+        """The instruction that its addresses lead to."""
+        self.is_adopted = False
+        """Its entry stands in a subprogram that has no code, and only its address puts it here."""
+
+    @property
+    def address(self) -> int | None:
+        """Somewhere within the instruction, if the entry is right."""
+        call = self.call
+        if call.call_pc is not None or call.return_pc is None:
+            return call.call_pc
+        return call.return_pc - 1
+
+
+@final
+class Routine:
+    """A subprogram entry. The sites that lie in none make a routine without an entry."""
+
+    def __init__(self, unit: UnitFunctions, row: int, entry: Entry | None, code: Code) -> None:
+        self.unit = unit
+        self.row = row
+        self.entry = entry
+        self.code = code
+        self.ranges: list[AddressRange] = []
+        self.dead_ends: list[int] = []
+        self.sites: list[Site] = []
+        self.scans: list[Scan] = []
+        """One for each range, if the code is there."""
+        self.described: list[Branch] = []
+        self.undescribed: list[Branch] = []
+        """The calls, and the sure tail calls, that no site claims."""
+
+    def _has_flag(self, name: int, gnu_name: int) -> bool:
+        return self.entry is not None and (self.entry.flag(name) or self.entry.flag(gnu_name))
+
+    @property
+    def claims_source_calls(self) -> bool:
+        return self._has_flag(dw.AT_call_all_source_calls, dw.AT_GNU_all_source_call_sites)
+
+    @property
+    def claims_calls(self) -> bool:
+        has_flag = self._has_flag(dw.AT_call_all_calls, dw.AT_GNU_all_call_sites)
+        return has_flag or self.claims_source_calls
+
+    @property
+    def claims_tail_calls(self) -> bool:
+        return self.claims_calls or self._has_flag(
+            dw.AT_call_all_tail_calls, dw.AT_GNU_all_tail_call_sites
+        )
+
+    def is_decoded(self, address: int) -> bool:
+        for (start, end), scan in zip(self.ranges, self.scans):  # noqa: B905
+            if start <= address < (end if scan.undecoded is None else scan.undecoded):
+                return True
+        return False
+
+    def instruction_holding(self, address: int) -> int | None:
+        """Where the decoded instruction that holds `address` starts."""
+        if not self.is_decoded(address):
+            return None
+        for (start, end), scan in zip(self.ranges, self.scans):  # noqa: B905
+            if start <= address < end:
+                return start + scan.start_before(address - start)
+        return None
+
+    def pair_with_code(self) -> None:
+        self.scans = [self.code.scan(start, end) for start, end in self.ranges]
+        branches = [branch for scan in self.scans for branch in scan.branches]
+        by_start = {branch.address: branch for branch in branches}
+        by_end = {branch.end: branch for branch in branches}
+        claimed: set[Branch] = set()
+        for site in self.sites:
+            call_pc, return_pc = site.call.call_pc, site.call.return_pc
+            branch = None if call_pc is None else by_start.get(call_pc)
+            if branch is None and return_pc is not None:
+                branch = by_end.get(return_pc) or self.code.padded_jump(by_end, return_pc)
+            if branch is not None:
+                site.branch = branch
+                claimed.add(branch)
+        for branch in branches:
+            if branch in claimed:
+                self.described.append(branch)
+            elif self.code.needs_entry(branch, self.ranges, self.dead_ends):
+                self.undescribed.append(branch)
+
+    def lacking_entries(self, is_call: bool) -> list[Branch]:
+        """The undescribed calls or jumps, unless entries without an address may stand for them."""
+        branches = [branch for branch in self.undescribed if branch.is_call == is_call]
+        if not branches or self.claims_source_calls:
+            return branches
+        unplaced = [s for s in self.sites if s.address is None and s.call.is_tail != is_call]
+        return branches if len(branches) > len(unplaced) else []
+
+
+def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: Code) -> list[Routine]:
+    """Functions that the linker discarded are left out, with their sites."""
+    outline = unit.outline
+    by_row: dict[int, Routine] = {}
+    for subprogram in unit.subprograms:
+        by_row[subprogram.row] = Routine(unit, subprogram.row, subprogram.entry, code)
+        by_row[subprogram.row].ranges = subprogram.ranges
+        by_row[subprogram.row].dead_ends = subprogram.dead_ends
+    for row in range(len(outline.roles)):
+        role = outline.roles[row]
+        if role == FUNCTION_WITHOUT_CODE and unit.has_completeness_flag(row):
+            by_row[row] = Routine(unit, row, unit.entry(row), code)
+        elif role == CALL_SITE:
+            owner = outline.enclosing_function(row)
+            if owner < 0 or _has_sites(unit, owner, by_row):
+                site = Site(CallSite(unit.entry(row), outline, row), dwarf)
+                _home(site, owner, by_row, unit, code).sites.append(site)
+    routines = list(by_row.values())
+    for routine in routines:
+        if code.is_present:
+            routine.pair_with_code()
+    return [r for r in routines if r.ranges or _is_live(r, dwarf.code)]
+
+
+def _has_sites(unit: UnitFunctions, row: int, by_row: dict[int, Routine]) -> bool:
+    """dsymutil drops a discarded function's addresses, but leaves those of its sites stale."""
+    if unit.outline.roles[row] == FUNCTION:
+        return row in by_row
+    entry = unit.entry(row)
+    return entry.has(dw.AT_inline) or entry.flag(dw.AT_declaration)
+
+
+def _home(
+    site: Site, owner: int, by_row: dict[int, Routine], unit: UnitFunctions, code: Code
+) -> Routine:
+    if owner >= 0 and unit.outline.roles[owner] == FUNCTION_WITHOUT_CODE:
+        address = site.address
+        holders = [] if address is None else unit.by_address.covering(address)
+        if holders:
+            site.is_adopted = True
+            return by_row[holders[0].row]
+    if owner not in by_row:
+        by_row[owner] = Routine(unit, owner, unit.entry(owner) if owner >= 0 else None, code)
+    return by_row[owner]
+
+
+def _is_live(routine: Routine, code: list[AddressRange]) -> bool:
+    """An abstract function may hold the sites of a copy that the linker discarded."""
+    entry = routine.entry
+    if entry is None or entry.flag(dw.AT_declaration):
+        return True
+    routine.sites = [site for site in routine.sites if contains(code, site.address or 0)]
+    return bool(routine.sites)

@@ -1,0 +1,61 @@
+"""What a rule is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import final
+
+from callsites.isa.scan import Branch
+from callsites.model.findings import Severity
+from callsites.verify.routines import Routine, Site
+
+
+@final
+class Fault:
+    """What a rule reports: about a site, a branch that has none, or else the routine."""
+
+    def __init__(
+        self, message: str, site: Site | None = None, branch: Branch | None = None
+    ) -> None:
+        self.message = message
+        self.site = site
+        self.branch = branch if site is None else site.branch
+
+
+@final
+class Rule:
+    def __init__(
+        self,
+        check: Callable[[Routine, list[Fault]], None] | None,
+        *,
+        name: str,
+        group: str,
+        severity: Severity,
+        clause: str,
+        summary: str,
+        reason: str,
+        example: str,
+        needs_code: bool = False,
+    ) -> None:
+        self.check = check
+        """Appends the faults of one routine. None for a rule that the audit itself applies."""
+        self.name = name
+        self.group = group
+        self.severity = severity
+        self.clause = clause
+        """The part of DWARF 5 that it rests on."""
+        self.summary = summary
+        self.reason = " ".join(reason.split())
+        self.example = example
+        self.needs_code = needs_code
+
+    def apply(self, routines: list[Routine]) -> list[tuple[Routine, Fault]]:
+        found: list[tuple[Routine, Fault]] = []
+        faults: list[Fault] = []
+        for routine in routines:
+            if self.check is not None:
+                self.check(routine, faults)
+            if faults:
+                found += [(routine, fault) for fault in faults]
+                faults.clear()
+        return found

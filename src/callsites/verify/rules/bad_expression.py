@@ -1,0 +1,49 @@
+from callsites.dwarf import constants as dw
+from callsites.dwarf.call_sites import EXPRESSIONS
+from callsites.dwarf.expressions import validate
+from callsites.dwarf.units import Entry
+from callsites.model.errors import DamagedDataError
+from callsites.verify.routines import Routine, Site
+from callsites.verify.rule import Fault, Rule
+
+
+def _check_entry(entry: Entry, site: Site, faults: list[Fault]) -> None:
+    unit = entry.unit
+    for attribute in entry.names:
+        name = "DW_AT_location" if attribute == dw.AT_location else EXPRESSIONS.get(attribute)
+        expression = None if name is None else entry.block(attribute)
+        # Most are one register or one small number.
+        if expression is None or (
+            len(expression) == 1 and dw.OP_lit0 <= expression[0] < dw.OP_breg0
+        ):
+            continue
+        try:
+            validate(expression, unit.encoding, unit.file.big_endian)
+        except DamagedDataError as error:
+            faults.append(
+                Fault(f"{name} of the entry at {entry.offset:#x} is not valid: {error}", site)
+            )
+
+
+def check(routine: Routine, faults: list[Fault]) -> None:
+    for site in routine.sites:
+        _check_entry(site.entry, site, faults)
+        for parameter in site.parameters:
+            _check_entry(parameter.entry, site, faults)
+
+
+RULE = Rule(
+    check,
+    name="bad-expression",
+    group="structure",
+    severity="error",
+    clause="2.5",
+    summary="An expression does not decode, or gives no value.",
+    reason="""
+    It holds an unknown operation, ends early, or takes more from the stack than is there.
+    """,
+    example="""\
+DW_TAG_call_site_parameter
+  DW_AT_location (DW_OP_reg5)
+  DW_AT_call_value (DW_OP_plus)""",
+)

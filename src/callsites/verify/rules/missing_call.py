@@ -1,0 +1,31 @@
+from callsites.verify.routines import Routine
+from callsites.verify.rule import Fault, Rule
+
+
+def check(routine: Routine, faults: list[Fault]) -> None:
+    if routine.claims_calls:
+        for branch in routine.lacking_entries(is_call=True):
+            callee = routine.code.callee_name(branch)
+            what = f"the call to {callee}" if callee else "an indirect call"
+            faults.append(Fault(f"{what} has no entry", branch=branch))
+
+
+RULE = Rule(
+    check,
+    name="missing-call",
+    group="completeness",
+    severity="warning",
+    clause="3.3.1.3",
+    summary="A call has no entry, although the function claims that all have.",
+    reason="""
+    A debugger finds no tail calls and no argument values below this call. Calls that only the
+    ABI or instrumentation makes, such as those for thread-local storage or `mcount`, are
+    exempt.
+    """,
+    example="""\
+DW_TAG_subprogram
+  DW_AT_call_all_calls (true)
+
+1149: call memset""",
+    needs_code=True,
+)

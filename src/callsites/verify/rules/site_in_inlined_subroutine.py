@@ -1,0 +1,31 @@
+from callsites.dwarf.abbreviations import INLINED_CALL
+from callsites.verify.routines import Routine
+from callsites.verify.rule import Fault, Rule
+
+
+def check(routine: Routine, faults: list[Fault]) -> None:
+    if routine.unit.is_from_gcc:
+        return
+    outline = routine.unit.outline
+    for site in routine.sites:
+        parent = outline.parents[site.call.row]
+        if parent >= 0 and outline.roles[parent] == INLINED_CALL:
+            faults.append(Fault("the entry lies in an inlined subroutine", site))
+
+
+RULE = Rule(
+    check,
+    name="site-in-inlined-subroutine",
+    group="structure",
+    severity="error",
+    clause="3.4.1",
+    summary="A call site lies in an inlined subroutine.",
+    reason="""
+    This is LLVM's rule: it puts every site directly under the subprogram, and its tools look
+    nowhere else. The standard allows the nesting and GCC uses it, so GCC's units are exempt.
+    """,
+    example="""\
+DW_TAG_subprogram
+  DW_TAG_inlined_subroutine
+    DW_TAG_call_site""",
+)
