@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from truth.crashing import kernel_writes_cores
 
 import callsites
 
@@ -21,6 +22,8 @@ def pytest_sessionstart():
 
 def _is_installed(tool):
     tool = str(tool)
+    if tool == "cores":
+        return kernel_writes_cores()
     if tool.startswith("python:"):
         return importlib.util.find_spec(tool.removeprefix("python:")) is not None
     return os.path.exists(tool) if "/" in tool else shutil.which(tool) is not None

@@ -90,3 +90,7 @@ def command(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main([str(argument) for argument in arguments])
     return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def physical(thread):
+    return [frame for frame in thread.frames if frame.kind == "physical"]

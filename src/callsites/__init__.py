@@ -6,21 +6,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from callsites.model.errors import InputError
     from callsites.model.findings import Audit, Finding
-    from callsites.model.frames import Backtrace, Frame, Gap, Thread
+    from callsites.model.frames import Argument, Backtrace, Check, Frame, Gap, Slot, Thread
     from callsites.model.report import Module
     from callsites.render.any_json import to_json
     from callsites.session import Session
 
 __version__ = "0.1.0"
 __all__ = [
+    "Argument",
     "Audit",
     "Backtrace",
+    "Check",
     "Finding",
     "Frame",
     "Gap",
     "InputError",
     "Module",
     "Session",
+    "Slot",
     "Thread",
     "to_json",
 ]
@@ -29,6 +32,9 @@ __all__ = [
 _HOMES = {
     "Audit": "model.findings",
     "Backtrace": "model.frames",
+    "Argument": "model.frames",
+    "Check": "model.frames",
+    "Slot": "model.frames",
     "Finding": "model.findings",
     "Frame": "model.frames",
     "Gap": "model.frames",

@@ -2,13 +2,15 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
+from callsites.backtrace.from_dumps import rebuild_dump
 from callsites.backtrace.options import Inlined, Options
 from callsites.backtrace.rebuilding import rebuild
 from callsites.backtrace.store import Store
 from callsites.debugfiles.finder import FileFinder
+from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
 from callsites.model.errors import InputError, unreadable
 from callsites.model.findings import Audit
 from callsites.model.frames import Backtrace
@@ -26,7 +28,8 @@ class Session:
     `search_paths` are files and folders in which binaries and debug files are sought, and
     `sysroot` stands for the crashed machine's `/`. `arch` picks the slice of a universal binary
     where a report does not. `likely` adds frames that are probable but not proven, `explain`
-    records the reasoning on each physical frame, and `inlined` selects frames.
+    records the reasoning on each physical frame, and `inlined` selects frames. `args` and `slots`
+    add a dump's arguments and stack words, and `check` names the first frame to distrust.
     """
 
     def __init__(
@@ -38,6 +41,9 @@ class Session:
         likely: bool = False,
         explain: bool = False,
         inlined: Inlined = "all",
+        args: bool = False,
+        slots: bool = False,
+        check: bool = False,
     ) -> None:
         if isinstance(search_paths, str | os.PathLike):
             search_paths = [search_paths]
@@ -46,7 +52,7 @@ class Session:
         root = None if sysroot is None else os.fspath(sysroot)
         self._finder = FileFinder([os.fspath(path) for path in search_paths], root, arch)
         self._store = Store(self._finder)
-        self._options = Options(likely, explain, inlined)
+        self._options = Options(likely, explain, inlined, args, slots, check)
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module]) -> Backtrace:
         """Rebuild one stack from its pc and its return addresses, innermost first."""
@@ -60,24 +66,45 @@ class Session:
         report: StrPath | bytes | BinaryIO,
         *,
         executable: Module | None = None,
+        registers: Mapping[str, int] | None = None,
         name: str = "-",
     ) -> Backtrace:
-        """Rebuild every stack of a report, given its path, its bytes or an open binary file.
+        """Rebuild every stack of a report or a dump, given its path, its bytes or an open file.
 
-        `executable` is the module to which a report's bare addresses belong, and `name` is what
-        to call a report that has no path. Raises InputError if the report cannot be read.
+        `executable` is the module to which a report's bare addresses belong, or the program of a
+        dump that names none. `registers` start a walk in a dump, in place of its threads. `name`
+        is what to call an input that has no path. Raises InputError if it cannot be read.
         """
         try:
             if isinstance(report, str | os.PathLike):
                 name = os.fspath(report)
                 with open(name, "rb") as file:
-                    parsed = read_report(name, file, executable)
-            else:
-                stream = io.BytesIO(report) if isinstance(report, bytes) else report
-                parsed = read_report(name, stream, executable)
+                    return self._rebuild(name, file, executable, registers)
+            stream = io.BytesIO(report) if isinstance(report, bytes) else report
+            return self._rebuild(name, stream, executable, registers)
         except OSError as error:
             raise unreadable(name, error) from error
-        return rebuild(parsed, self._store, self._options)
+
+    def _rebuild(
+        self,
+        name: str,
+        stream: BinaryIO,
+        executable: Module | None,
+        registers: Mapping[str, int] | None,
+    ) -> Backtrace:
+        head = stream.read(HEAD_BYTES)
+        if is_dump(head):
+            named = [executable.path] if executable else []
+            dump = open_dump(
+                name,
+                head,
+                stream,
+                lambda paths, arch: self._store.find_program(named + paths, arch),
+            )
+            return rebuild_dump(dump, self._store, self._options, registers)
+        if registers is not None:
+            raise InputError(name, "it has no memory to walk", "give a core or a minidump")
+        return rebuild(read_report(name, head, stream, executable), self._store, self._options)
 
     def verify(
         self,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.explaining import explain
 from callsites.backtrace.options import Options
 from callsites.index.functions import Function
@@ -14,12 +15,14 @@ from callsites.index.symbolize import (
 from callsites.index.transfers import Transfer
 from callsites.model import limits
 from callsites.model.addresses import FileAddress
-from callsites.model.frames import Evidence, Gap
+from callsites.model.frames import Evidence as Grade
+from callsites.model.frames import Gap
 from callsites.model.report import Source
-from callsites.tailcall.program import Program, Step
+from callsites.tailcall.program import Narrowing, Program, Step
 from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
 
-_NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
+NO_CALL = "the return address follows no call"
+NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
 
 
 class Identified(NamedTuple):
@@ -36,8 +39,9 @@ class Erased(NamedTuple):
     function: Function
     address: FileAddress
     sources: list[Source]
-    evidence: Evidence
+    evidence: Grade
     identified: Identified
+    jump: Transfer | None
 
 
 class Bridge(NamedTuple):
@@ -46,6 +50,8 @@ class Bridge(NamedTuple):
     items: list[Erased | Gap]
     explanation: tuple[str, ...] = ()
     callee: Identified = Identified()
+    is_doubtful: bool = False
+    """More knowledge of where calls and jumps went could settle more."""
 
 
 def unbridged(gap: Gap) -> Bridge:
@@ -60,6 +66,21 @@ class Bridges:
         self._known: dict[tuple[Function, int, Node, Options], Bridge] = {}
 
     def between(
+        self,
+        caller: Function,
+        return_address: FileAddress,
+        running: Node,
+        options: Options,
+        evidence: Evidence | None = None,
+    ) -> Bridge:
+        bridge = self._from_files(caller, return_address, running, options)
+        if evidence is not None and bridge.is_doubtful:
+            informed = self._search(caller, evidence.call(), running, options, evidence.jump)
+            # Evidence that leaves no path is false: a register was not saved as the tables say.
+            return bridge if informed.items == [Gap("certain", NO_PATH)] else informed
+        return bridge
+
+    def _from_files(
         self, caller: Function, return_address: FileAddress, running: Node, options: Options
     ) -> Bridge:
         key = (caller, return_address, running, options)
@@ -69,25 +90,32 @@ class Bridges:
             if call is not None:
                 self._known[key] = self._search(caller, call, running, options)
             elif body.is_decoded(return_address - 1):
-                self._known[key] = unbridged(Gap("possible", "the return address follows no call"))
+                self._known[key] = unbridged(Gap("possible", NO_CALL))
             else:
                 self._known[key] = unbridged(Gap("possible", "nothing describes the call"))
         return self._known[key]
 
-    def _search(self, caller: Function, call: Transfer, running: Node, options: Options) -> Bridge:
+    def _search(
+        self,
+        caller: Function,
+        call: Transfer,
+        running: Node,
+        options: Options,
+        narrow: Narrowing | None = None,
+    ) -> Bridge:
         try:
-            proven = self.program.solve(call, running, likely=False)
+            proven = self.program.solve(call, running, False, narrow)
             has_guesses = any(
                 edge.label.transfer.likely is not None
                 for edges in proven.considered.values()
                 for edge in edges
             )
-            likely = self.program.solve(call, running, likely=True) if has_guesses else proven
+            likely = self.program.solve(call, running, True, narrow) if has_guesses else proven
         except SearchLimitError:
             return unbridged(Gap("possible", "the search is over the limit"))
         explanation = explain(caller, running, proven) if options.explain else ()
         if not proven.links:
-            return Bridge([Gap("certain", _NO_PATH)], explanation)
+            return Bridge([Gap("certain", NO_PATH)], explanation)
 
         items: list[Erased | Gap] = []
         entered = Identified()
@@ -102,7 +130,11 @@ class Bridges:
                 if step.between:
                     items.append(_gap(step, guessed[1:] if step is link else []))
                 entered = self._identify(step, caller)
-        return Bridge(items[::-1], explanation, entered)
+            # A guess may settle which functions ran, but it cannot prove that no others did.
+            if links != [link] and not any(step.between for step in links):
+                items.append(_gap(link, [])._replace(missing="possible", candidates=()))
+        is_doubtful = any(link.between or len(link.edges) > 1 for link in proven.links)
+        return Bridge(items[::-1], explanation, entered, is_doubtful)
 
     def _identify(self, link: Link[Step], caller: Function) -> Identified:
         """Of folded twins, the call site's origin picks the name."""
@@ -133,7 +165,8 @@ def _span(likely: Solution[Step], link: Link[Step]) -> list[Link[Step]]:
 
 
 def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Identified) -> Erased:
-    jump = link.edges[0].label.transfer.address if len(link.edges) == 1 else None
+    taken = link.edges[0].label.transfer if len(link.edges) == 1 else None
+    jump = taken and taken.address
     if entered.name is not None:
         sources = [entered.name]
     elif jump is not None:
@@ -141,7 +174,7 @@ def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Iden
     else:
         sources = [describe_function(function)]
     address = FileAddress(function.entry if jump is None else jump)
-    return Erased(function, address, sources, "proven" if is_proven else "likely", entered)
+    return Erased(function, address, sources, "proven" if is_proven else "likely", entered, taken)
 
 
 def _gap(link: Link[Step], guessed: list[Link[Step]]) -> Gap:

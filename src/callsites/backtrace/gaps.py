@@ -1,6 +1,7 @@
 """Whether two neighbouring frames are a call and its callee, so that the solver may be asked."""
 
 from callsites.backtrace.bridging import Bridge, Bridges, unbridged
+from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Passage
@@ -14,7 +15,13 @@ _HAVE_TRAMPOLINES = ("libc.", "libc-", "libpthread", "ld-musl", "libsystem_platf
 _LAZY_BINDERS = ("_dl_runtime_", "dyld_stub_binder")
 
 
-def bridge_above(places: list[Place], depth: int, bridges: Bridges, options: Options) -> Bridge:
+def bridge_above(
+    places: list[Place],
+    depth: int,
+    bridges: Bridges,
+    options: Options,
+    evidence: Evidence | None = None,
+) -> Bridge:
     """What stands between the frame at `depth` and the next outer one."""
     callee, caller = places[depth], places[depth + 1]
     if caller.frame.follows_omission:
@@ -29,18 +36,22 @@ def bridge_above(places: list[Place], depth: int, bridges: Bridges, options: Opt
         reason = "the caller's module was not found" if is_missing else "the caller is not known"
         return unbridged(Gap("possible", reason))
     running = _running(callee, caller)
-    return bridges.between(caller.code.function, caller.code.address, running, options)
+    return bridges.between(caller.code.function, caller.code.address, running, options, evidence)
 
 
 def _doubt_about_frames(callee: Place, caller: Place, below: Place | None) -> str | None:
     if caller.is_signal_return:
         return "signal handler"
+    if caller.frame.found_by is FoundBy.PLANTED:
+        return "the start of a context"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
     if FoundBy.SCANNING in (callee.frame.found_by, caller.frame.found_by):
         return "a frame was found by scanning the stack"
     if caller.frame.found_by is FoundBy.FRAME_POINTER and not _has_frame_pointer(callee):
         return "the frame pointer may have skipped a caller"
+    if caller.frame.state is not None:  # Our own walk has told signal frames from calls.
+        return None
     # If unread code is a signal's trampoline, the next address is a pc, and may follow any call.
     if callee.code is None and below is not None:
         if callee.module is None:

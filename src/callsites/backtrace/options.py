@@ -9,3 +9,6 @@ class Options(NamedTuple):
     likely: bool = False
     explain: bool = False
     inlined: Inlined = "all"
+    args: bool = False
+    slots: bool = False
+    check: bool = False

@@ -1,12 +1,13 @@
 """What each reported address is: a pc, a return address, or a signal's trampoline."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
-from callsites.backtrace.address_space import AddressSpace, LoadedModule
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.model.addresses import FileAddress, RuntimeAddress
-from callsites.model.report import Callers, ReportedFrame, Stack
+from callsites.model.report import Callers, FoundBy, ReportedFrame, Stack
+from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.tailcall.linking import is_from_kernel
 
 
@@ -63,16 +64,17 @@ def _locate(frame: ReportedFrame, space: AddressSpace) -> Place:
 def _classify(located: list[Place], starts_at_pc: bool) -> list[Place]:
     places: list[Place] = []
     is_pc = starts_at_pc
-    for place in located:
+    for place, outer in zip_longest(located, located[1:]):
         frame, module, address = place.frame, place.module, place.address
-        code, is_signal_return = None, False
+        code, is_signal_return = None, outer is not None and outer.frame.found_by is FoundBy.SIGNAL
+        is_pc = is_pc or frame.found_by is FoundBy.PLANTED
         if module is not None and module.index is not None and address is not None:
             index, in_file = module.index, module.to_file(address)
-            is_signal_return = index.is_signal_return(in_file)
+            is_signal_return = is_signal_return or index.is_signal_return(in_file)
             # The one subtraction: a return address may belong to the next line, or function.
             instruction = in_file if is_pc or is_signal_return else FileAddress(in_file - 1)
             code = Code(index, in_file, instruction, index.functions.at(instruction))
-        elif module is not None and places and places[-1].module is not module:
+        elif module and frame.state is None and places and places[-1].module is not module:
             is_signal_return = is_from_kernel(module.name)  # The vDSO makes no calls outwards.
         is_caller = not is_pc and not is_signal_return
         places.append(Place(frame, module, address, code, is_signal_return, is_caller))

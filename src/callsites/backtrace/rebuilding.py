@@ -1,13 +1,17 @@
 """One report in, one backtrace out."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal
 
-from callsites.backtrace.address_space import AddressSpace, LoadedModule
+from callsites.backtrace.activations import Activation
+from callsites.backtrace.arguments import arguments_of
 from callsites.backtrace.bridging import Bridge, Bridges, Erased, Identified
-from callsites.backtrace.gaps import bridge_above
+from callsites.backtrace.checking import check_stack
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, follows_call, place_frames
+from callsites.backtrace.slots import slots_of
+from callsites.backtrace.spanning import span_stack
 from callsites.backtrace.store import Store
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
@@ -15,7 +19,9 @@ from callsites.index.names import function_name
 from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.model.frames import Backtrace, Frame, Gap, Thread
-from callsites.model.report import Report, Source, Stack
+from callsites.model.report import Report, ReportedFrame, Source, Stack
+from callsites.process.address_space import AddressSpace, LoadedModule
+from callsites.process.memory import Process
 
 
 def rebuild(report: Report, store: Store, options: Options) -> Backtrace:
@@ -23,36 +29,68 @@ def rebuild(report: Report, store: Store, options: Options) -> Backtrace:
         cause = f"it has more than {limits.STACK_FRAMES:,} frames"
         raise InputError(report.name, cause, "keep only the innermost ones")
     found = [store.find(module) for module in report.modules]
-    space = AddressSpace([LoadedModule(*pair) for pair in zip(report.modules, found, strict=True)])
+    pairs = zip(report.modules, found, strict=True)
+    space = AddressSpace(
+        [LoadedModule(module, each.member.module, each.notices) for module, each in pairs]
+    )
     members = tuple(dict.fromkeys(item.member for item in found if item.member.name))
-    rebuilder = _Rebuilder(space, store.bridges(members, report.lists_all_modules), options)
+    rebuilder = Rebuilder(space, store.bridges(members, report.lists_all_modules), options)
     threads = [rebuilder.thread(stack) for stack in report.stacks]
     return Backtrace(report.name, threads, rebuilder.notices())
 
 
-class _Rebuilder:
-    def __init__(self, space: AddressSpace, bridges: Bridges, options: Options) -> None:
+class Rebuilder:
+    def __init__(
+        self,
+        space: AddressSpace,
+        bridges: Bridges,
+        options: Options,
+        process: Process | None = None,
+    ) -> None:
         self._space = space
         self._bridges = bridges
         self._options = options
+        self._process = process
         self._places: list[Place] = []
 
     def thread(self, stack: Stack) -> Thread:
         places = place_frames(stack, self._space)
         self._places += places
+        spans = span_stack(places, self._bridges, self._options, self._process)
         frames: list[Frame | Gap] = []
-        for depth, place in enumerate(places):
-            is_last = depth + 1 == len(places)
-            bridge = (
-                Bridge([]) if is_last else bridge_above(places, depth, self._bridges, self._options)
-            )
-            frames += self._physical(place, bridge)
-            for item in bridge.items:
-                frames += [item] if isinstance(item, Gap) else self._erased(item)
+        # Outermost first, so that each frame finds its caller's arguments worked out.
+        for depth in reversed(range(len(places))):
+            bridge, activation, erased = spans[depth]
+            for item, own in reversed(list(zip_longest(bridge.items, erased))):
+                frames += (
+                    [item]
+                    if isinstance(item, Gap)
+                    else self._with_arguments(self._erased(item), own)[::-1]
+                )
+            physical = self._with_arguments(self._physical(places[depth], bridge), activation)
+            physical[-1] = self._with_walk(physical[-1], stack.frames, depth)
+            frames += physical[::-1]
+        frames.reverse()
         if self._options.inlined != "all":
             keep_inlined = self._options.inlined == "only"
             frames = [frame for frame in frames if (frame.kind == "inlined") == keep_inlined]
-        return Thread(stack.id, stack.name, stack.crashed, frames)
+        check = check_stack(frames, stack.end) if self._options.check else None
+        return Thread(
+            stack.id, stack.name, stack.crashed, frames, stack.end and stack.end.value, check=check
+        )
+
+    def _with_arguments(self, frames: list[Frame], activation: Activation | None) -> list[Frame]:
+        if self._options.args and activation is not None and activation.body.function.subprogram:
+            frames[-1] = frames[-1]._replace(args=arguments_of(activation))
+        return frames
+
+    def _with_walk(self, frame: Frame, walked: list[ReportedFrame], depth: int) -> Frame:
+        state = walked[depth].state
+        if state is None or self._process is None:
+            return frame
+        caller = walked[depth + 1].state if depth + 1 < len(walked) else None
+        slots = slots_of(self._process, state, caller) if self._options.slots else None
+        return frame._replace(found_by=walked[depth].found_by.value, slots=slots)
 
     def _physical(self, place: Place, above: Bridge) -> list[Frame]:
         code, sources = place.code, place.frame.sources or [Source()]
@@ -77,7 +115,7 @@ class _Rebuilder:
 
     def _erased(self, erased: Erased) -> list[Frame]:
         index = self._bridges.program.module_of(erased.function)
-        module = self._space.holding(index)
+        module = self._space.holding_binary(index.binary)
         if module is not None:
             frames = _frames("tail_call", erased.sources, module, module.to_runtime(erased.address))
         else:  # A library that the report does not list has no load address.
@@ -97,7 +135,7 @@ class _Rebuilder:
             if module.index is not None:
                 notices += _limitations(module.name, module.index)
         addressed = [place for place in self._places if place.address is not None]
-        if addressed and not any(place.module for place in addressed):
+        if addressed and not self._process and not any(place.module for place in addressed):
             notices.append(
                 "no address lies in a known module; "
                 "check the report's module list, or give the program's --load-address"

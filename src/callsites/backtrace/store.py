@@ -7,8 +7,10 @@ from callsites.backtrace.bridging import Bridges
 from callsites.debugfiles.finder import FileFinder, ModuleFiles
 from callsites.index.module import ModuleIndex
 from callsites.model import limits
+from callsites.model.errors import DamagedDataError
 from callsites.model.report import Module
 from callsites.objects.base import ObjectFile
+from callsites.objects.elf import ElfFile
 from callsites.tailcall.linking import Member
 from callsites.tailcall.program import Program
 
@@ -22,6 +24,7 @@ class Store:
     def __init__(self, finder: FileFinder) -> None:
         self._finder = finder
         self._found: dict[tuple[Module, tuple[str, ...]], Found] = {}
+        self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
         self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
 
@@ -31,6 +34,21 @@ class Store:
             files = self._finder.find(module, also_at)
             self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
         return self._found[key]
+
+    def find_in_memory(self, module: Module, image: bytes) -> Found:
+        if image not in self._in_memory:
+            try:
+                file = ElfFile(module.path, image)
+                index = ModuleIndex(file, self._finder.complete(file))
+            except DamagedDataError:
+                index = None
+            self._in_memory[image] = Found(Member(module.name, index), ())
+        return self._in_memory[image]
+
+    def find_program(self, paths: list[str], arch: str) -> ObjectFile | None:
+        """The first of these that can be found, for a dump that names no files."""
+        indexes = (self.find(Module(path, arch=arch)).member.module for path in paths)
+        return next((index.binary.main for index in indexes if index), None)
 
     def _index(self, files: ModuleFiles) -> ModuleIndex | None:
         key = (files.code, files.debug)

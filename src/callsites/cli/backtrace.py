@@ -1,8 +1,9 @@
 """Print each input's stacks with names, lines, inlined calls and the frames that tail calls erased.
 
-An input is a Sentry native event, or addresses one a line, innermost first.
+An input is a core dump, a minidump, a Sentry native event, or addresses one a line.
 
 examples:
+  callsites backtrace --args core
   callsites backtrace -d build/ event.json
   callsites backtrace --exe ./server --load-address 0x55d0c3a00000 addresses.txt
   printf 'server+0x1190\\nserver+0x1055\\n' | callsites backtrace -d build/ -
@@ -38,11 +39,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="show inlined frames among the others (the default), not at all, or alone",
     )
     add("-v", "--verbose", action="store_true", help="show addresses, modules and whole paths")
+    add(
+        "--check",
+        action="store_true",
+        help="name the first frame to distrust; exit status 1 if any",
+    )
+    add = parser.add_argument_group("for cores and minidumps").add_argument
+    add("--args", action="store_true", help="show the integers and pointers that were passed")
+    add("--slots", action="store_true", help="show each frame's words on the stack")
+    add(
+        "--registers",
+        type=registers,
+        metavar="pc=ADDR,sp=ADDR",
+        help="walk from these, not from the threads",
+    )
     common.add_color_option(parser)
 
 
 def address(text: str) -> int:
     return int(text, 16)
+
+
+def registers(text: str) -> dict[str, int]:
+    pairs = (pair.split("=") for pair in text.split(","))
+    return {name.strip(): address(value) for name, value in pairs}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -58,13 +78,18 @@ def run(arguments: argparse.Namespace) -> int:
         likely=arguments.likely,
         explain=arguments.explain,
         inlined=arguments.inlined,
+        args=arguments.args,
+        slots=arguments.slots,
+        check=arguments.check,
     )
     status = common.DONE
     told: set[str] = set()
     for position, name in enumerate(arguments.inputs):
         try:
             source = sys.stdin.buffer if name == "-" else name
-            backtrace = session.backtrace_report(source, executable=executable)
+            backtrace = session.backtrace_report(
+                source, executable=executable, registers=arguments.registers
+            )
         except InputError as error:
             common.tell("error", error)
             if arguments.format == "json":
@@ -72,6 +97,8 @@ def run(arguments: argparse.Namespace) -> int:
             status = common.FAILED
             continue
         _show(backtrace, arguments, position)
+        if any(thread.check and thread.check.reason for thread in backtrace.threads):
+            status = max(status, common.FINDINGS)
         for notice in backtrace.notices:
             if notice not in told:
                 told.add(notice)

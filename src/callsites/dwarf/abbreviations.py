@@ -89,7 +89,7 @@ class Abbreviations:
 
     def specification(self, code: int) -> Cursor:
         """A cursor at the tag of an abbreviation."""
-        if code >= len(self.offsets) or self.offsets[code] == 0:
+        if code > limits.ABBREVIATION_CODE or code >= len(self.offsets) or self.offsets[code] == 0:
             raise DamagedDataError(f"abbreviation {code} is not defined")
         return Cursor(self.data, self.offsets[code], False)
 

@@ -1,9 +1,8 @@
-"""Call frame information, in `.eh_frame` and `.debug_frame`: where each function keeps what."""
+"""The entries of `.eh_frame` and `.debug_frame`, and finding the one for an address."""
 
 from bisect import bisect_right
 from typing import Final, final
 
-from callsites.dwarf import constants as dw
 from callsites.dwarf.forms import read_initial_length
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
@@ -11,7 +10,8 @@ from callsites.objects.cursor import Cursor
 _PE_ABSOLUTE: Final = 0x00
 _PE_SIGNED: Final = 0x08
 _PE_PC_RELATIVE: Final = 0x10
-_BY_EXPRESSION: Final = -1
+# The search table as every linker writes it: version 1, and 32-bit numbers from the table's start.
+_SEARCH_TABLE_HEADER: Final = b"\x01\x1b\x03\x3b"
 
 
 @final
@@ -28,6 +28,7 @@ class Cie:
         self.data_factor = cursor.sleb()
         self.return_register = cursor.u8() if version == 1 else cursor.uleb()
         self.has_augmentation_data = augmentation.startswith("z")
+        self.is_signal_frame = "S" in augmentation
         self.pointer_encoding = _PE_ABSOLUTE
         self.instructions = 0
         self.end = end
@@ -75,119 +76,84 @@ class Fde:
 
 
 @final
-class CfaRow:
-    """From `address` on, the canonical frame address is `register` plus `offset`."""
-
-    def __init__(self, address: int, register: int, offset: int) -> None:
-        self.address = address
-        self.register = register
-        self.offset = offset
-
-
-@final
 class FrameTable:
     def __init__(
         self, data: bytes, address: int | None, address_size: int, big_endian: bool
     ) -> None:
         """`address` is where `.eh_frame` is mapped, and None for `.debug_frame`."""
-        self._data = data
-        self._address = address or 0
-        self._big_endian = big_endian
-        fdes = self._read_fdes(address is not None, address_size)
-        for index in range(1, len(fdes)):
-            fdes[index].previous, fdes[index - 1].following = fdes[index - 1], fdes[index]
-        self.fdes = sorted(fdes, key=lambda fde: fde.start)
-        self._starts = [fde.start for fde in self.fdes]
+        self.data = data
+        self.address = address or 0
+        self.big_endian = big_endian
+        self._is_eh_frame = address is not None
+        self._address_size = address_size
+        self._cies: dict[int, Cie] = {}
+        self._fdes: list[Fde] | None = None
+        self._starts: list[int] = []
+        self._search_table = b""
+        self._search_table_address = 0
 
-    def _read_fdes(self, is_eh_frame: bool, address_size: int) -> list[Fde]:
-        cursor = Cursor(self._data, 0, self._big_endian)
-        cies: dict[int, Cie] = {}
-        fdes: list[Fde] = []
-        while cursor.position + 4 <= len(self._data):
-            end, offset_size = read_initial_length(cursor)
-            here = int(cursor.position)
-            if here == end:
-                continue
-            pointer = cursor.unsigned(offset_size)
-            if pointer != (0 if is_eh_frame else (1 << offset_size * 8) - 1):
-                cie_offset = here - pointer if is_eh_frame else pointer
-                cie = cies.get(cie_offset)
-                if cie is None:
-                    cie = Cie(Cursor(self._data, cie_offset, self._big_endian), address_size)
-                    cies[cie_offset] = cie
-                start = cie.read_address(cursor, self._address)
-                length = cie.read_number(cursor, cie.pointer_encoding)
-                cursor.skip(cursor.uleb() if cie.has_augmentation_data else 0)
-                if length > 0:
-                    fdes.append(Fde(cie, start, start + length, cursor.position, end))
-            cursor.seek(end)
-        return fdes
+    def use_search_table(self, data: bytes, address: int) -> None:
+        """With `.eh_frame_hdr`, one lookup need not read every entry."""
+        if data.startswith(_SEARCH_TABLE_HEADER):
+            self._search_table, self._search_table_address = data, address
+
+    def fdes(self) -> list[Fde]:
+        """All of them, in address order."""
+        if self._fdes is None:
+            self._fdes = []
+            cursor = Cursor(self.data, 0, self.big_endian)
+            fdes: list[Fde] = []
+            while cursor.position + 4 <= len(self.data):
+                fde = self._read_entry(cursor)
+                if fde is not None:
+                    fdes.append(fde)
+            for index in range(1, len(fdes)):
+                fdes[index].previous, fdes[index - 1].following = fdes[index - 1], fdes[index]
+            self._fdes = sorted(fdes, key=lambda fde: fde.start)
+            self._starts = [fde.start for fde in self._fdes]
+        return self._fdes
+
+    def _read_entry(self, cursor: Cursor) -> Fde | None:
+        end, offset_size = read_initial_length(cursor)
+        here, fde = int(cursor.position), None
+        cie_mark = 0 if self._is_eh_frame else (1 << offset_size * 8) - 1
+        pointer = cie_mark if here == end else cursor.unsigned(offset_size)
+        if pointer != cie_mark:
+            cie_offset = here - pointer if self._is_eh_frame else pointer
+            cie = self._cies.get(cie_offset)
+            if cie is None:
+                cie = Cie(Cursor(self.data, cie_offset, self.big_endian), self._address_size)
+                self._cies[cie_offset] = cie
+            start = cie.read_address(cursor, self.address)
+            length = cie.read_number(cursor, cie.pointer_encoding)
+            cursor.skip(cursor.uleb() if cie.has_augmentation_data else 0)
+            if length > 0:
+                fde = Fde(cie, start, start + length, cursor.position, end)
+        cursor.seek(end)
+        return fde
 
     def fde_at(self, address: int) -> Fde | None:
+        fde = self._search(address) if self._search_table else self.linked_fde_at(address)
+        return fde if fde is not None and fde.start <= address < fde.end else None
+
+    def linked_fde_at(self, address: int) -> Fde | None:
+        """The same, with its neighbours known."""
+        fdes = self.fdes()
         index = bisect_right(self._starts, address) - 1
-        return self.fdes[index] if index >= 0 and address < self.fdes[index].end else None
+        return fdes[index] if index >= 0 and address < fdes[index].end else None
 
-    def cfa_rows(self, fde: Fde) -> list[CfaRow]:
-        """How the frame's address is found throughout an FDE, in address order."""
-        rows = [CfaRow(fde.start, _BY_EXPRESSION, 0)]
-        self._run(fde.cie, fde.cie.instructions, fde.cie.end, rows)
-        self._run(fde.cie, fde.body, fde.body_end, rows)
-        return rows
-
-    def _run(self, cie: Cie, start: int, end: int, rows: list[CfaRow]) -> None:
-        cursor = Cursor(self._data, start, self._big_endian)
-        remembered: list[tuple[int, int]] = []
-        while cursor.position < end:
-            opcode, row = cursor.u8(), rows[-1]
-            if opcode & 0xC0 == dw.CFA_advance_loc:
-                address = row.address + (opcode & 0x3F) * cie.code_factor
-                rows.append(CfaRow(address, row.register, row.offset))
-            elif dw.CFA_advance_loc1 <= opcode <= dw.CFA_advance_loc4:
-                delta = cursor.unsigned(1 << (opcode - dw.CFA_advance_loc1))
-                rows.append(CfaRow(row.address + delta * cie.code_factor, row.register, row.offset))
-            elif opcode == dw.CFA_set_loc:
-                address = cie.read_address(cursor, self._address)
-                rows.append(CfaRow(address, row.register, row.offset))
-            elif opcode == dw.CFA_def_cfa:
-                row.register, row.offset = cursor.uleb(), cursor.uleb()
-            elif opcode == dw.CFA_def_cfa_sf:
-                row.register, row.offset = cursor.uleb(), cursor.sleb() * cie.data_factor
-            elif opcode == dw.CFA_def_cfa_register:
-                row.register = cursor.uleb()
-            elif opcode == dw.CFA_def_cfa_offset:
-                row.offset = cursor.uleb()
-            elif opcode == dw.CFA_def_cfa_offset_sf:
-                row.offset = cursor.sleb() * cie.data_factor
-            elif opcode == dw.CFA_def_cfa_expression:
-                row.register = _BY_EXPRESSION
-                cursor.skip(cursor.uleb())
-            elif opcode == dw.CFA_remember_state:
-                remembered.append((row.register, row.offset))
-            elif opcode == dw.CFA_restore_state and remembered:
-                row.register, row.offset = remembered.pop()
+    def _search(self, address: int) -> Fde | None:
+        table = Cursor(self._search_table, 8, self.big_endian)
+        low, high = 0, table.u32()
+        if high == 0:
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            table.seek(12 + 8 * middle)
+            if self._search_table_address + table.signed(4) <= address:
+                low = middle
             else:
-                _skip_register_rule(cursor, opcode)
-
-
-def _skip_register_rule(cursor: Cursor, opcode: int) -> None:
-    if opcode & 0xC0 == dw.CFA_restore or opcode in (dw.CFA_nop, dw.CFA_AARCH64_negate_ra_state):
-        return
-    cursor.uleb()
-    if opcode in (dw.CFA_expression, dw.CFA_val_expression):
-        cursor.skip(cursor.uleb())
-    elif opcode in (
-        dw.CFA_offset_extended,
-        dw.CFA_register,
-        dw.CFA_offset_extended_sf,
-        dw.CFA_val_offset,
-        dw.CFA_val_offset_sf,
-        dw.CFA_GNU_negative_offset_extended,
-    ):
-        cursor.uleb()
-    elif opcode & 0xC0 != dw.CFA_offset and opcode not in (
-        dw.CFA_restore_extended,
-        dw.CFA_undefined,
-        dw.CFA_same_value,
-        dw.CFA_GNU_args_size,
-    ):
-        raise DamagedDataError(f"call frame instruction {opcode:#x} is not known")
+                high = middle
+        table.seek(16 + 8 * low)
+        offset = self._search_table_address + table.signed(4) - self.address
+        return self._read_entry(Cursor(self.data, offset, self.big_endian))

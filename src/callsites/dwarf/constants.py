@@ -11,32 +11,48 @@ UT_split_compile: Final = 5
 UT_split_type: Final = 6
 
 # Tags
+TAG_enumeration_type: Final = 0x04
 TAG_formal_parameter: Final = 0x05
 TAG_member: Final = 0x0D
+TAG_pointer_type: Final = 0x0F
+TAG_reference_type: Final = 0x10
+TAG_typedef: Final = 0x16
 TAG_inlined_subroutine: Final = 0x1D
+TAG_base_type: Final = 0x24
+TAG_const_type: Final = 0x26
 TAG_subprogram: Final = 0x2E
 TAG_variable: Final = 0x34
+TAG_volatile_type: Final = 0x35
+TAG_restrict_type: Final = 0x37
+TAG_rvalue_reference_type: Final = 0x42
+TAG_atomic_type: Final = 0x47
 TAG_call_site: Final = 0x48
 TAG_call_site_parameter: Final = 0x49
+TAG_GNU_formal_parameter_pack: Final = 0x4108
 TAG_GNU_call_site: Final = 0x4109
 TAG_GNU_call_site_parameter: Final = 0x410A
 
 # Attributes
+AT_sibling: Final = 0x01
 AT_location: Final = 0x02
 AT_name: Final = 0x03
+AT_byte_size: Final = 0x0B
 AT_stmt_list: Final = 0x10
 AT_low_pc: Final = 0x11
 AT_high_pc: Final = 0x12
 AT_language: Final = 0x13
 AT_comp_dir: Final = 0x1B
+AT_const_value: Final = 0x1C
 AT_inline: Final = 0x20
 AT_producer: Final = 0x25
 AT_abstract_origin: Final = 0x31
 AT_decl_file: Final = 0x3A
 AT_declaration: Final = 0x3C
+AT_encoding: Final = 0x3E
 AT_external: Final = 0x3F
 AT_frame_base: Final = 0x40
 AT_specification: Final = 0x47
+AT_type: Final = 0x49
 AT_entry_pc: Final = 0x52
 AT_ranges: Final = 0x55
 AT_call_column: Final = 0x57
@@ -60,6 +76,7 @@ AT_call_target: Final = 0x83
 AT_call_target_clobbered: Final = 0x84
 AT_call_data_location: Final = 0x85
 AT_call_data_value: Final = 0x86
+AT_loclists_base: Final = 0x8C
 AT_MIPS_linkage_name: Final = 0x2007
 AT_GNU_call_site_value: Final = 0x2111
 AT_GNU_call_site_data_value: Final = 0x2112
@@ -123,6 +140,14 @@ FORM_GNU_str_index: Final = 0x1F02
 FORM_GNU_ref_alt: Final = 0x1F20
 FORM_GNU_strp_alt: Final = 0x1F21
 
+# Encodings of base types
+ATE_boolean: Final = 0x02
+ATE_signed: Final = 0x05
+ATE_signed_char: Final = 0x06
+ATE_unsigned: Final = 0x07
+ATE_unsigned_char: Final = 0x08
+ATE_UTF: Final = 0x10
+
 # Languages
 LANG_Mips_Assembler: Final = 0x8001
 
@@ -155,6 +180,7 @@ OP_entry_value: Final = 0xA3
 OP_regval_type: Final = 0xA5
 OP_GNU_entry_value: Final = 0xF3
 OP_GNU_regval_type: Final = 0xF5
+OP_GNU_parameter_ref: Final = 0xFA
 OP_GNU_addr_index: Final = 0xFB
 
 # Range list entries
@@ -166,6 +192,10 @@ RLE_offset_pair: Final = 4
 RLE_base_address: Final = 5
 RLE_start_end: Final = 6
 RLE_start_length: Final = 7
+
+# Location list entries are the same, but for one that pushes the later numbers up.
+LLE_default_location: Final = 5
+LLE_GNU_view_pair: Final = 9
 
 # Line programs
 LNS_copy: Final = 1
@@ -207,6 +237,7 @@ CFA_def_cfa_offset_sf: Final = 0x13
 CFA_val_offset: Final = 0x14
 CFA_val_offset_sf: Final = 0x15
 CFA_val_expression: Final = 0x16
+CFA_AARCH64_negate_ra_state_with_pc: Final = 0x2C
 CFA_AARCH64_negate_ra_state: Final = 0x2D
 CFA_GNU_args_size: Final = 0x2E
 CFA_GNU_negative_offset_extended: Final = 0x2F

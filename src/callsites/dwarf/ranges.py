@@ -1,10 +1,11 @@
-"""The addresses that entries and units cover."""
+"""The addresses that entries and units cover, and the locations that hold for some of them."""
 
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
 from callsites.dwarf.units import DwarfFile, Entry, Unit
-from callsites.model.addresses import AddressRange
+from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
 from callsites.model.errors import DamagedDataError
+from callsites.objects.cursor import Cursor
 
 
 def entry_ranges(entry: Entry) -> list[AddressRange]:
@@ -13,12 +14,12 @@ def entry_ranges(entry: Entry) -> list[AddressRange]:
     offset = entry.number(dw.AT_ranges)
     if offset is not None:
         if unit.encoding.version < 5:
-            return _address_pairs(unit, offset)
-        if entry.form(dw.AT_ranges) == dw.FORM_rnglistx:
-            base = unit.root().number(dw.AT_rnglists_base)
-            offset = unit.indexed(".debug_rnglists", base, offset, unit.encoding.offset_size)
-            offset += base or 0
-        return _range_list(unit, offset)
+            listed = _address_pairs(unit, ".debug_ranges", offset, has_expressions=False)
+        else:
+            if entry.form(dw.AT_ranges) == dw.FORM_rnglistx:
+                offset = _indexed_list(unit, ".debug_rnglists", dw.AT_rnglists_base, offset)
+            listed = _list(unit, ".debug_rnglists", offset, has_expressions=False)
+        return [(start, end) for start, end, _ in listed]
     low, length = entry.address(dw.AT_low_pc), entry.number(dw.AT_high_pc)
     if low is None or length is None:
         return []
@@ -30,50 +31,89 @@ def contains(ranges: list[AddressRange], address: int) -> bool:
     return any(start <= address < end for start, end in ranges)
 
 
-def _address_pairs(unit: Unit, offset: int) -> list[AddressRange]:
-    cursor = unit.file.cursor(".debug_ranges", offset)
+def location_at(entry: Entry, name: int, address: int) -> bytes | None:
+    """The expression that an attribute gives for `address`, itself or through a location list."""
+    unit, offset = entry.unit, entry.number(name)
+    if offset is None or forms.is_block(entry.form(name) or 0):
+        return entry.block(name)
+    if unit.encoding.version < 5:
+        listed = _address_pairs(unit, ".debug_loc", offset, has_expressions=True)
+    else:
+        if entry.form(name) == dw.FORM_loclistx:
+            offset = _indexed_list(unit, ".debug_loclists", dw.AT_loclists_base, offset)
+        listed = _list(unit, ".debug_loclists", offset, has_expressions=True)
+    # GCC starts a list with an empty range if the first instruction changes the location.
+    found = [e for start, end, e in listed if start <= address < end or start == address == end]
+    return found[0] if found else None
+
+
+def _indexed_list(unit: Unit, section: str, base_name: int, index: int) -> int:
+    base = unit.root().number(base_name)
+    return unit.indexed(section, base, index, unit.encoding.offset_size) + (base or 0)
+
+
+def _address_pairs(
+    unit: Unit, section: str, offset: int, has_expressions: bool
+) -> list[tuple[int, int, bytes]]:
+    cursor = unit.file.cursor(section, offset)
     size = unit.encoding.address_size
     selects_base = (1 << size * 8) - 1
     base = unit.root().address(dw.AT_low_pc) or 0
-    ranges: list[AddressRange] = []
+    listed: list[tuple[int, int, bytes]] = []
     while True:
         start, end = cursor.unsigned(size), cursor.unsigned(size)
         if start == 0 and end == 0:
-            return ranges
+            return listed
         if start == selects_base:
             base = end
         else:
-            ranges.append((base + start, base + end))
+            expression = cursor.take(cursor.u16()) if has_expressions else b""
+            listed.append((base + start, base + end, expression))
 
 
-def _range_list(unit: Unit, offset: int) -> list[AddressRange]:
-    cursor = unit.file.cursor(".debug_rnglists", offset)
+def _list(
+    unit: Unit, section: str, offset: int, has_expressions: bool
+) -> list[tuple[int, int, bytes]]:
+    cursor = unit.file.cursor(section, offset)
     size = unit.encoding.address_size
     base = unit.root().address(dw.AT_low_pc) or 0
-    ranges: list[AddressRange] = []
+    listed: list[tuple[int, int, bytes]] = []
     while True:
         kind = cursor.u8()
         if kind == dw.RLE_end_of_list:
-            return ranges
-        if kind == dw.RLE_offset_pair:
-            ranges.append((base + cursor.uleb(), base + cursor.uleb()))
-        elif kind == dw.RLE_base_address:
+            return listed
+        if has_expressions and kind == dw.LLE_GNU_view_pair:
+            cursor.uleb()
+            cursor.uleb()
+            continue
+        if has_expressions and kind == dw.LLE_default_location:
+            listed.append((0, ADDRESS_SPACE_END, cursor.take(cursor.uleb())))
+            continue
+        kind -= has_expressions and kind > dw.LLE_default_location
+        if kind == dw.RLE_base_address:
             base = cursor.unsigned(size)
         elif kind == dw.RLE_base_addressx:
             base = unit.indexed_address(cursor.uleb())
-        elif kind == dw.RLE_start_end:
-            ranges.append((cursor.unsigned(size), cursor.unsigned(size)))
-        elif kind == dw.RLE_startx_endx:
-            start = unit.indexed_address(cursor.uleb())
-            ranges.append((start, unit.indexed_address(cursor.uleb())))
-        elif kind == dw.RLE_start_length:
-            start = cursor.unsigned(size)
-            ranges.append((start, start + cursor.uleb()))
-        elif kind == dw.RLE_startx_length:
-            start = unit.indexed_address(cursor.uleb())
-            ranges.append((start, start + cursor.uleb()))
         else:
-            raise DamagedDataError(f"range list entry kind {kind} is not known")
+            start, end = _bounds(unit, cursor, kind, base)
+            listed.append((start, end, cursor.take(cursor.uleb()) if has_expressions else b""))
+
+
+def _bounds(unit: Unit, cursor: Cursor, kind: int, base: int) -> AddressRange:
+    size = unit.encoding.address_size
+    if kind == dw.RLE_offset_pair:
+        return base + cursor.uleb(), base + cursor.uleb()
+    if kind == dw.RLE_start_end:
+        return cursor.unsigned(size), cursor.unsigned(size)
+    if kind == dw.RLE_startx_endx:
+        return unit.indexed_address(cursor.uleb()), unit.indexed_address(cursor.uleb())
+    if kind == dw.RLE_start_length:
+        start = cursor.unsigned(size)
+    elif kind == dw.RLE_startx_length:
+        start = unit.indexed_address(cursor.uleb())
+    else:
+        raise DamagedDataError(f"list entry kind {kind} is not known")
+    return start, start + cursor.uleb()
 
 
 def read_aranges(file: DwarfFile) -> dict[int, list[AddressRange]]:

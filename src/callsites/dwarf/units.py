@@ -181,6 +181,27 @@ class Entry:
             self.values.append(value)
         self.size = int(cursor.position) - offset
 
+    def children(self) -> list[Entry]:
+        unit, children = self.unit, []
+        position, depth = self.offset + self.size, int(self.has_children)
+        while depth and position < unit.end:
+            if unit.data[position] == 0:
+                position, depth = position + 1, depth - 1
+                continue
+            entry = Entry(unit, position)
+            if depth == 1:
+                children.append(entry)
+            sibling = entry.reference(dw.AT_sibling)
+            if sibling is not None and sibling[0] is unit and sibling[1] > position:
+                position = sibling[1]
+            else:
+                position, depth = position + entry.size, depth + entry.has_children
+        return children
+
+    def referred(self, name: int) -> Entry | None:
+        place = self.reference(name)
+        return None if place is None else Entry(place[0], place[1])
+
     def _find(self, wanted: int) -> int:
         for index, name in enumerate(self.names):
             if name == wanted:

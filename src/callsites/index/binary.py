@@ -5,8 +5,9 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from callsites.debugfiles.finder import ModuleFiles, has_dwarf
-from callsites.dwarf.cfi import CfaRow, Fde, FrameTable
+from callsites.dwarf.cfi import Fde, FrameTable
 from callsites.dwarf.debug_info import DebugInfo
+from callsites.dwarf.frame_rows import Row, rows_of
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
 from callsites.index.references import References, mention_code, mention_data
@@ -34,6 +35,7 @@ class Binary:
         self._debug_sections = Prefetcher((files.debug or main).section_data)
         self.dwarf = self._open_dwarf()
         self._damage: dict[str, str] = {}
+        self._rows: dict[int, list[Row]] = {}
 
     def _open_dwarf(self) -> DebugInfo | None:
         debug, supplement = self.files.debug, self.files.supplement
@@ -86,7 +88,11 @@ class Binary:
 
     @cached_property
     def layout(self) -> Layout:
-        extents = [(fde.start, fde.end) for table in self._frame_tables for fde in table.fdes]
+        none: list[Fde] = []
+        tables = [
+            self._unless_damaged("its unwind table", t.fdes, none) for t in self._frame_tables
+        ]
+        extents = [(fde.start, fde.end) for fdes in tables for fde in fdes]
         return Layout(self.code_ranges, self.symbols, self.main.function_extents() + extents)
 
     @cached_property
@@ -127,14 +133,22 @@ class Binary:
                 tables.append(table)
         return tables
 
-    def fde_at(self, address: int) -> Fde | None:
-        return next(filter(None, (table.fde_at(address) for table in self._frame_tables)), None)
+    def linked_fde_at(self, address: int) -> Fde | None:
+        found = (table.linked_fde_at(address) for table in self._frame_tables)
+        return self._unless_damaged(
+            "its unwind table", partial(next, filter(None, found), None), None
+        )
 
-    def cfa_rows(self, address: int) -> list[CfaRow]:
+    def frame_rows(self, address: int) -> list[Row]:
         """The rows of the FDE that covers `address`."""
+        return self._unless_damaged("its unwind table", partial(self._frame_rows, address), [])
+
+    def _frame_rows(self, address: int) -> list[Row]:
         for table in self._frame_tables:
             if fde := table.fde_at(address):
-                return self._unless_damaged("its unwind table", partial(table.cfa_rows, fde), [])
+                if fde.start not in self._rows:
+                    self._rows[fde.start] = rows_of(table, fde)
+                return self._rows[fde.start]
         return []
 
     @cached_property
@@ -173,4 +187,8 @@ class Binary:
 
 
 def _read_frame_table(file: ObjectFile, name: str, address: int | None) -> FrameTable:
-    return FrameTable(file.section_data(name), address, file.address_size, file.big_endian)
+    table = FrameTable(file.section_data(name), address, file.address_size, file.big_endian)
+    for section in file.sections:
+        if section.name == ".eh_frame_hdr" and address is not None:
+            table.use_search_table(file.read(section.address, section.size), section.address)
+    return table

@@ -8,6 +8,7 @@ from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.functions import Function, Functions
 from callsites.index.names import symbol_stem
+from callsites.isa.resolvers import resolver_results
 from callsites.isa.scan import Branch
 from callsites.model import limits
 from callsites.objects.base import Import, Pointer
@@ -89,6 +90,13 @@ class Resolver:
                 return self.of_slot(branch.slot, depth)
         return None
 
+    def binding_slot(self, branch: Branch) -> int | None:
+        """The slot, written only by the loader, through which the branch or its stub goes."""
+        for _ in range(limits.STUB_DEPTH):
+            branch = (branch.target is not None and self.stub_jump(branch.target)) or branch
+        section = None if branch.slot is None else self._binary.main.section_at(branch.slot)
+        return branch.slot if section is not None and section.constant else None
+
     def of_slot(self, slot: int, depth: int = 0) -> Destinations | None:
         """Where the pointer at `slot` leads when the module has just been loaded."""
         value = self._binary.slot_value(slot)
@@ -104,7 +112,7 @@ class Resolver:
             return (_UNKNOWN_IFUNC,)
         size = min(resolver.ranges[0][1] - pointer.address, limits.RESOLVER_BYTES)
         code = self._binary.read(pointer.address, size)
-        choices = isa.resolver_results(isa.disassemble(code, pointer.address))
+        choices = resolver_results(isa, isa.disassemble(code, pointer.address))
         if choices is None:
             return (_UNKNOWN_IFUNC,)
         return tuple(

@@ -139,7 +139,7 @@ class Functions:
         return parts
 
     def _parts_by_order(self, piece: Piece) -> list[Piece]:
-        fde = self._binary.fde_at(piece.start)
+        fde = self._binary.linked_fde_at(piece.start)
         part = fde and fde.following and self._binary.layout.piece_at(fde.following.start)
         return [part] if part and not part.symbols and self._owner_by_order(part) is piece else []
 
@@ -150,14 +150,14 @@ class Functions:
         already set up, or by nothing else than its owner's jumps.
         """
         binary = self._binary
-        fde = binary.fde_at(piece.start)
+        fde = binary.linked_fde_at(piece.start)
         owner = fde and fde.previous and binary.layout.piece_at(fde.previous.start)
         if owner is None or binary.isa is None or self._subprogram_at(piece.start):
             return None
         if owner.end <= piece.start and not binary.layout.pieces_in(owner.end, piece.start):
             return None
-        rows = [row for row in binary.cfa_rows(piece.start) if row.address == piece.start]
-        if rows and (rows[-1].register, rows[-1].offset) != binary.isa.FRAME_AT_ENTRY:
+        rows = [row for row in binary.frame_rows(piece.start) if row.address == piece.start]
+        if rows and (rows[-1].register, rows[-1].offset) != binary.isa.ABI.frame_at_entry:
             return owner
         jumps = (b.target for b in self._branches(owner) if not b.is_call and b.target)
         if not any(piece.start <= target < piece.end for target in jumps):

@@ -4,6 +4,7 @@ from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.callees import Callee, Callees
+from callsites.index.dataflow import Dataflow
 from callsites.index.destinations import Resolver
 from callsites.index.functions import Function, Functions
 from callsites.index.names import function_name, is_mangled, symbol_stem
@@ -20,12 +21,18 @@ class ModuleIndex:
         self.resolver = Resolver(self.binary, self.functions)
         self.callees = Callees(self.binary, self.resolver)
         self._bodies: dict[Function, Body] = {}
+        self._dataflows: dict[Function, Dataflow] = {}
         self._sources: dict[int, list[Source]] = {}
 
     def body(self, function: Function) -> Body:
         if function not in self._bodies:
             self._bodies[function] = Body(function, self.resolver)
         return self._bodies[function]
+
+    def dataflow(self, function: Function) -> Dataflow:
+        if function not in self._dataflows:
+            self._dataflows[function] = Dataflow(self.body(function))
+        return self._dataflows[function]
 
     def describe(self, address: int) -> list[Source]:
         """The calls inlined at `address`, innermost first, then the function that holds it."""
@@ -70,11 +77,31 @@ class ModuleIndex:
     def is_signal_return(self, address: int) -> bool:
         """Whether a signal handler returns to `address`."""
         isa = self.binary.isa
-        if isa is not None and self.binary.read(address, 16).startswith(isa.SIGNAL_RETURNS):
+        if isa is not None and self.binary.read(address, 16).startswith(
+            isa.ABI.signal_frame.trampolines
+        ):
             return True
         piece = self.binary.layout.piece_at(address)
         names = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
         return piece is not None and any(symbol.name in names for symbol in piece.symbols)
+
+    def follows_no_call(self, address: int) -> bool:
+        """True only if the code before `address` is known, and is not a call."""
+        if self.binary.isa is None:
+            return False
+        function = self.functions.at(address - 1)
+        if function is None:
+            piece = self.binary.layout.piece_at(address)
+            return piece is not None and piece.start == address
+        body = self.body(function)
+        return body.is_decoded(address - 1) and body.call_returning_to(address) is None
+
+    @property
+    def injects_calls(self) -> bool:
+        """Go's runtime makes it look as if an interrupted instruction had been a call."""
+        return self.binary.main.has_section(".gopclntab") or self.binary.main.has_section(
+            ".note.go.buildid"
+        )
 
     def twins(self, function: Function) -> list[str]:
         """The symbols of the source functions that the linker folded into this body, if several."""

@@ -34,6 +34,7 @@ class Transfer(NamedTuple):
     likely: Destinations | None = None
     """Where it probably leads, if that is less."""
     return_address: int | None = None
+    branch: Branch | None = None
 
 
 class Body:
@@ -43,6 +44,7 @@ class Body:
         self.function = function
         self._binary = function.binary
         self._resolver = resolver
+        self._call_transfers: dict[int, Transfer] = {}
 
     @cached_property
     def scans(self) -> list[Scan]:
@@ -82,7 +84,9 @@ class Body:
 
     def call_returning_to(self, return_address: int) -> Transfer | None:
         if branch := self._calls.get(return_address):
-            return self.transfer(branch)
+            if return_address not in self._call_transfers:
+                self._call_transfers[return_address] = self.transfer(branch)
+            return self._call_transfers[return_address]
         if self.is_decoded(return_address - 1):
             return None
         site = self.site_of(None, return_address)
@@ -110,9 +114,9 @@ class Body:
             if site is not None and site.is_tail != branch.is_call:
                 found = self._resolver.of_origin(self._origin(site))
         if found is not None:
-            return Transfer(branch.address, found, None, branch.end)
+            return Transfer(branch.address, found, None, branch.end, branch)
         initial = None if branch.slot is None else self._resolver.of_slot(branch.slot)
-        return Transfer(branch.address, (unknown,), initial, branch.end)
+        return Transfer(branch.address, (unknown,), initial, branch.end, branch)
 
     def is_inside(self, address: int) -> bool:
         return address != self.function.entry and address in self.function
@@ -173,15 +177,8 @@ class Body:
             return True
         if branch.is_disguised_as_return or self.holds_frame(branch.address):
             return False
-        may_be_goto = self._has_hidden_entries and not self._ends_epilogue(branch)
+        may_be_goto = self.hidden_entries and not self._ends_epilogue(branch)
         return not may_be_goto and not self._is_switch(branch)
-
-    @cached_property
-    def _has_hidden_entries(self) -> bool:
-        targets = {branch.target for branch in self.branches}
-        targets.add(self.function.entry)
-        runs = zip(self.function.ranges, self.scans, strict=True)
-        return any(not targets.issuperset([a, *scan.unreached(a)]) for (a, _), scan in runs)
 
     def _ends_epilogue(self, branch: Branch) -> bool:
         """The frame was freed on the straight line of code that leads to the branch."""
@@ -198,9 +195,12 @@ class Body:
     @cached_property
     def _frame_changes(self) -> list[list[tuple[int, bool]]]:
         """For each range, from which addresses on a frame is, or is not, set up."""
-        at_entry = self._binary.isa and self._binary.isa.FRAME_AT_ENTRY
+        at_entry = self._binary.isa and self._binary.isa.ABI.frame_at_entry
         return [
-            [(r.address, (r.register, r.offset) != at_entry) for r in self._binary.cfa_rows(start)]
+            [
+                (r.address, (r.register, r.offset) != at_entry)
+                for r in self._binary.frame_rows(start)
+            ]
             for start, _ in self.function.ranges
         ]
 
@@ -267,7 +267,14 @@ class Body:
     def has_frame_pointer_at(self, address: int) -> bool:
         """Whether an unwinder that follows frame pointers sees this function's caller from here."""
         isa = self._binary.isa
-        rows = [row for row in self._binary.cfa_rows(address) if row.address <= address]
+        rows = [row for row in self._binary.frame_rows(address) if row.address <= address]
         if isa is None or (rows and not self._frame_is_set_up(address)):
             return False
         return any(isa.sets_frame_pointer(i) for i in self.instructions if i.address < address)
+
+    @cached_property
+    def hidden_entries(self) -> set[int]:
+        """Where code starts that no direct jump reaches."""
+        targets = {self.function.entry, *(branch.target for branch in self.branches)}
+        runs = zip(self.function.ranges, self.scans, strict=True)
+        return {at for (a, _), scan in runs for at in [a, *scan.unreached(a)] if at not in targets}

@@ -1,23 +1,39 @@
 """What A64 code means."""
 
-import re
 from collections.abc import Callable
 
 from callsites.isa import instructions as generic
+from callsites.isa.abi import Abi, SignalFrame
+from callsites.isa.arm64_effects import effects as effects
+from callsites.isa.arm64_effects import immediate
 from callsites.isa.arm64_scan import find_mentions as find_mentions
 from callsites.isa.arm64_scan import scan as scan
 from callsites.isa.arm64_scan import stub_jump as stub_jump
-from callsites.isa.instructions import Constants, Instruction, assign
+from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
 
-FRAME_AT_ENTRY = (31, 0)
-REGISTERS: tuple[str, ...] = (*(f"x{number}" for number in range(31)), "sp")
-PRESERVED = frozenset({*range(19, 30), 31})
+_REGISTERS = (*(f"x{number}" for number in range(31)), "sp")
+ABI = Abi(
+    word=8,
+    registers=_REGISTERS,
+    stack_pointer=31,
+    frame_pointer=29,
+    link_register=30,
+    preserved=frozenset({*range(19, 30), 31}),
+    arguments=tuple(range(8)),
+    result=0,
+    frame_record=0,
+    core_order=" ".join([*_REGISTERS, "pc"]),
+    signal_frame=SignalFrame(
+        trampolines=(b"\x68\x11\x80\xd2\x01\x00\x00\xd4",),  # mov x8, #139; svc #0
+        offset=312,
+        order=" ".join([*_REGISTERS, "pc"]),
+    ),
+)
 # The barriers of -mharden-sls: dsb and isb, or sb.
 JUMP_TRAILERS: tuple[bytes, ...] = (bytes.fromhex("9f3f03d5df3f03d5"), bytes.fromhex("ff3003d5"))
 SHORT_JUMP_REACH = 0
 CALL_KEEPS_RETURN_ADDRESS = False
-SIGNAL_RETURNS: tuple[bytes, ...] = (b"\x68\x11\x80\xd2\x01\x00\x00\xd4",)  # mov x8, #139; svc #0
 
 _NO_EFFECT = {"cmp", "cmn", "ccmp", "ccmn", "tst"}
 _VENEER_REGISTER = 16
@@ -54,7 +70,7 @@ def switch_case(instructions: list[Instruction], read: Callable[[int, int], byte
     label = _last_write(before[: before.index(total)], base)
     if label is None or label.mnemonic != "adr" or entry.startswith("#"):
         return None
-    return _number(label.operands.partition(", ")[2])
+    return immediate(label.operands.partition(", ")[2]) % 2**64
 
 
 def _last_write(instructions: list[Instruction], register: str) -> Instruction | None:
@@ -63,38 +79,3 @@ def _last_write(instructions: list[Instruction], register: str) -> Instruction |
 
 def _whole(register: str) -> str:
     return register.replace("w", "x")
-
-
-def _number(operand: str) -> int:
-    return int(operand.removeprefix("#"), 0) % 2**64
-
-
-def resolver_results(instructions: list[Instruction]) -> frozenset[int] | None:
-    return generic.returned_constants(instructions, _step, "x0")
-
-
-def _step(instruction: Instruction, constants: Constants) -> list[int] | None:
-    mnemonic, operands = instruction.mnemonic, instruction.operands.split(", ")
-    following = instruction.address + 4
-    if mnemonic.startswith("ret"):
-        return []
-    if mnemonic in ("br", "braa", "brab", "braaz", "brabz"):
-        return None
-    if mnemonic == "b":
-        return [_number(operands[0])]
-    if mnemonic.startswith("b.") or mnemonic in ("cbz", "cbnz", "tbz", "tbnz"):
-        return [_number(operands[-1]), following]
-    register = _whole(operands[0])
-    if mnemonic in ("adr", "adrp"):
-        constants[register] = frozenset([_number(operands[1])])
-    elif mnemonic == "add" and len(operands) == 3 and operands[2].startswith("#"):
-        pages = constants.get(operands[1])
-        assign(constants, register, pages and frozenset(p + _number(operands[2]) for p in pages))
-    elif mnemonic in ("mov", "csel"):
-        assign(constants, register, *(constants.get(source) for source in operands[1:3]))
-    elif mnemonic.startswith(("bl", "svc")):
-        constants.clear()
-    elif mnemonic not in _NO_EFFECT:
-        for mentioned in re.findall(r"\b[wx]\d+\b", instruction.operands):
-            constants.pop(_whole(mentioned), None)
-    return [following]

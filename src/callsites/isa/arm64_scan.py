@@ -61,6 +61,7 @@ def scan(code: bytes, address: int) -> Scan:
                 result.branches[-1].is_conditional = result.ending == RUNS_ON
             else:
                 result.labels = append(result.labels, start + distance)
+                result.label_sources = append(result.label_sources, start)
         elif word & 0xFE000000 == 0xD6000000:
             _add_register_branch(result, address + int(start), word)
         elif word != _NOP:

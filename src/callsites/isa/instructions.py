@@ -1,4 +1,4 @@
-"""Instructions as capstone prints them, and the constants that flow through a small function."""
+"""Instructions as capstone prints them."""
 
 from collections.abc import Callable
 from functools import cache
@@ -41,49 +41,3 @@ def last_write(
         if whole(written) == register and instruction.mnemonic not in readers:
             return instruction
     return None
-
-
-Constants = dict[str, frozenset[int]]
-"""For each register whose value is known, the values that it may hold."""
-
-Step = Callable[[Instruction, Constants], list[int] | None]
-"""Applies an instruction to the constants, and tells which addresses may run next.
-
-A return has none. None means that the instruction goes somewhere unknown.
-"""
-
-
-def returned_constants(
-    instructions: list[Instruction], step: Step, register: str
-) -> frozenset[int] | None:
-    """Every value that a function can return in `register`, or None if one is not a constant."""
-    by_address = {instruction.address: instruction for instruction in instructions}
-    pending = [instruction.address for instruction in instructions[:1]]
-    before: dict[int, Constants] = {address: {} for address in pending}
-    returned: frozenset[int] = frozenset()
-    while pending:
-        address = pending.pop()
-        constants = dict(before[address])
-        following = step(by_address[address], constants) if address in by_address else None
-        if following is None or (not following and register not in constants):
-            return None
-        if not following:
-            returned |= constants[register]
-        for successor in following:
-            known = before.get(successor, constants)
-            merged = {name: known[name] | constants[name] for name in known if name in constants}
-            if any(len(values) > len(instructions) for values in merged.values()):
-                return None  # A loop that counts.
-            if merged != before.get(successor):
-                before[successor] = merged
-                pending.append(successor)
-    return returned or None
-
-
-def assign(constants: Constants, register: str, *choices: frozenset[int] | None) -> None:
-    """Give `register` any of the values of any of the choices."""
-    known = [values for values in choices if values is not None]
-    if len(known) == len(choices):
-        constants[register] = frozenset().union(*known)
-    else:
-        constants.pop(register, None)

@@ -3,19 +3,14 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from callsites.isa.abi import Abi
+from callsites.isa.effects import Effect
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch, Mentions, Scan
 
 
 class InstructionSet(Protocol):
-    FRAME_AT_ENTRY: tuple[int, int]
-    """The DWARF register and offset that give the frame's address before a function has one."""
-    REGISTERS: tuple[str, ...]
-    """The names of the general registers, by DWARF number."""
-    PRESERVED: frozenset[int]
-    """Those that a call leaves as they were, with the stack pointer."""
-    SIGNAL_RETURNS: tuple[bytes, ...]
-    """The code of the trampolines to which a signal handler returns."""
+    ABI: Abi
     JUMP_TRAILERS: tuple[bytes, ...]
     """What may stand between a jump and the address that the compiler gives as its end."""
     SHORT_JUMP_REACH: int
@@ -42,8 +37,7 @@ class InstructionSet(Protocol):
     ) -> int | None:
         """If the last instruction looks like a jump through a table, somewhere that it leads."""
 
-    def resolver_results(self, instructions: list[Instruction]) -> frozenset[int] | None:
-        """The addresses that an IFUNC resolver can return, if all are known."""
+    def effects(self, instruction: Instruction) -> list[Effect]: ...
 
     def sets_frame_pointer(self, instruction: Instruction) -> bool: ...
 

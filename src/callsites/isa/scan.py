@@ -56,6 +56,7 @@ class Scan:
         """The offset of each instruction."""
         self.labels = vec[i64]()
         """The offsets to which its own direct jumps go."""
+        self.label_sources = vec[i64]()
         self.resumptions = vec[i64]()
         """The offsets at which code starts again, after an instruction that does not run on."""
         self.ending = ONLY_PADDING
@@ -69,6 +70,14 @@ class Scan:
             middle = (low + high) // 2
             low, high = (middle, high) if self.starts[middle] <= offset else (low, middle)
         return int(self.starts[low])
+
+    def labels_from_outside(self, start: int, end: int) -> list[int]:
+        """The offsets in a stretch to which the run's other instructions jump."""
+        return [
+            int(self.labels[n])
+            for n in range(len(self.labels))
+            if start <= self.labels[n] < end and not start <= self.label_sources[n] < end
+        ]
 
     def unreached(self, address: int) -> list[int]:
         """Where only an indirect jump, an exception or a jump from outside can start code."""

@@ -4,32 +4,43 @@ import re
 from collections.abc import Callable
 
 from callsites.isa import instructions as generic
-from callsites.isa.instructions import Constants, Instruction, assign
+from callsites.isa.abi import Abi, SignalFrame
+from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
+from callsites.isa.x86_effects import REGISTERS
+from callsites.isa.x86_effects import effects as effects
 from callsites.isa.x86_scan import find_mentions as find_mentions
 from callsites.isa.x86_scan import scan as scan
 
-FRAME_AT_ENTRY = (7, 8)
-REGISTERS: tuple[str, ...] = (
-    *("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"),
-    *(f"r{number}" for number in range(8, 16)),
-    "rip",
+_NUMBERED = "r8 r9 r10 r11 r12 r13 r14 r15"
+ABI = Abi(
+    word=8,
+    registers=tuple(f"rax rdx rcx rbx rsi rdi rbp rsp {_NUMBERED} rip".split()),
+    stack_pointer=7,
+    frame_pointer=6,
+    link_register=None,
+    preserved=frozenset({3, 6, 7, 12, 13, 14, 15}),
+    arguments=(5, 4, 1, 2, 8, 9),
+    result=0,
+    frame_record=0,
+    core_order="r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi - pc - - rsp",
+    signal_frame=SignalFrame(
+        trampolines=(
+            b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",  # mov rax, 15; syscall
+            b"\xb8\x0f\x00\x00\x00\x0f\x05",  # mov eax, 15; syscall
+        ),
+        offset=40,
+        order=f"{_NUMBERED} rdi rsi rbp rbx rdx rax rcx rsp pc",
+    ),
 )
-PRESERVED = frozenset({3, 6, 7, 12, 13, 14, 15})
 # The linker pads a jump through the GOT that it made direct; -mharden-sls adds a trap.
 JUMP_TRAILERS: tuple[bytes, ...] = (b"\x90", b"\xcc")
 SHORT_JUMP_REACH = 130
 CALL_KEEPS_RETURN_ADDRESS = True
-SIGNAL_RETURNS: tuple[bytes, ...] = (
-    b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05",  # mov rax, 15; syscall
-    b"\xb8\x0f\x00\x00\x00\x0f\x05",  # mov eax, 15; syscall
-)
 
 _RIP_RELATIVE = r"(\w+), \[rip ([+-]) (\w+)\]"
 _ABSOLUTE_TABLE = r"qword ptr \[\w+\*8 ([+-]) (\w+)\]"
 _RELATIVE_ENTRY = r"\w+, dword ptr \[(\w+) \+ \w+\*4\]"
-# They write no register but their first operand.
-_PLAIN_MNEMONICS = r"mov(abs|zx|sxd?)?|lea|and|x?or|not|neg|add|sub|inc|dec|sh[lr]|sar|set\w+|pop"
 _NO_EFFECT = {"cmp", "test", "bt", "nop", "endbr64", "push"}
 
 
@@ -88,35 +99,4 @@ def _rip_relative_address(instruction: Instruction) -> int | None:
 
 def _whole(register: str) -> str:
     """The 64-bit register of which this one is a part."""
-    if match := re.fullmatch(r"(r\d+)[dwb]|e?([a-d])[xlh]|e?([sd]i|[sb]p)l?", register):
-        return match[1] or (f"r{match[2]}x" if match[2] else f"r{match[3]}")
-    return register
-
-
-def resolver_results(instructions: list[Instruction]) -> frozenset[int] | None:
-    return generic.returned_constants(instructions, _step, "rax")
-
-
-def _step(instruction: Instruction, constants: Constants) -> list[int] | None:
-    mnemonic = instruction.mnemonic.split()[-1]  # Less any prefix.
-    first, _, second = instruction.operands.partition(", ")
-    following = instruction.address + instruction.size
-    if mnemonic == "ret":
-        return []
-    if mnemonic.startswith(("j", "loop")):
-        if not first[:1].isdigit():
-            return None
-        return [int(first, 0)] if mnemonic == "jmp" else [int(first, 0), following]
-    register = _whole(first)
-    source = constants.get(_whole(second))
-    if mnemonic == "lea" and (address := _rip_relative_address(instruction)) is not None:
-        constants[register] = frozenset([address])
-    elif mnemonic == "mov" and re.fullmatch(r"[er]\w\w|r\d+d?", first):
-        assign(constants, register, frozenset([int(second, 0)]) if second[0].isdigit() else source)
-    elif mnemonic.startswith("cmov"):
-        assign(constants, register, source, constants.get(register))
-    elif re.fullmatch(_PLAIN_MNEMONICS, mnemonic):
-        constants.pop(register, None)
-    elif mnemonic not in _NO_EFFECT:
-        constants.clear()
-    return [following]
+    return ABI.registers[REGISTERS[register][0]] if register in REGISTERS else register

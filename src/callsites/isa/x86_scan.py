@@ -166,6 +166,7 @@ def scan(code: bytes, address: int) -> Scan:
                 branch.is_conditional = opcode not in (0xE8, 0xE9, 0xEB)
             else:
                 result.labels = append(result.labels, target)
+                result.label_sources = append(result.label_sources, start)
             ending = CALLS if opcode == 0xE8 else STOPS if opcode in (0xE9, 0xEB) else RUNS_ON
         elif opcode == 0xFF and 2 <= extension <= 5:
             branch = _add(result, address, start, position, extension <= 3)

@@ -5,6 +5,24 @@ from typing import Literal, NamedTuple
 Evidence = Literal["proven", "likely"]
 
 
+class Argument(NamedTuple):
+    name: str
+    value: int | None
+    """What was passed. None if that is not certain, or not an integer or a pointer."""
+    is_pointer: bool = False
+
+
+class Slot(NamedTuple):
+    """A word on the stack."""
+
+    address: int
+    value: int | None
+    role: str | None
+    """`return address`, or `saved` and a register."""
+    points_to: str | None
+    """A place in a module."""
+
+
 class Frame(NamedTuple):
     """A function that was running. What is not known is None."""
 
@@ -26,6 +44,10 @@ class Frame(NamedTuple):
     """Other functions that share this code, if nothing tells which of them ran."""
     explanation: tuple[str, ...] = ()
     """On request: how the frames between this physical frame and its caller were settled."""
+    found_by: str | None = None
+    """For a physical frame of a dump: how the walk came to it."""
+    args: tuple[Argument, ...] | None = None
+    slots: tuple[Slot, ...] | None = None
 
 
 class Gap(NamedTuple):
@@ -40,6 +62,13 @@ class Gap(NamedTuple):
     kind: Literal["gap"] = "gap"
 
 
+class Check(NamedTuple):
+    """Whether a stack is consistent. If not, the first frame to distrust, by its index."""
+
+    frame: int | None = None
+    reason: str | None = None
+
+
 class Thread(NamedTuple):
     """One stack, innermost frame first."""
 
@@ -47,6 +76,10 @@ class Thread(NamedTuple):
     name: str | None
     crashed: bool
     frames: list[Frame | Gap]
+    end: str | None = None
+    """For a dump: why the walk went no further."""
+    signal: str | None = None
+    check: Check | None = None
 
 
 class Backtrace(NamedTuple):

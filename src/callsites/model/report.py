@@ -40,8 +40,41 @@ class FoundBy(Enum):
     """How the report's unwinder came by a frame."""
 
     UNWINDING = "unwinding"
+    """The report does not say how."""
+    REGISTERS = "registers"
+    CFI = "cfi"
+    COMPACT_UNWIND = "compact unwind"
+    SIGNAL = "signal frame"
+    CALL = "call"
+    """The function below had not touched the stack yet."""
     FRAME_POINTER = "frame pointer"
+    PLANTED = "planted"
+    """It made no call. Whoever set the stack up put its address there, as the place to end."""
     SCANNING = "scanning"
+
+
+class End(Enum):
+    """Why a walk went no further."""
+
+    OUTERMOST = "outermost frame"
+    NO_REGISTERS = "the dump has no registers for this thread"
+    NO_INFORMATION = "no unwind information, and no valid frame pointer"
+    NO_MEMORY = "the dump lacks the stack memory"
+    NOT_CODE = "the saved return address is not in code"
+    NO_CALL = "the saved return address follows no call"
+    BACKWARDS = "the stack does not advance"
+    LOOP = "the stack loops"
+    LIMIT = "over the limit on frames"
+
+
+class FrameState(NamedTuple):
+    """What a walk knows of a frame. Registers go by DWARF number."""
+
+    registers: dict[int, int]
+    saved_at: dict[int, int]
+    """Where on the stack the inner frames keep them."""
+    inner_cfa: int | None = None
+    """The canonical address of the frame below."""
 
 
 class ReportedFrame(NamedTuple):
@@ -55,6 +88,7 @@ class ReportedFrame(NamedTuple):
     """The report dropped frames between this one and the next inner one."""
     sources: tuple[Source, ...] = ()
     """The report's own symbols, innermost first, for when the module cannot be found."""
+    state: FrameState | None = None
 
 
 class Callers(Enum):
@@ -75,6 +109,7 @@ class Stack(NamedTuple):
     callers: Callers = Callers.RETURN_ADDRESSES
     starts_at_pc: bool = True
     """False if the first frame is a caller like the rest."""
+    end: End | None = None
 
 
 class Report(NamedTuple):

@@ -19,6 +19,8 @@ class Section(NamedTuple):
     executable: bool
     constant: bool
     """Only the loader writes to it: it is read-only, or a table of bound symbols."""
+    is_written: bool
+    """By the loader or the program, so that the file does not tell what it holds."""
     holds_stubs: bool
     holds_unwind_data: bool
 
@@ -52,7 +54,7 @@ class ObjectFile(ABC):
     """An executable, a library or a debug file, for one architecture."""
 
     path: str
-    image: mmap
+    image: mmap | bytes
     format: str
     arch: str
     address_size: int

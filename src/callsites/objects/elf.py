@@ -8,7 +8,6 @@ from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Se
 from callsites.objects.elf_linking import DT_FLAGS_1, DT_PLTGOT, ElfLinking
 from callsites.objects.symbols import Symbol, read_elf_symbols
 
-_NT_GNU_BUILD_ID = 3
 _DF_1_PIE = 0x08000000
 _PAGE_MASK = ~0xFFF
 _STUB_SECTIONS = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"}
@@ -17,7 +16,7 @@ _UNWIND_SECTIONS = {".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".sframe"
 
 
 class ElfFile(ObjectFile):
-    def __init__(self, path: str, image: mmap) -> None:
+    def __init__(self, path: str, image: mmap | bytes) -> None:
         self.headers = headers = elf.ElfHeaders(image)
         self._linking = ElfLinking(headers)
         self._stored = {
@@ -31,10 +30,7 @@ class ElfFile(ObjectFile):
         self.arch = headers.arch
         self.address_size = headers.address_size
         self.big_endian = headers.big_endian
-        self.build_id = next(
-            (n.data for n in headers.notes() if (n.owner, n.type) == (b"GNU", _NT_GNU_BUILD_ID)),
-            b"",
-        )
+        self.build_id = headers.build_id()
         loaded = [segment for segment in headers.segments if segment.type == elf.PT_LOAD]
         self.base_address = min((s.address for s in loaded), default=0) & _PAGE_MASK
         self.end_address = max((s.address + s.memory_size for s in loaded), default=0)
@@ -101,6 +97,7 @@ def _mapped(header: elf.SectionHeader) -> Section:
         offset=header.offset if header.is_stored else None,
         executable=bool(header.flags & elf.SHF_EXECINSTR),
         constant=not header.flags & elf.SHF_WRITE or header.name in _BINDING_SECTIONS,
+        is_written=bool(header.flags & elf.SHF_WRITE),
         holds_stubs=header.name in _STUB_SECTIONS,
         holds_unwind_data=header.name in _UNWIND_SECTIONS,
     )

@@ -15,6 +15,7 @@ PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
 SHT_NULL, SHT_NOTE, SHT_NOBITS = 0, 7, 8
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_COMPRESSED = 1, 2, 4, 0x400, 0x800
 
+_NT_GNU_BUILD_ID = 3
 _ESCAPE = 0xFFFF  # PN_XNUM and SHN_XINDEX: the real value is in the first section header.
 _INFLATERS = {1: inflate_zlib, 2: inflate_zstd}
 _MACHINES = {
@@ -64,7 +65,8 @@ class Note(NamedTuple):
 
 
 class ElfHeaders:
-    def __init__(self, image: mmap) -> None:
+    def __init__(self, image: mmap | bytes, with_sections: bool = True) -> None:
+        """Sections are not loaded, and a core does not need its own."""
         self.image = image
         elf_class, encoding = self._unpack_at("BB", 4)
         if elf_class not in (1, 2) or encoding not in (1, 2):
@@ -75,11 +77,9 @@ class ElfHeaders:
         self.type: int = header[0]
         self.arch = _MACHINES.get(header[1], f"machine {header[1]}")
         self.entry_point: int = header[3]
-        self.sections = self._read_sections(header[5], *header[10:])
-        segment_count = self.sections[0].info if self.sections else 0
-        self.segments = self._read_segments(
-            header[4], header[8], segment_count if header[9] == _ESCAPE else header[9]
-        )
+        self.sections = self._read_sections(header[5], *header[10:]) if with_sections else []
+        segment_count = self.unpack("IIWWWWII", header[5])[7] if header[9] == _ESCAPE else header[9]
+        self.segments = self._read_segments(header[4], header[8], segment_count)
 
     def layout(self, fields: str) -> str:
         """A `struct` format in this file's byte order, where W is an address-sized word."""
@@ -157,6 +157,10 @@ class ElfHeaders:
             raise DamagedDataError(f"{section.name} refers to a section that does not exist")
         return self.data(self.sections[section.link])
 
+    def build_id(self) -> bytes:
+        wanted = (b"GNU", _NT_GNU_BUILD_ID)
+        return next((note.data for note in self.notes() if (note.owner, note.type) == wanted), b"")
+
     def notes(self) -> Iterator[Note]:
         # A debug file keeps the segments of its binary, whose offsets mean nothing in it.
         areas = [(s.offset, s.size, s.alignment) for s in self.sections if s.type == SHT_NOTE] or [
@@ -165,7 +169,7 @@ class ElfHeaders:
         for start, size, alignment in areas:
             padding = 7 if alignment == 8 else 3
             position = 0
-            while position + 12 <= size:
+            while position + 12 <= min(size, len(self.image) - start):
                 name_size, data_size, kind = self.unpack("III", start + position)
                 name_at = start + position + 12
                 position = (position + 12 + name_size + padding) & ~padding

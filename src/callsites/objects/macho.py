@@ -189,6 +189,7 @@ def _mapped(section: lief.MachO.Section, slice_offset: int) -> Section:
         offset=slice_offset + section.offset if section.offset else None,
         executable=bool(int(section.flags) & _S_ATTR_INSTRUCTIONS),
         constant=is_binding_table or section.segment_name == "__TEXT",
+        is_written=section.segment_name != "__TEXT",
         holds_stubs=kind == _S_SYMBOL_STUBS or section.name in _STUB_SECTIONS,
         holds_unwind_data=section.name in _UNWIND_SECTIONS,
     )

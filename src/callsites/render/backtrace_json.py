@@ -1,7 +1,9 @@
 """A backtrace for programs, as docs/backtrace.schema.json describes it."""
 
+from collections.abc import Mapping
+
 from callsites.model.errors import InputError
-from callsites.model.frames import Backtrace, Frame, Gap, Thread
+from callsites.model.frames import Argument, Backtrace, Frame, Gap, Slot, Thread
 
 VERSION = 1
 
@@ -22,9 +24,30 @@ def failure_to_json(name: str, error: InputError) -> dict[str, object]:
 
 
 def _thread(thread: Thread) -> dict[str, object]:
-    name = {} if thread.name is None else {"name": thread.name}
+    known = {"name": thread.name, "signal": thread.signal, "end": thread.end}
     frames = [_gap(item) if isinstance(item, Gap) else _frame(item) for item in thread.frames]
-    return {"id": thread.id, **name, "crashed": thread.crashed, "frames": frames}
+    check = (
+        {}
+        if thread.check is None
+        else {"check": {"passed": not thread.check.reason, **_known(thread.check._asdict())}}
+    )
+    return {"id": thread.id, "crashed": thread.crashed, **_known(known), **check, "frames": frames}
+
+
+def _known(values: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _argument(argument: Argument) -> dict[str, object]:
+    """As text, since JSON's readers round 64-bit numbers."""
+    value = argument.value
+    text = None if value is None else hex(value) if argument.is_pointer else str(value)
+    return {"name": argument.name, "value": text}
+
+
+def _slot(slot: Slot) -> dict[str, object]:
+    value = None if slot.value is None else hex(slot.value)
+    return _known(slot._asdict() | {"address": hex(slot.address), "value": value})
 
 
 def _gap(gap: Gap) -> dict[str, object]:
@@ -48,4 +71,8 @@ def _frame(frame: Frame) -> dict[str, object]:
         known["address"] = hex(frame.address)
     if frame.module_offset is not None:
         known["module_offset"] = hex(frame.module_offset)
+    if frame.args is not None:
+        known["args"] = [_argument(argument) for argument in frame.args]
+    if frame.slots is not None:
+        known["slots"] = [_slot(slot) for slot in frame.slots]
     return known

@@ -1,11 +1,14 @@
 """A backtrace for people."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
-from callsites.model.frames import Backtrace, Frame, Gap, Thread
-from callsites.render.terminal import Palette, printable, table
+from callsites.model.frames import Argument, Backtrace, Frame, Gap, Thread
+from callsites.model.report import End, FoundBy
+from callsites.render.folding import Repetition, fold
+from callsites.render.terminal import Palette, counted, printable, table
 
 _MOST_CANDIDATES = 6
 
@@ -19,32 +22,55 @@ class TextStyle(NamedTuple):
 
 def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
     for position, thread in enumerate(backtrace.threads):
-        if len(backtrace.threads) > 1:
+        if len(backtrace.threads) > 1 or thread.end:
             yield from [""] * bool(position)
             name = f' "{thread.name}"' if thread.name else ""
-            crashed = " (crashed)" if thread.crashed else ""
-            yield style.palette.strong(printable(f"Thread {thread.id}{name}{crashed}"))
+            fate = f" ({thread.signal or 'crashed'})" if thread.crashed else ""
+            yield style.palette.strong(printable(f"Thread {thread.id}{name}{fate}"))
         yield from _thread_lines(thread, style)
 
 
 def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
-    palette = style.palette
-    cells = [[*_cells(f, style), _marks(f)] for f in thread.frames if isinstance(f, Frame)]
+    palette, frames = style.palette, thread.frames
+    numbers = list(accumulate((frame.kind != "gap" for frame in frames), initial=0))
+    indent = " " * (len(str(numbers[-1] - 1)) + 3)
+    parts = fold([_identity(frame) for frame in frames])
+    shown = [frames[part] for part in parts if isinstance(part, int)]
+    cells = [[*_cells(f, style), _marks(f, style)] for f in shown if isinstance(f, Frame)]
     rows = table(cells, "<" * len(cells[0])) if cells else iter(())
-    indent = " " * (len(str(len(cells) - 1)) + 3)
-    number = 0
-    for frame in thread.frames:
-        if isinstance(frame, Gap):
-            if frame.missing == "certain" or frame.likely or style.all_gaps:
-                yield indent + palette.doubtful(printable(_gap_text(frame, style)))
-            continue
-        row = f"{f'#{number}':<{len(indent)}}{next(rows)}"
-        number += 1
-        if frame.evidence is not None:
-            yield palette.added(row) if frame.evidence == "proven" else palette.doubtful(row)
-        else:
-            yield palette.faint(row) if frame.kind == "inlined" else row
-        yield from (palette.faint(f"{indent}| {printable(line)}") for line in frame.explanation)
+    for part in parts:
+        if isinstance(part, Repetition):
+            start, end = numbers[part.start], numbers[part.end]
+            cycle = counted((end - start) // part.times, "frame")
+            yield indent + palette.faint(
+                f"... #{start} to #{end - 1} repeat the {cycle} above, {part.times:,} times"
+            )
+        elif isinstance(frame := frames[part], Frame):
+            yield _styled(f"{f'#{numbers[part]}':<{len(indent)}}{next(rows)}", frame, palette)
+            yield from (palette.faint(f"{indent}| {printable(line)}") for line in frame.explanation)
+            yield from (palette.faint(indent + line) for line in _slot_lines(frame))
+        elif frame.missing == "certain" or frame.likely or style.all_gaps:
+            yield indent + palette.doubtful(printable(_gap_text(frame, style)))
+    if thread.end and (style.verbose or thread.end != End.OUTERMOST.value):
+        yield indent + palette.doubtful(f"... the walk ends: {thread.end}")
+    if thread.check is not None and thread.check.frame is not None:
+        yield palette.wrong(
+            f"check failed at #{numbers[thread.check.frame]}: {thread.check.reason}"
+        )
+    elif thread.check is not None:
+        yield "check passed"
+
+
+def _identity(frame: Frame | Gap) -> Hashable:
+    return (
+        frame if isinstance(frame, Gap) else (frame.kind, frame.address, frame.function, frame.line)
+    )
+
+
+def _styled(row: str, frame: Frame, palette: Palette) -> str:
+    if frame.evidence is not None:
+        return palette.added(row) if frame.evidence == "proven" else palette.doubtful(row)
+    return palette.faint(row) if frame.kind == "inlined" else row
 
 
 def _cells(frame: Frame, style: TextStyle) -> list[str]:
@@ -53,15 +79,43 @@ def _cells(frame: Frame, style: TextStyle) -> list[str]:
     place = frame.file or ""
     place = place if style.verbose else posixpath.basename(place)
     place += f":{frame.line}" if place and frame.line else ""
-    if style.verbose:
-        return [address, in_module, frame.function or "??", place]
-    return [frame.function or "??", place or in_module or address]
+    name = frame.function or "??"
+    if frame.args is not None:
+        name += f"({', '.join(map(_argument, frame.args))})"
+    return (
+        [address, in_module, name, place]
+        if style.verbose
+        else [name, place or in_module or address]
+    )
 
 
-def _marks(frame: Frame) -> str:
+def _argument(argument: Argument) -> str:
+    value = argument.value
+    text = "<unavailable>" if value is None else hex(value) if argument.is_pointer else str(value)
+    return f"{argument.name}={text}" if argument.name else text
+
+
+def _slot_lines(frame: Frame) -> Iterator[str]:
+    rows = [
+        [
+            f"{s.address:#x}:",
+            "?" if s.value is None else f"{s.value:#x}",
+            s.role or "",
+            s.points_to or "",
+        ]
+        for s in frame.slots or ()
+    ]
+    return table(rows, "<><<")
+
+
+def _marks(frame: Frame, style: TextStyle) -> str:
     marks = {"inlined": ["inlined"], "tail_call": ["tail call"], "physical": []}[frame.kind]
     if frame.evidence == "likely":
         marks.append("likely")
+    if frame.found_by == FoundBy.SIGNAL.value:
+        marks.append("interrupted by a signal")
+    elif frame.found_by and (style.verbose or frame.found_by == FoundBy.FRAME_POINTER.value):
+        marks.append(f"by {frame.found_by}")
     if frame.folded_with:
         marks.append(f"same code as {_alternatives(frame.folded_with)}")
     return f"[{', '.join(marks)}]" if marks else ""

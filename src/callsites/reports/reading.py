@@ -9,12 +9,11 @@ from callsites.model.report import Module, Report
 from callsites.objects.opening import is_binary
 from callsites.reports import addresses, sentry
 
-FORMATS = "give a Sentry native event, or addresses one a line"
+FORMATS = "give a core, a minidump, a Sentry native event or addresses one a line"
 
 
-def read_report(name: str, stream: BinaryIO, executable: Module | None) -> Report:
-    """`executable` is the module to which bare addresses belong."""
-    start = stream.read(8)
+def read_report(name: str, start: bytes, stream: BinaryIO, executable: Module | None) -> Report:
+    """`start` has been read from the stream already. Bare addresses belong to `executable`."""
     if is_binary(start):
         raise InputError(name, "it is a binary, not a report", f"{FORMATS}, and binaries with -d")
     data = start + stream.read(limits.REPORT_BYTES)

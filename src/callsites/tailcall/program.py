@@ -3,7 +3,7 @@
 Nothing here depends on where the modules were loaded, so every crash of one build shares it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -30,6 +30,10 @@ class Step(NamedTuple):
     """Why it leads to `ANY`, if it does."""
 
 
+Narrowing = Callable[[Function, Transfer], Transfer]
+"""Says more about where a function's jump leads, from what one process had in memory."""
+
+
 class Program:
     def __init__(self, members: Sequence[Member]) -> None:
         self._linker = Linker(members)
@@ -43,8 +47,10 @@ class Program:
     def name_of(self, module: ModuleIndex) -> str:
         return self._names[module]
 
-    def solve(self, call: Transfer, running: Node, likely: bool) -> Solution[Step]:
-        graph = self._graphs[likely]
+    def solve(
+        self, call: Transfer, running: Node, likely: bool, narrow: Narrowing | None = None
+    ) -> Solution[Step]:
+        graph = self._graphs[likely] if narrow is None else _Graph(self, likely, narrow)
         return solve(graph, self.edge(call, likely), running, limits.SEARCH_STEPS)
 
     def edge(self, transfer: Transfer, likely: bool) -> Edge[Step]:
@@ -67,7 +73,8 @@ class Program:
 
 
 class _Graph:
-    def __init__(self, program: Program, likely: bool) -> None:
+    def __init__(self, program: Program, likely: bool, narrow: Narrowing | None = None) -> None:
+        self._narrow = narrow
         self._program = program
         self._likely = likely
         self._exits: dict[Node, list[Edge[Step]]] = {}
@@ -77,6 +84,8 @@ class _Graph:
             return []
         if node not in self._exits:
             transfers = self._program.module_of(node).body(node).exits
+            if self._narrow is not None:
+                transfers = [self._narrow(node, transfer) for transfer in transfers]
             self._exits[node] = [self._program.edge(t, self._likely) for t in transfers]
         return self._exits[node]
 

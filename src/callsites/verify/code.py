@@ -5,6 +5,7 @@ from typing import Final, final
 from callsites.dwarf.ranges import contains
 from callsites.index.callees import Callee, Callees
 from callsites.index.module import ModuleIndex
+from callsites.isa.abi import PC, Abi
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch, Scan
 from callsites.model.addresses import AddressRange
@@ -34,7 +35,8 @@ class Code:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         self.isa = index.binary.isa
-        self._registers = instruction_set(index.binary.main.arch)
+        known = instruction_set(index.binary.main.arch)
+        self._abi: Abi | None = None if known is None else known.ABI
         self.is_present = self.isa is not None
         self.callees: Callees = index.callees
 
@@ -85,9 +87,10 @@ class Code:
         return str(instructions[0]) if instructions else None
 
     def register_name(self, number: int) -> str:
-        names = self._registers.REGISTERS if self._registers is not None else ()
+        names = self._abi.registers if self._abi is not None else ()
         return names[number] if 0 <= number < len(names) else f"register {number}"
 
     def is_clobbered(self, register: int) -> bool:
-        isa = self._registers
-        return isa is not None and register < len(isa.REGISTERS) and register not in isa.PRESERVED
+        abi = self._abi
+        is_general = abi is not None and abi.number(self.register_name(register)) not in (None, PC)
+        return abi is not None and is_general and register not in abi.preserved

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from callsites.backtrace.store import Found
 from callsites.debugfiles.identity import canonical_arch
+from callsites.index.binary import Binary
 from callsites.index.module import ModuleIndex
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.model.intervals import IntervalMap
@@ -16,16 +16,17 @@ _ARM64_ADDRESS_BITS = (56, 52, 48, 47, 42, 40, 39, 36)
 class LoadedModule:
     """The only place where file addresses and run-time addresses are converted."""
 
-    def __init__(self, module: Module, found: Found) -> None:
+    def __init__(self, module: Module, index: ModuleIndex | None, notices: Sequence[str]) -> None:
         self.name = module.name
-        self.notices = found.notices
-        self.index = found.member.module
+        self.notices = notices
+        self.index = index
         file = self.index.binary.main if self.index else None
         self._base = file.base_address if file else 0
         self.start = self._base if module.load_address is None else module.load_address
         self.is_placed = module.load_address is not None
         self.size = module.size
-        if self.size is None and file is not None:
+        # Some writers give the size of the first segment only.
+        if file is not None and (self.size is None or file.format == "elf"):
             self.size = file.end_address - self._base
         self.arch = file.arch if file else canonical_arch(module.arch or "")
 
@@ -46,13 +47,27 @@ class LoadedModule:
 class AddressSpace:
     def __init__(self, modules: Sequence[LoadedModule]) -> None:
         self.modules = modules
-        self._by_index = {module.index: module for module in reversed(modules)}
+        self._by_binary = {m.index.binary: m for m in reversed(modules) if m.index}
         # Modules without a load address overlap, so a bare address can only mean the first.
         placed = [m for position, m in enumerate(modules) if m.is_placed or position == 0]
         self._map = IntervalMap([(m.start, m.start + m.size, m) for m in placed if m.size])
 
-    def holding(self, index: ModuleIndex) -> LoadedModule | None:
-        return self._by_index.get(index)
+    def holding_binary(self, binary: Binary) -> LoadedModule | None:
+        return self._by_binary.get(binary)
+
+    def module_at(self, address: int) -> LoadedModule | None:
+        found = self._map.covering(address)
+        return found[0] if found else None
+
+    def prefetch(self, address: int) -> None:
+        module = self.module_at(address)
+        if module is not None and module.index is not None:
+            module.index.binary.prefetch()
+
+    def without_signature(self, address: int, arch: str) -> int:
+        """The same for a return address that may also lie outside the modules."""
+        module, stripped = self.locate(address)
+        return address & (1 << 48) - 1 if module is None and arch == "arm64" else stripped
 
     def locate(self, address: int) -> tuple[LoadedModule | None, RuntimeAddress]:
         """The module of an address, and the address less any pointer-authentication bits."""

@@ -1,0 +1,1 @@
+"""Crashed processes on disk, one format to a file."""

@@ -1,0 +1,113 @@
+"""Linux ELF cores, as the kernel, gcore and qemu write them."""
+
+import os
+import struct
+from collections.abc import Callable
+from mmap import mmap
+
+from callsites.dumps.loaded import (
+    AT_EXECFN,
+    modules_from_link_map,
+    modules_from_mappings,
+    read_string,
+    vdso,
+)
+from callsites.dumps.signals import linux_signal
+from callsites.isa.protocol import instruction_set
+from callsites.model.dump import Dump, DumpMemory, DumpThread, Region
+from callsites.model.errors import DamagedDataError, InputError
+from callsites.objects.base import ObjectFile
+from callsites.objects.elf_headers import PT_LOAD, ElfHeaders
+
+ProgramFinder = Callable[[list[str], str], ObjectFile | None]
+"""Given the paths that a program may have, and its architecture."""
+
+_NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_FILE = 1, 3, 6, 0x46494C45
+_PF_X, _PF_W = 1, 2
+
+
+def read_core(name: str, image: mmap, find_program: ProgramFinder) -> Dump:
+    headers = ElfHeaders(image, with_sections=False)
+    isa = instruction_set(headers.arch)
+    if isa is None or headers.big_endian:
+        raise InputError(name, f"{headers.arch} stacks cannot be walked", "give GDB's `bt` of it")
+    loads = [segment for segment in headers.segments if segment.type == PT_LOAD]
+    memory = DumpMemory(
+        image,
+        ((s.address, s.file_size, s.offset) for s in loads),
+        (
+            Region(
+                s.address, s.address + s.memory_size, bool(s.flags & _PF_W), bool(s.flags & _PF_X)
+            )
+            for s in loads
+        ),
+    )
+    threads, signals, notes = [], [], {}
+    # A signal number, then the thread's id, and after its times the registers.
+    status = headers.layout(f"12xH2x2WI12x8W{len(isa.ABI.core_order.split())}W")
+    for note in headers.notes():
+        if (
+            note.owner == b"CORE"
+            and note.type == _NT_PRSTATUS
+            and len(note.data) >= struct.calcsize(status)
+        ):
+            fields = struct.unpack_from(status, note.data)
+            signals.append(fields[0])
+            threads.append(DumpThread(fields[3], isa.ABI.numbered(isa.ABI.core_order, fields[12:])))
+        elif note.owner == b"CORE":
+            notes[note.type] = note.data
+    if not threads:
+        is_cut = any(s.offset + s.file_size > len(image) for s in headers.segments)
+        raise DamagedDataError(
+            "it is cut short before its threads" if is_cut else "it has no threads"
+        )
+    threads[0] = threads[0]._replace(crashed=True)
+
+    pairs = notes.get(_NT_AUXV, b"")
+    auxiliary = dict(
+        struct.iter_unpack(headers.layout("WW"), pairs[: len(pairs) & -2 * headers.address_size])
+    )
+    notices = []
+    if memory.missing_bytes > 0:
+        notices.append(
+            f"{name}: it lacks its last {memory.missing_bytes:,} bytes, so stacks may end early"
+        )
+    modules = modules_from_mappings(
+        _mappings(headers, notes.get(_NT_FILE, b"")), memory, headers.arch
+    )
+    if not modules:  # qemu lists no files.
+        command = notes.get(_NT_PRPSINFO, b"")[-80:].partition(b"\0")[0].partition(b" ")[0]
+        paths = list(
+            filter(
+                None, [read_string(memory.read, auxiliary.get(AT_EXECFN, 0)), os.fsdecode(command)]
+            )
+        )
+        paths += [os.path.join(os.path.dirname(name), os.path.basename(path)) for path in paths]
+        program = find_program(paths, headers.arch)
+        if program is None:
+            wanted = f"the program, {paths[0]}," if paths else "the program"
+            notices.append(
+                f"{name}: it lists no files, and {wanted} was not found; name it with --exe"
+            )
+        else:
+            modules = modules_from_link_map(program, memory, auxiliary)
+    modules += vdso(memory, auxiliary, headers.arch)
+    return Dump(
+        name, headers.arch, threads, modules, memory, linux_signal(signals[0]), notices, auxiliary
+    )
+
+
+def _mappings(headers: ElfHeaders, note: bytes) -> list[tuple[int, int, int, str]]:
+    """The start, end, file offset and path of each mapped file."""
+    word = headers.address_size
+    count, page_size = (
+        struct.unpack_from(headers.layout("WW"), note) if len(note) >= 2 * word else (0, 0)
+    )
+    names_at = (2 + 3 * count) * word
+    if not count or names_at > len(note):
+        return []
+    rows = struct.iter_unpack(headers.layout("WWW"), note[2 * word : names_at])
+    return [
+        (start, end, page * page_size, os.fsdecode(path))
+        for (start, end, page), path in zip(rows, note[names_at:].split(b"\0"), strict=False)
+    ]

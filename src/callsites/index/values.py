@@ -1,0 +1,245 @@
+"""Where a function's values come from: what each register and stack slot holds, as a term.
+
+Two places with one term hold one value. So a value that a call destroyed in `rdi` is known after
+all if its term is also in a register that the call preserves.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from callsites.isa.abi import Abi
+from callsites.isa.effects import (
+    Call,
+    Clobber,
+    Effect,
+    Jump,
+    Load,
+    Move,
+    MoveAddress,
+    Return,
+    Select,
+    Store,
+)
+from callsites.isa.instructions import Instruction
+from callsites.isa.protocol import InstructionSet
+
+_MOST_PASSES = 10
+_WHOLE_FRAME = -(1 << 62)
+
+
+class AtEntry(NamedTuple):
+    """What a register held when the function was entered."""
+
+    register: int
+    kind: str = "entry"
+
+
+class Constant(NamedTuple):
+    value: int
+    is_address: bool = False
+
+
+class Sum(NamedTuple):
+    term: Term
+    offset: int
+
+
+class Low(NamedTuple):
+    term: Term
+    bits: int
+    is_signed: bool = False
+
+
+class Loaded(NamedTuple):
+    """What memory held when the instruction `at` read it."""
+
+    address: Term
+    bits: int
+    at: int
+    kind: str = "load"
+
+
+class Opaque(NamedTuple):
+    """What the instruction `at`, or the meeting of paths before it, left in a register."""
+
+    at: int
+    register: int
+    is_meeting: bool
+
+
+Term = AtEntry | Constant | Sum | Low | Loaded | Opaque
+
+
+def plus(term: Term, offset: int) -> Term:
+    if isinstance(term, Constant):
+        return term._replace(value=term.value + offset)
+    if isinstance(term, Sum):
+        return plus(term.term, term.offset + offset)
+    return Sum(term, offset) if offset else term
+
+
+def low(term: Term, bits: int, is_signed: bool = False) -> Term:
+    if bits >= 64:
+        return term
+    if isinstance(term, Loaded) and term.bits <= bits and not is_signed:
+        return term
+    if isinstance(term, Low) and (term.bits >= bits or not (term.is_signed or is_signed)):
+        return Low(term.term, min(bits, term.bits), is_signed)
+    return Low(term, bits, is_signed)
+
+
+class State(NamedTuple):
+    registers: dict[int, Term]
+    slots: dict[int, tuple[int, Term]]
+    """By distance from the stack pointer at entry: a size, and what was stored."""
+
+
+class Values:
+    """The state before each of some instructions. Unseen code can jump to those `outside`."""
+
+    def __init__(
+        self,
+        isa: InstructionSet | None,
+        instructions: list[Instruction],
+        entry: int,
+        outside: set[int],
+        is_whole: bool,
+    ) -> None:
+        self.is_whole = is_whole and bool(instructions)
+        """They are all the function's, so every use of its frame has been seen."""
+        self._written: list[tuple[int, int]] = []
+        self._entry = entry
+        self.before: dict[int, State] = {}
+        self.first_stored: dict[int, Term] = {}
+        """By slot: where a function without optimisation keeps its arguments."""
+        self.lowest_exposed: int | None = None
+        """From this slot on, others may have a pointer into the frame."""
+        if isa is None:
+            return
+        self._abi: Abi = isa.ABI
+        program = [(instruction, isa.effects(instruction)) for instruction in instructions]
+        arrivals: dict[int, dict[int, State]] = {}
+        for _ in range(_MOST_PASSES):
+            exposed = self.lowest_exposed
+            if not self._pass(program, outside, arrivals) and exposed == self.lowest_exposed:
+                return
+        self.before, self.is_whole = {}, False
+
+    def _pass(
+        self,
+        program: list[tuple[Instruction, list[Effect]]],
+        outside: set[int],
+        arrivals: dict[int, dict[int, State]],
+    ) -> bool:
+        """Whether anything changed that an earlier instruction depends on."""
+        has_changed = False
+        for instruction, effects in program:
+            here = instruction.address
+            incoming = list(arrivals.get(here, {}).values())
+            if here == self._entry:
+                incoming.append(State({n: AtEntry(n) for n in range(len(self._abi.registers))}, {}))
+            if here in outside:
+                incoming.append(State({}, {}))
+            if not incoming:
+                continue
+            state = self.before[here] = self._meet(incoming, here)
+            state = State(dict(state.registers), state.slots)
+            following = [here + instruction.size]
+            for effect in effects:
+                if isinstance(effect, Jump):
+                    targets = [] if effect.target is None else [effect.target]
+                    following = targets + following * effect.is_conditional
+                elif isinstance(effect, Return):
+                    following = []
+                else:
+                    state = self._apply(effect, state, here)
+            for successor in following:
+                known = arrivals.setdefault(successor, {})
+                has_changed |= successor <= here and known.get(here) != state
+                known[here] = state
+        return has_changed
+
+    def _meet(self, incoming: list[State], here: int) -> State:
+        first, *others = incoming
+        if not others and first.registers:
+            return first
+        registers: dict[int, Term] = {}
+        for number in range(len(self._abi.registers)):
+            term = first.registers.get(number)
+            is_shared = all(other.registers.get(number) == term for other in others)
+            registers[number] = (
+                term if term is not None and is_shared else Opaque(here, number, True)
+            )
+        slots = first.slots.items()
+        return State(
+            registers, {k: v for k, v in slots if all(o.slots.get(k) == v for o in others)}
+        )
+
+    def slot_of(self, address: Term) -> int | None:
+        base, offset = address if isinstance(address, Sum) else (address, 0)
+        return offset if base == AtEntry(self._abi.stack_pointer) else None
+
+    def _expose(self, term: Term) -> None:
+        slot = self.slot_of(term)
+        if slot is not None and (self.lowest_exposed is None or slot < self.lowest_exposed):
+            self.lowest_exposed = slot
+
+    def is_private(self, slot: int) -> bool:
+        return self.is_whole and (self.lowest_exposed is None or slot < self.lowest_exposed)
+
+    def is_written(self, slot: int, size: int) -> bool:
+        return any(start < slot + size and slot < end for start, end in self._written)
+
+    def _apply(self, effect: Effect, state: State, here: int) -> State:
+        registers, abi = state.registers, self._abi
+        if isinstance(effect, MoveAddress):
+            registers[effect.target] = Constant(effect.address, is_address=True)
+        elif isinstance(effect, Move):
+            term = Constant(0) if effect.source is None else registers[effect.source]
+            term = registers[effect.target] = low(
+                plus(term, effect.offset), effect.bits, effect.is_signed
+            )
+            if effect.target not in (abi.stack_pointer, abi.frame_pointer):
+                self._expose(term)
+        elif isinstance(effect, Load):
+            address = plus(registers[effect.base], effect.offset)
+            slot = self.slot_of(address)
+            stored = state.slots.get(slot) if slot is not None and self.is_private(slot) else None
+            is_whole = stored is not None and 8 * stored[0] >= effect.bits
+            loaded = (
+                low(stored[1], effect.bits)
+                if stored and is_whole
+                else Loaded(address, effect.bits, here)
+            )
+            registers[effect.target] = loaded
+        elif isinstance(effect, Store):
+            return self._store(effect, state)
+        elif isinstance(effect, Select):
+            registers[effect.target] = Opaque(here, effect.target, False)
+        elif isinstance(effect, Clobber | Call):
+            volatile = (n for n in range(len(abi.registers)) if n not in abi.preserved)
+            for number in effect.registers if isinstance(effect, Clobber) else volatile:
+                is_anchor = number in (abi.stack_pointer, abi.frame_pointer)
+                if is_anchor and self.slot_of(registers[number]) is not None:
+                    self.lowest_exposed = _WHOLE_FRAME  # Later stores may reach any slot.
+                registers[number] = Opaque(here, number, False)
+        return state
+
+    def _store(self, effect: Store, state: State) -> State:
+        address = plus(state.registers[effect.base], effect.offset)
+        term = None if effect.source is None else state.registers[effect.source]
+        slot, size = self.slot_of(address), effect.size
+        if term is not None:
+            self._expose(term)
+        if slot is None or size is None:
+            self._expose(address)
+            if slot is not None and effect.base == self._abi.frame_pointer and not effect.offset:
+                self.lowest_exposed = _WHOLE_FRAME  # Its locals lie below it.
+            return state
+        self._written.append((slot, slot + size))
+        slots = {k: v for k, v in state.slots.items() if k + v[0] <= slot or slot + size <= k}
+        if term is not None:
+            slots[slot] = (size, low(term, 8 * size))
+            self.first_stored.setdefault(slot, term)
+        return State(state.registers, slots)

@@ -1,0 +1,1 @@
+"""One crashed process: its modules where they were loaded, and its memory."""

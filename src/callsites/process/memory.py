@@ -1,0 +1,49 @@
+"""A process's memory: the dump's, and the modules' files for what never changes."""
+
+from callsites.isa.abi import Abi
+from callsites.model.addresses import RuntimeAddress
+from callsites.model.dump import Dump
+from callsites.process.address_space import AddressSpace
+
+
+class Process:
+    def __init__(self, dump: Dump, space: AddressSpace, abi: Abi) -> None:
+        self.dump = dump
+        self.space = space
+        self.abi = abi
+
+    def read(self, address: int, size: int) -> bytes:
+        found = self.dump.memory.read(address, size)
+        return found if len(found) == size else max(found, self._from_file(address, size), key=len)
+
+    def _from_file(self, address: int, size: int) -> bytes:
+        module = self.space.module_at(address)
+        if module is None or module.index is None:
+            return b""
+        file, in_file = module.index.binary.main, module.to_file(RuntimeAddress(address))
+        section = file.section_at(in_file)
+        return file.read(in_file, size) if section and not section.is_written else b""
+
+    def number(self, address: int, size: int = 0) -> int | None:
+        """A word, unless `size` says otherwise."""
+        size = size or self.abi.word
+        found = self.read(address, size)
+        return int.from_bytes(found, "little") if len(found) == size else None
+
+    def is_read_only(self, address: int) -> bool:
+        """Whether it still holds what it held at the time of a call.
+
+        Only within a module: a program may protect its own heap after it has written to it.
+        """
+        region = self.dump.memory.region_at(address)
+        if region is None:
+            return bool(self._from_file(address, 1))
+        return not region.is_writable and self.space.module_at(address) is not None
+
+    def is_code(self, address: int) -> bool:
+        module, region = self.space.module_at(address), self.dump.memory.region_at(address)
+        if module is not None and module.index is not None:
+            section = module.index.binary.main.section_at(module.to_file(RuntimeAddress(address)))
+            if section is not None:
+                return section.executable
+        return module is not None if region is None else region.is_executable
