@@ -86,10 +86,12 @@ class Outcome(NamedTuple):
 
 
 def command(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+    err = io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main([str(argument) for argument in arguments])
-    return Outcome(status, out.getvalue(), err.getvalue())
+    out.flush()
+    return Outcome(status, out.buffer.getvalue().decode(errors="surrogateescape"), err.getvalue())
 
 
 def physical(thread):

@@ -96,7 +96,7 @@ def test_a_skipped_frame_is_a_certain_gap(build, event):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"message": "hello"}', "not a Sentry event with a stack trace"),
+        ('{"message": "hello"}', "not a crash report with a stack trace"),
         ('{"threads": 3}', "3 stands where a list belongs"),
         ('{"stacktrace": {"frames": [{"instruction_addr": "pc"}]}}', "not a 64-bit number"),
         ('{"stacktrace": {"frames": [{"instruction_addr": "0x', "cut short"),

@@ -1,29 +1,54 @@
 """The API: open a session once, and ask it for any number of backtraces."""
 
+import contextlib
 import io
 import os
-from collections.abc import Iterable, Mapping
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from callsites.backtrace.from_dumps import rebuild_dump
+from callsites.backtrace.from_reports import ReportJob
 from callsites.backtrace.options import Inlined, Options
-from callsites.backtrace.rebuilding import rebuild
 from callsites.backtrace.store import Store
 from callsites.debugfiles.finder import FileFinder
 from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
 from callsites.model.errors import InputError, unreadable
-from callsites.model.findings import Audit
 from callsites.model.frames import Backtrace
 from callsites.model.report import Module, Report, ReportedFrame, Stack
-from callsites.reports.reading import read_report
+
+if TYPE_CHECKING:
+    from callsites.model.findings import Audit
+    from callsites.reports.reading import Piece
 
 StrPath = str | os.PathLike[str]
+Input = StrPath | bytes | BinaryIO
+
+
+class Request(NamedTuple):
+    """How to read an input, and what to make of it."""
+
+    executable: Module | None = None
+    input_format: str | None = None
+    registers: Mapping[str, int] | None = None
+    rewrite: bool = False
+    annotate: bool = False
+
+
+class Part(NamedTuple):
+    """The result for a stretch of an input: a report, a bad one, or the text between reports."""
+
+    backtrace: Backtrace | None = None
+    """When rewriting, it has only the notices."""
+    error: InputError | None = None
+    output: bytes = b""
+    is_separate: bool = False
+    """It is an input in its own right, as a line of JSON Lines is."""
 
 
 class Session:
-    """Finds binaries, and keeps what it reads from them for as long as it lives.
+    """Finds binaries, and keeps what it reads from them, up to a limit.
 
-    A session prints nothing and uses no network. It is not safe to share between threads.
+    A session prints nothing, and uses the network only with `debuginfod`. It is not safe to share
+    between threads.
 
     `search_paths` are files and folders in which binaries and debug files are sought, and
     `sysroot` stands for the crashed machine's `/`. `arch` picks the slice of a universal binary
@@ -38,6 +63,7 @@ class Session:
         *,
         sysroot: StrPath | None = None,
         arch: str | None = None,
+        debuginfod: bool = False,
         likely: bool = False,
         explain: bool = False,
         inlined: Inlined = "all",
@@ -50,22 +76,32 @@ class Session:
         if inlined not in ("all", "skip", "only"):
             raise ValueError(f"inlined must be 'all', 'skip' or 'only', not {inlined!r}")
         root = None if sysroot is None else os.fspath(sysroot)
-        self._finder = FileFinder([os.fspath(path) for path in search_paths], root, arch)
-        self._store = Store(self._finder)
+        self._finder = FileFinder(
+            [os.fspath(path) for path in search_paths], root, arch, debuginfod
+        )
+        self._kept = Store(self._finder)
         self._options = Options(likely, explain, inlined, args, slots, check)
+
+    @property
+    def _store(self) -> Store:
+        if self._kept.is_full:
+            self._finder.close_all()
+            self._kept = Store(self._finder)
+        return self._kept
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module]) -> Backtrace:
         """Rebuild one stack from its pc and its return addresses, innermost first."""
         stack = Stack([ReportedFrame(address) for address in addresses])
         listed = [module._replace(path=os.fspath(module.path)) for module in modules]
         report = Report("addresses", [stack], listed, lists_all_modules=False)
-        return rebuild(report, self._store, self._options)
+        return ReportJob(report, self._store, self._options).backtrace()
 
     def backtrace_report(
         self,
-        report: StrPath | bytes | BinaryIO,
+        report: Input,
         *,
         executable: Module | None = None,
+        input_format: str | None = None,
         registers: Mapping[str, int] | None = None,
         name: str = "-",
     ) -> Backtrace:
@@ -75,36 +111,89 @@ class Session:
         dump that names none. `registers` start a walk in a dump, in place of its threads. `name`
         is what to call an input that has no path. Raises InputError if it cannot be read.
         """
-        try:
-            if isinstance(report, str | os.PathLike):
-                name = os.fspath(report)
-                with open(name, "rb") as file:
-                    return self._rebuild(name, file, executable, registers)
-            stream = io.BytesIO(report) if isinstance(report, bytes) else report
-            return self._rebuild(name, stream, executable, registers)
-        except OSError as error:
-            raise unreadable(name, error) from error
+        parts = self._sound(report, Request(executable, input_format, registers), name)
+        return merged([part.backtrace for part in parts if part.backtrace])
 
-    def _rebuild(
+    def rewrite_report(
         self,
-        name: str,
-        stream: BinaryIO,
-        executable: Module | None,
-        registers: Mapping[str, int] | None,
-    ) -> Backtrace:
+        report: Input,
+        *,
+        annotate: bool = False,
+        executable: Module | None = None,
+        input_format: str | None = None,
+        name: str = "-",
+    ) -> bytes:
+        """The report in its own format, with the missing frames added or, in JSON, noted aside."""
+        request = Request(executable, input_format, None, True, annotate)
+        return b"".join(part.output for part in self._sound(report, request, name))
+
+    def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:
+        with opened(report, name) as (name, stream):
+            for part in self.parts(name, stream, request):
+                if part.error is not None:
+                    raise part.error
+                yield part
+
+    def parts(
+        self, name: str, stream: BinaryIO, request: Request, first_line: int = 1
+    ) -> Iterator[Part]:
+        """The results for an input, as it arrives. Nothing in it makes this raise."""
         head = stream.read(HEAD_BYTES)
         if is_dump(head):
-            named = [executable.path] if executable else []
+            yield from self._dump_parts(name, head, stream, request)
+            return
+        from callsites.reports import reading
+
+        hints = reading.Hints(request.input_format, request.executable, first_line)
+        has_report = False
+        for piece in reading.read_pieces(name, reading.line_batches(head, stream), hints):
+            has_report = has_report or piece.is_separate or piece.document is not None
+            yield self._part(piece, request)
+        # A filter in a pipe mostly sees logs of runs that did not crash.
+        if not has_report and first_line == 1 and not (request.rewrite and name == "-"):
+            yield Part(error=InputError(name, "no stack was found in it", reading.REMEDY))
+
+    def _part(self, piece: "Piece", request: Request) -> Part:
+        text, document, error, is_separate = piece
+        backtrace = None
+        try:
+            if document is not None and request.registers is not None:
+                cause = "it has no memory to walk"
+                raise InputError(document.report.name, cause, "give a core or a minidump")
+            if document is not None:
+                job = ReportJob(document.report, self._store, self._options)
+                if not request.rewrite:
+                    backtrace = job.backtrace()
+                else:
+                    additions = job.additions()
+                    text = document.rewrite(additions, request.annotate) if any(additions) else text
+                    backtrace = Backtrace(document.report.name, [], job.notices())
+                backtrace.notices.extend(self._finder.take_notices())
+        except InputError as refusal:
+            error = refusal
+        output = text.encode("utf-8", "surrogateescape") if request.rewrite else b""
+        return Part(backtrace, error, output, is_separate)
+
+    def _dump_parts(
+        self, name: str, head: bytes, stream: BinaryIO, request: Request
+    ) -> Iterator[Part]:
+        from callsites.backtrace.from_dumps import rebuild_dump
+
+        if request.rewrite:
+            cause = "frames cannot be written into a dump"
+            yield Part(error=InputError(name, cause, "use --format text or json"), output=head)
+            yield from (Part(output=chunk) for chunk in iter(lambda: stream.read(1 << 20), b""))
+            return
+        store, named = self._store, [request.executable.path] if request.executable else []
+        try:
             dump = open_dump(
-                name,
-                head,
-                stream,
-                lambda paths, arch: self._store.find_program(named + paths, arch),
+                name, head, stream, lambda paths, arch: store.find_program(named + paths, arch)
             )
-            return rebuild_dump(dump, self._store, self._options, registers)
-        if registers is not None:
-            raise InputError(name, "it has no memory to walk", "give a core or a minidump")
-        return rebuild(read_report(name, head, stream, executable), self._store, self._options)
+            backtrace = rebuild_dump(dump, store, self._options, request.registers)
+            backtrace.notices.extend(self._finder.take_notices())
+            yield Part(backtrace)
+        except InputError as error:
+            yield Part(error=error)
 
     def verify(
         self,
@@ -114,7 +203,7 @@ class Session:
         ignore: Iterable[str] = (),
         min_coverage: float | None = None,
         jobs: int = 1,
-    ) -> list[Audit]:
+    ) -> list["Audit"]:
         """Audit a binary, or those in a folder: one result for each slice of each.
 
         `jobs` above 1 forks. Raises InputError if a binary cannot be checked.
@@ -128,3 +217,25 @@ class Session:
                 raise result
             audits.append(result)
         return audits
+
+
+@contextlib.contextmanager
+def opened(source: Input, name: str) -> Iterator[tuple[str, BinaryIO]]:
+    try:
+        if isinstance(source, str | os.PathLike):
+            name = os.fspath(source)
+            with open(name, "rb") as file:
+                yield name, file
+        else:
+            yield name, io.BytesIO(source) if isinstance(source, bytes) else source
+    except OSError as error:
+        raise unreadable(name, error) from error
+
+
+def merged(backtraces: list[Backtrace]) -> Backtrace:
+    """Those of the reports in one log, as one."""
+    if len(backtraces) == 1:
+        return backtraces[0]
+    threads = [thread for each in backtraces for thread in each.threads]
+    notices = dict.fromkeys(notice for each in backtraces for notice in each.notices)
+    return Backtrace(backtraces[0].input, threads, list(notices))

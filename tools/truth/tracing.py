@@ -53,8 +53,11 @@ def trace_elf(program, arch, environment=()):
     return images, addresses
 
 
-def trace_mach_o(paths, arch):
-    """The same for a freestanding program and its libraries, whose imports are bound by name."""
+def trace_mach_o(paths, arch, watch=None):
+    """The same for a freestanding program and its libraries, whose imports are bound by name.
+
+    `watch` is given the emulator at each entry to `sink`.
+    """
     import lief
     import unicorn
     from unicorn import arm64_const, x86_const
@@ -80,6 +83,9 @@ def trace_mach_o(paths, arch):
             machine.mem_write(address + slide, value.to_bytes(8, "little"))
     addresses = []
     machine.hook_add(unicorn.UC_HOOK_CODE, lambda _, address, *__: addresses.append(address))
+    if watch is not None:
+        sink = symbols["_sink"]
+        machine.hook_add(unicorn.UC_HOOK_CODE, lambda *_: watch(machine), begin=sink, end=sink)
     with contextlib.suppress(unicorn.UcError):  # The programs end in a trap.
         machine.emu_start(symbols["_main"], 0, count=1_000_000)
     images = [load_mach_o(path, *pair) for path, pair in zip(paths, loaded, strict=True)]

@@ -48,6 +48,8 @@ def rebuild_dump(
         results.append(
             rebuilder.thread(Stack(frames, thread.id, thread.name, thread.crashed, end=end))
         )
+    if store.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
+        return rebuild_dump(dump, store, options, registers)
     if results[0].crashed:
         results[0] = results[0]._replace(signal=dump.signal)
     return Backtrace(dump.name, results, [*dump.notices, *rebuilder.notices()])

@@ -1,4 +1,4 @@
-"""One report in, one backtrace out."""
+"""One stack in, one thread out."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -12,31 +12,13 @@ from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, follows_call, place_frames
 from callsites.backtrace.slots import slots_of
 from callsites.backtrace.spanning import span_stack
-from callsites.backtrace.store import Store
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
-from callsites.model import limits
-from callsites.model.errors import InputError
-from callsites.model.frames import Backtrace, Frame, Gap, Thread
-from callsites.model.report import Report, ReportedFrame, Source, Stack
+from callsites.model.frames import Frame, Gap, Thread
+from callsites.model.report import Source, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.process.memory import Process
-
-
-def rebuild(report: Report, store: Store, options: Options) -> Backtrace:
-    if sum(len(stack.frames) for stack in report.stacks) > limits.STACK_FRAMES:
-        cause = f"it has more than {limits.STACK_FRAMES:,} frames"
-        raise InputError(report.name, cause, "keep only the innermost ones")
-    found = [store.find(module) for module in report.modules]
-    pairs = zip(report.modules, found, strict=True)
-    space = AddressSpace(
-        [LoadedModule(module, each.member.module, each.notices) for module, each in pairs]
-    )
-    members = tuple(dict.fromkeys(item.member for item in found if item.member.name))
-    rebuilder = Rebuilder(space, store.bridges(members, report.lists_all_modules), options)
-    threads = [rebuilder.thread(stack) for stack in report.stacks]
-    return Backtrace(report.name, threads, rebuilder.notices())
 
 
 class Rebuilder:
@@ -53,9 +35,16 @@ class Rebuilder:
         self._process = process
         self._places: list[Place] = []
 
-    def thread(self, stack: Stack) -> Thread:
+    def place(self, stack: Stack) -> list[Place]:
         places = place_frames(stack, self._space)
         self._places += places
+        return places
+
+    def modules_with_frames(self) -> list[LoadedModule]:
+        return list(dict.fromkeys(place.module for place in self._places if place.module))
+
+    def thread(self, stack: Stack) -> Thread:
+        places = [place for place in self.place(stack) if place.is_physical]
         spans = span_stack(places, self._bridges, self._options, self._process)
         frames: list[Frame | Gap] = []
         # Outermost first, so that each frame finds its caller's arguments worked out.
@@ -68,7 +57,7 @@ class Rebuilder:
                     else self._with_arguments(self._erased(item), own)[::-1]
                 )
             physical = self._with_arguments(self._physical(places[depth], bridge), activation)
-            physical[-1] = self._with_walk(physical[-1], stack.frames, depth)
+            physical[-1] = self._with_walk(physical[-1], places, depth)
             frames += physical[::-1]
         frames.reverse()
         if self._options.inlined != "all":
@@ -84,17 +73,19 @@ class Rebuilder:
             frames[-1] = frames[-1]._replace(args=arguments_of(activation))
         return frames
 
-    def _with_walk(self, frame: Frame, walked: list[ReportedFrame], depth: int) -> Frame:
-        state = walked[depth].state
-        if state is None or self._process is None:
+    def _with_walk(self, frame: Frame, places: list[Place], depth: int) -> Frame:
+        walked = places[depth].frame
+        if walked.state is None or self._process is None:
             return frame
-        caller = walked[depth + 1].state if depth + 1 < len(walked) else None
-        slots = slots_of(self._process, state, caller) if self._options.slots else None
-        return frame._replace(found_by=walked[depth].found_by.value, slots=slots)
+        caller = places[depth + 1].frame.state if depth + 1 < len(places) else None
+        slots = slots_of(self._process, walked.state, caller) if self._options.slots else None
+        return frame._replace(found_by=walked.found_by.value, slots=slots)
 
     def _physical(self, place: Place, above: Bridge) -> list[Frame]:
         code, sources = place.code, place.frame.sources or [Source()]
         twins: tuple[str, ...] = ()
+        if place.frame.is_placed_by_name:
+            return _frames("physical", sources, place.module, None)
         if code is not None and code.function is not None:
             found = (
                 [above.callee.name] if above.callee.name else code.module.describe(code.instruction)
@@ -127,15 +118,16 @@ class Rebuilder:
         frames[-1] = frames[-1]._replace(folded_with=twins)
         return [frame._replace(evidence=erased.evidence) for frame in frames]
 
-    def notices(self) -> list[str]:
+    def notices(self, is_explained: bool = False) -> list[str]:
         """Only about the modules that hold a frame: a process has many that play no part."""
         notices: list[str] = []
-        for module in dict.fromkeys(place.module for place in self._places if place.module):
+        for module in self.modules_with_frames():
             notices += module.notices
             if module.index is not None:
                 notices += _limitations(module.name, module.index)
         addressed = [place for place in self._places if place.address is not None]
-        if addressed and not self._process and not any(place.module for place in addressed):
+        is_explained = is_explained or self._process is not None
+        if addressed and not is_explained and not any(place.module for place in addressed):
             notices.append(
                 "no address lies in a known module; "
                 "check the report's module list, or give the program's --load-address"
@@ -157,8 +149,9 @@ def _frames(
     module: LoadedModule | None,
     address: int | None,
 ) -> list[Frame]:
-    name = module.name if module else None
-    offset = address - module.start if module and address is not None else None
+    name = (module and module.name) or None
+    is_counted = module is not None and module.size != 0
+    offset = address - module.start if module and is_counted and address is not None else None
     inlined = [Frame("inlined", address, *source, name, offset) for source in sources[:-1]]
     return [*inlined, Frame(kind, address, *sources[-1], name, offset)]
 

@@ -1,7 +1,8 @@
 """What a session has learnt about binaries, for use by every later report."""
 
 import posixpath
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from callsites.backtrace.bridging import Bridges
 from callsites.debugfiles.finder import FileFinder, ModuleFiles
@@ -27,13 +28,48 @@ class Store:
         self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
         self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
+        self._memos: dict[Hashable, Any] = {}
+        self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        count = max(len(self._found), len(self._bridges), len(self._in_memory))
+        return count > limits.REMEMBERED_MODULES or self._bytes > limits.REMEMBERED_BYTES
+
+    def memo(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """For what others work out from the store's modules, and must be forgotten with them."""
+        if key not in self._memos:
+            self._memos[key] = make()
+        return self._memos[key]
 
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
-        key = (module._replace(load_address=None, size=None), also_at)
+        key = (Module(module.path, None, None, *module[3:]), also_at)
         if key not in self._found:
             files = self._finder.find(module, also_at)
             self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
         return self._found[key]
+
+    @property
+    def may_fetch(self) -> bool:
+        return self._finder.servers is not None
+
+    def fetch(self, modules: Iterable[Module]) -> bool:
+        """Asks the servers, if the user allows that, for what is lacking. True if any came."""
+        has_come = False
+        for module in modules if self.may_fetch else ():
+            index = self.find(module).member.module
+            if self._finder.fetch(module, index.binary.files if index else None):
+                self._found = {k: v for k, v in self._found.items() if k[0].path != module.path}
+                has_come = True
+        return has_come
+
+    def likely_modules(self, listed: Sequence[Module]) -> list[Module]:
+        """What a report may have left out: the user's binaries, and everyone's libraries."""
+        own = [Module(path) for path in self._finder.named_binaries]
+        found = (self.find(module).member for module in [*listed, *own])
+        members = tuple(member for member in found if member.module)
+        libraries = self.memo(members, lambda: self._with_libraries(members)[len(members) :])
+        return own + [Module(m.module.binary.main.path) for m in libraries if m.module]
 
     def find_in_memory(self, module: Module, image: bytes) -> Found:
         if image not in self._in_memory:
@@ -54,6 +90,7 @@ class Store:
         key = (files.code, files.debug)
         if files.main is not None and key not in self._indexes:
             self._indexes[key] = ModuleIndex(files.main, files)
+            self._bytes += sum(len(file.image) for file in set(key) if file)
         return self._indexes.get(key)
 
     def bridges(self, members: tuple[Member, ...], is_whole_process: bool) -> Bridges:

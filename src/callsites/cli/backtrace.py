@@ -1,33 +1,60 @@
 """Print each input's stacks with names, lines, inlined calls and the frames that tail calls erased.
 
-An input is a core dump, a minidump, a Sentry native event, or addresses one a line.
+An input is a core dump, a minidump, a crash report, a log that holds stacks, a profile, JSON Lines
+of reports, or a folder of any of these. docs/formats.md lists the formats.
 
 examples:
   callsites backtrace --args core
   callsites backtrace -d build/ event.json
+  ./tests 2>&1 | callsites backtrace --format same -
+  perf script | callsites backtrace --format folded - > stacks.folded
+  callsites backtrace --format same --output-dir done/ reports/
   callsites backtrace --exe ./server --load-address 0x55d0c3a00000 addresses.txt
   printf 'server+0x1190\\nserver+0x1055\\n' | callsites backtrace -d build/ -
 """
 
 import argparse
-import json
+import contextlib
+import os
 import sys
 
 from callsites.cli import common
+from callsites.cli.backtrace_tasks import (
+    Input,
+    Outcome,
+    Task,
+    Work,
+    cut_into_tasks,
+    list_inputs,
+    session_for,
+)
+from callsites.cli.batches import Batch
+from callsites.cli.output import Output
+from callsites.cli.progress import Progress
 from callsites.debugfiles.finder import executable_module
 from callsites.model.errors import InputError
-from callsites.model.frames import Backtrace
-from callsites.render.backtrace_json import backtrace_to_json, failure_to_json
-from callsites.render.backtrace_text import TextStyle, backtrace_lines
-from callsites.render.terminal import printable
-from callsites.session import Session
+from callsites.model.report import FORMATS
+from callsites.render.backtrace_text import TextStyle
+from callsites.render.terminal import Palette
+from callsites.session import Request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a report, or - for standard input")
-    add("--format", choices=["text", "json"], default="text")
+    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, or - for standard input")
+    add(
+        "--format",
+        choices=["text", "json", "same", "folded"],
+        default="text",
+        help="`same` writes the input back with the frames added; `folded` is for flame graphs",
+    )
+    add("--annotate", action="store_true", help="like `same`, but JSON gets a side field instead")
+    add("--input-format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
+    add("--output-dir", metavar="DIR", help="write each input's result to a file there")
     common.add_search_options(parser)
+    add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")
+    common.add_jobs_option(parser)
+    common.add_scheduler_option(parser)
     add("--exe", metavar="PATH", help="the binary or .dSYM to which bare addresses belong")
     add("--load-address", type=address, metavar="0xADDR", help="where --exe was loaded")
     add("--likely", action="store_true", help="also show frames that are likely, but not proven")
@@ -71,46 +98,78 @@ def run(arguments: argparse.Namespace) -> int:
         executable = executable_module(arguments.exe, arguments.arch, arguments.load_address)
     elif arguments.load_address is not None:
         raise InputError("--load-address", "it places a program, and none is named", "add --exe")
-    session = Session(
-        [*filter(None, [arguments.exe]), *arguments.debug_path],
-        sysroot=arguments.sysroot,
-        arch=arguments.arch,
-        likely=arguments.likely,
-        explain=arguments.explain,
-        inlined=arguments.inlined,
-        args=arguments.args,
-        slots=arguments.slots,
-        check=arguments.check,
+    if arguments.annotate and arguments.format not in ("text", "same"):
+        raise InputError("--annotate", "it writes the input's own format", "use --format same")
+    output_format = "same" if arguments.annotate else arguments.format
+    inputs = list(list_inputs(arguments.inputs))
+    is_coloured = arguments.output_dir is None or arguments.color == "always"
+    palette = common.palette(arguments) if is_coloured else Palette(False)
+    work = Work(
+        _settings(arguments),
+        os.urandom(8),
+        Request(
+            executable,
+            arguments.input_format,
+            arguments.registers,
+            output_format == "same",
+            arguments.annotate,
+        ),
+        output_format,
+        TextStyle(palette, arguments.verbose, arguments.explain),
+        len(inputs) > 1 and arguments.output_dir is None,
     )
-    status = common.DONE
-    told: set[str] = set()
-    for position, name in enumerate(arguments.inputs):
-        try:
-            source = sys.stdin.buffer if name == "-" else name
-            backtrace = session.backtrace_report(
-                source, executable=executable, registers=arguments.registers
-            )
-        except InputError as error:
-            common.tell("error", error)
-            if arguments.format == "json":
-                print(json.dumps(failure_to_json(name, error)))
-            status = common.FAILED
-            continue
-        _show(backtrace, arguments, position)
-        if any(thread.check and thread.check.reason for thread in backtrace.threads):
-            status = max(status, common.FINDINGS)
-        for notice in backtrace.notices:
-            if notice not in told:
-                told.add(notice)
-                common.tell("notice", notice)
+    if arguments.scheduler is None:
+        session_for(work.settings, work.run)  # A wrong option is one error, not one for each input.
+    return _run_batch(inputs, work, arguments)
+
+
+def _settings(arguments: argparse.Namespace) -> tuple[tuple[str, object], ...]:
+    names = (
+        "sysroot",
+        "arch",
+        "debuginfod",
+        "likely",
+        "explain",
+        "inlined",
+        "args",
+        "slots",
+        "check",
+    )
+    paths = (*filter(None, [arguments.exe]), *arguments.debug_path)
+    return (("search_paths", paths), *((name, getattr(arguments, name)) for name in names))
+
+
+def _run_batch(inputs: list[Input], work: Work, arguments: argparse.Namespace) -> int:
+    batch: Batch[Task, Outcome] = Batch(
+        work.do, arguments.jobs, arguments.scheduler, lambda task: task.is_local
+    )
+    results = batch.run(task for each in inputs for task in cut_into_tasks(each))
+    output, progress = Output(arguments.output_dir, work.format), Progress(" inputs")
+    status, is_first = common.DONE, work.format == "text"
+    told: set[tuple[str, str]] = set()
+    with contextlib.ExitStack() as stack:
+        stack.callback(progress.clear)
+        current = stack.enter_context(contextlib.ExitStack())
+        write, done = current.enter_context(output.writing(None)), 0
+        for task, outcomes in results:
+            done += task.first_line == 1
+            if arguments.output_dir is not None and task.first_line == 1:
+                current.close()
+                write = current.enter_context(output.writing(output.claim(task.input.output_name)))
+            elif sys.stdout.isatty():
+                progress.clear()
+            for outcome in outcomes:
+                write(outcome.output.lstrip(b"\n") if is_first else outcome.output)
+                status, is_first = max(status, outcome.status), is_first and not outcome.output
+                for message in outcome.messages:
+                    if message not in told:
+                        told.update(
+                            [message] if message[0] == "notice" and len(told) < 10_000 else []
+                        )
+                        progress.clear()
+                        common.tell(*message)
+                if task.is_local and task.input.name == "-":
+                    sys.stdout.flush()
+            sys.stdout.flush()
+            progress.show("backtrace", done, len(inputs))
     return status
-
-
-def _show(backtrace: Backtrace, arguments: argparse.Namespace, position: int) -> None:
-    if arguments.format == "json":
-        print(json.dumps(backtrace_to_json(backtrace)))
-        return
-    style = TextStyle(common.palette(arguments), arguments.verbose, arguments.explain)
-    if len(arguments.inputs) > 1:
-        print("\n" * bool(position) + style.palette.strong(printable(f"{backtrace.input}:")))
-    common.print_lines(backtrace_lines(backtrace, style))

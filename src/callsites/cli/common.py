@@ -32,6 +32,10 @@ def add_jobs_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)

@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all", action="store_true", help="list every finding, however many are alike")
     common.add_search_options(parser)
     common.add_jobs_option(parser)
+    common.add_scheduler_option(parser)
     common.add_color_option(parser)
 
 

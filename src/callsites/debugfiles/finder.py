@@ -4,10 +4,13 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from callsites.debugfiles.folders import SearchPaths
 from callsites.debugfiles.identity import Identity, canonical_arch, debug_id_of
+from callsites.debugfiles.stores import paths_in_store
+from callsites.model import limits
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.report import Module
 from callsites.objects.base import ObjectFile
@@ -64,12 +67,21 @@ def executable_module(path: str, arch: str | None, load_address: int | None) -> 
 
 class FileFinder:
     def __init__(
-        self, search_paths: Sequence[str] = (), sysroot: str | None = None, arch: str | None = None
+        self,
+        search_paths: Sequence[str] = (),
+        sysroot: str | None = None,
+        arch: str | None = None,
+        use_debuginfod: bool = False,
     ) -> None:
         paths = [os.path.normpath(path) for path in search_paths]
         self._paths = SearchPaths(paths)
         self._sysroot = sysroot
         self.arch = arch
+        self.servers = None
+        if use_debuginfod:
+            from callsites.debugfiles.debuginfod import Servers
+
+            self.servers = Servers()
         self._opened: dict[str, list[ObjectFile] | InputError] = {}
         if sysroot is not None and not os.path.isdir(sysroot):
             raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
@@ -88,6 +100,41 @@ class FileFinder:
             raise opened.with_traceback(None)
         return opened
 
+    @cached_property
+    def named_binaries(self) -> list[str]:
+        """The first few of those that the search paths hold."""
+        found = (path for path in self._paths.everything() if self._is_linked_binary(path))
+        return list(islice(found, limits.ANCHOR_CANDIDATES))
+
+    def _is_linked_binary(self, path: str) -> bool:
+        try:
+            return not any(file.is_relocatable for file in self.open(path))
+        except InputError:
+            return False
+
+    def fetch(self, module: Module, files: ModuleFiles | None) -> bool:
+        """Downloads what `files` lack. True if anything came."""
+        main = files and files.main
+        build_id = main.build_id if main else Identity.of_module(module).build_id
+        wanted = [(build_id, "executable")] * (not files or files.code is None)
+        wanted += [(build_id, "debuginfo")] * (not files or files.debug is None)
+        if (
+            files
+            and files.debug
+            and not files.supplement
+            and (link := supplement_link(files.debug))
+        ):
+            wanted.append((link[1], "debuginfo"))
+        servers = self.servers
+        return bool([each for each in wanted if servers and each[0] and servers.fetch(*each)])
+
+    def take_notices(self) -> list[str]:
+        """What went wrong with the servers since the last call."""
+        if self.servers is None:
+            return []
+        notices, self.servers.notices = self.servers.notices, []
+        return notices
+
     def close_all(self) -> None:
         """Let go of the files opened so far. They stay open for those who hold them."""
         self._opened.clear()
@@ -97,7 +144,8 @@ class FileFinder:
 
     def find(self, module: Module, also_at: Sequence[str] = ()) -> ModuleFiles:
         """The files of a module that a report names. `also_at` are more paths for its binary."""
-        if not module.name or "\0" in module.path:
+        is_no_file = module.path.startswith("[") and not module.build_id  # `[vdso]`, `[unknown]`
+        if not module.name or "\0" in module.path or module.is_ruled_out or is_no_file:
             return ModuleFiles(None, None, None)
         wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
         search = _Search(self, wanted)
@@ -216,15 +264,9 @@ class FileFinder:
         return _Search(self, Identity()).first(candidates(), matches)
 
     def _in_build_id_folders(self, wanted: Identity) -> Iterator[str]:
-        digits = wanted.build_id_prefix.hex()
-        if len(digits) < 4:
-            return
-        for root in [*self._paths.folders, self.rooted(_SYSTEM_DEBUG_FOLDER)]:
-            for layout in (os.path.join(root, ".build-id"), root):
-                folder = os.path.join(layout, digits[:2])
-                if os.path.isdir(folder) and os.access(folder, os.R_OK):
-                    names = sorted(n for n in os.listdir(folder) if n.startswith(digits[2:]))
-                    yield from (os.path.join(folder, name) for name in names)
+        roots = [*self._paths.folders, self.rooted(_SYSTEM_DEBUG_FOLDER)]
+        for root in [*roots, self.servers.folder] if self.servers else roots:
+            yield from paths_in_store(root, wanted)
 
     def _with_id(self, wanted: Identity) -> list[str]:
         return self._paths_by_id.get(wanted.build_id or wanted.debug_id, [])

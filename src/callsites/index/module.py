@@ -10,6 +10,7 @@ from callsites.index.functions import Function, Functions
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.index.symbolize import declaration_of, describe_address
 from callsites.index.transfers import Body
+from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
 
@@ -82,8 +83,7 @@ class ModuleIndex:
         ):
             return True
         piece = self.binary.layout.piece_at(address)
-        names = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")
-        return piece is not None and any(symbol.name in names for symbol in piece.symbols)
+        return piece is not None and any(s.name in SIGNAL_TRAMPOLINES for s in piece.symbols)
 
     def follows_no_call(self, address: int) -> bool:
         """True only if the code before `address` is known, and is not a call."""

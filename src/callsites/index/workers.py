@@ -1,10 +1,13 @@
 """A pass over all of a module's units, on several cores."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from callsites.dwarf.units import Unit
 from callsites.index.module import ModuleIndex
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 T = TypeVar("T")
 
@@ -37,17 +40,21 @@ def map_units(
             collect([job(unit) for unit in batch])
         return results
 
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
     _shared[:] = job, batches
     try:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker) as pool:
+        with forked_pool(jobs) as pool:
             for outcome in pool.map(_run, range(len(batches))):
                 collect(outcome)
     finally:
         _shared.clear()
     return results
+
+
+def forked_pool(jobs: int) -> "Executor":
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
 
 
 def _batches(units: list[Unit], size: int) -> list[list[Unit]]:

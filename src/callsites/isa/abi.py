@@ -52,3 +52,5 @@ class Abi(NamedTuple):
 
 PC = -1
 """The program counter's key among registers. DWARF has no number for it on most architectures."""
+
+SIGNAL_TRAMPOLINES = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")

@@ -3,6 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
+FORMATS = (
+    *("sentry", "stackwalk", "apple", "tombstone", "sanitizer", "glibc", "gdb", "lldb"),
+    *("eu-stack", "coredumpctl", "perf", "addresses"),
+)
+
 
 class Module(NamedTuple):
     """A binary that the process had loaded."""
@@ -19,6 +24,8 @@ class Module(NamedTuple):
     """The Breakpad and Sentry form of the id, for reports that have no `build_id`."""
     arch: str | None = None
     """Picks the slice of a universal binary, if no id does."""
+    is_ruled_out: bool = False
+    """The file of that name has turned out to be another build."""
 
     @property
     def name(self) -> str:
@@ -51,6 +58,8 @@ class FoundBy(Enum):
     PLANTED = "planted"
     """It made no call. Whoever set the stack up put its address there, as the place to end."""
     SCANNING = "scanning"
+    SYNTHESIS = "synthesis"
+    """It is a tail-call frame that a debugger, or an earlier run of ours, put there."""
 
 
 class End(Enum):
@@ -89,6 +98,11 @@ class ReportedFrame(NamedTuple):
     sources: tuple[Source, ...] = ()
     """The report's own symbols, innermost first, for when the module cannot be found."""
     state: FrameState | None = None
+    within: tuple[int, ...] = ()
+    """The modules that may hold `address`, where the report does not say how they were loaded."""
+    symbol_offset: int | None = None
+    is_placed_by_name: bool = False
+    """The report gives no address, and `address` is merely that of the function."""
 
 
 class Callers(Enum):
@@ -97,6 +111,8 @@ class Callers(Enum):
     RETURN_ADDRESSES = "return addresses"
     INSIDE_CALLS = "moved back into the call instruction"
     EITHER = "one or the other, and the report does not say which"
+    SAMPLED = "moved back by DWARF unwinding, or else return addresses found by frame pointers"
+    OR_AFTER_JUMPS = "return addresses, among which tail-call frames stand unmarked"
 
 
 class Stack(NamedTuple):
@@ -110,6 +126,10 @@ class Stack(NamedTuple):
     starts_at_pc: bool = True
     """False if the first frame is a caller like the rest."""
     end: End | None = None
+    may_hide_inlining: bool = False
+    """Its second frame may only be the function into which the first was inlined."""
+    is_copy: bool = False
+    """The report repeats another stack here."""
 
 
 class Report(NamedTuple):
@@ -120,3 +140,30 @@ class Report(NamedTuple):
     modules: list[Module]
     lists_all_modules: bool
     """If not, the libraries that the listed modules need are looked for as well."""
+    needs_anchoring: bool = False
+    """It may lack load addresses and ids, so modules are placed and checked by their symbols."""
+
+
+class Addition(NamedTuple):
+    """A tail-call frame, with all that the report formats want to know of it."""
+
+    sources: list[Source]
+    """The calls inlined at the jump, innermost first, then the function."""
+    module: Module
+    address: int | None
+    """Of the jump, or else of the entry, as the report counts. None if the module is not placed."""
+    file_address: int
+    module_offset: int
+    size: int
+    """How far on a return address would be."""
+    symbol: str
+    symbol_offset: int
+    evidence: str
+
+    @property
+    def name(self) -> str:
+        return self.sources[-1].function or self.symbol
+
+
+Additions = dict[int, list[Addition]]
+"""For one stack, by the index of the frame before which they go. Innermost first."""

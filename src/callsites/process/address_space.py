@@ -17,13 +17,14 @@ class LoadedModule:
     """The only place where file addresses and run-time addresses are converted."""
 
     def __init__(self, module: Module, index: ModuleIndex | None, notices: Sequence[str]) -> None:
+        self.module = module
         self.name = module.name
         self.notices = notices
         self.index = index
         file = self.index.binary.main if self.index else None
         self._base = file.base_address if file else 0
         self.start = self._base if module.load_address is None else module.load_address
-        self.is_placed = module.load_address is not None
+        self.is_placed = module.load_address is not None or bool(file and file.position_dependent)
         self.size = module.size
         # Some writers give the size of the first segment only.
         if file is not None and (self.size is None or file.format == "elf"):
@@ -47,7 +48,8 @@ class LoadedModule:
 class AddressSpace:
     def __init__(self, modules: Sequence[LoadedModule]) -> None:
         self.modules = modules
-        self._by_binary = {m.index.binary: m for m in reversed(modules) if m.index}
+        by_worth = sorted(modules, key=lambda module: not module.is_placed)
+        self._by_binary = {m.index.binary: m for m in reversed(by_worth) if m.index}
         # Modules without a load address overlap, so a bare address can only mean the first.
         placed = [m for position, m in enumerate(modules) if m.is_placed or position == 0]
         self._map = IntervalMap([(m.start, m.start + m.size, m) for m in placed if m.size])

@@ -30,6 +30,17 @@ def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
         yield from _thread_lines(thread, style)
 
 
+def folded_lines(backtrace: Backtrace) -> Iterator[str]:
+    """Each stack on a line, outermost first, as flame-graph tools read it."""
+    for thread in backtrace.threads:
+        frames = (frame for frame in reversed(thread.frames) if not isinstance(frame, Gap))
+        names = [
+            frame.function or f"[{(frame.module or 'unknown').strip('[]')}]" for frame in frames
+        ]
+        names = [thread.name, *names] if thread.name else names
+        yield ";".join(printable(name).replace(";", ":") for name in names)
+
+
 def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
     palette, frames = style.palette, thread.frames
     numbers = list(accumulate((frame.kind != "gap" for frame in frames), initial=0))
@@ -75,7 +86,8 @@ def _styled(row: str, frame: Frame, palette: Palette) -> str:
 
 def _cells(frame: Frame, style: TextStyle) -> list[str]:
     address = "" if frame.address is None else f"{frame.address:#x}"
-    in_module = f"{frame.module}+{frame.module_offset or 0:#x}" if frame.module else ""
+    in_module = frame.module or ""
+    in_module += "" if frame.module_offset is None else f"+{frame.module_offset:#x}"
     place = frame.file or ""
     place = place if style.verbose else posixpath.basename(place)
     place += f":{frame.line}" if place and frame.line else ""

@@ -1,39 +1,183 @@
-"""From the bytes of an input to a report, whatever its format."""
+"""From the bytes of an input to the reports in it, and the text around them, as a stream."""
 
 import json
-from typing import BinaryIO
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
 
 from callsites.model import limits
-from callsites.model.errors import InputError
-from callsites.model.report import Module, Report
+from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.report import Module
 from callsites.objects.opening import is_binary
-from callsites.reports import addresses, sentry
+from callsites.reports import addresses, apple_json, sentry, stackwalk
+from callsites.reports.document import Document
 
-FORMATS = "give a core, a minidump, a Sentry native event or addresses one a line"
+REMEDY = "give a core, a minidump or a report that docs/formats.md lists"
+
+_JSON_FORMATS = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
+# The headers of an .ips file, of a Sentry envelope and of its items.
+_HEADER_KEYS = {"bug_type", "dsn", "sent_at", "length", "content_type"}
+_CHUNK = 1 << 16
+_DECODER = json.JSONDecoder()
+_BLANK = "\ufeff \t\r\n"
 
 
-def read_report(name: str, start: bytes, stream: BinaryIO, executable: Module | None) -> Report:
-    """`start` has been read from the stream already. Bare addresses belong to `executable`."""
+class Piece(NamedTuple):
+    """A stretch of an input. Their texts add up to the input, byte for byte."""
+
+    text: str
+    document: Document | None = None
+    error: InputError | None = None
+    is_separate: bool = False
+    """It is an input in its own right, as a line of JSON Lines is."""
+
+
+class Hints(NamedTuple):
+    format: str | None = None
+    executable: Module | None = None
+    """The module to which addresses belong that name none."""
+    first_line: int = 1
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def line_batches(start: bytes, stream: BinaryIO) -> Iterator[list[bytes]]:
+    """Whole lines, as soon as they have arrived."""
+    read = getattr(stream, "read1", stream.read)
+    pending, size = [start], len(start)
+    while chunk := read(_CHUNK):
+        pending.append(chunk)
+        size += len(chunk)
+        if b"\n" in chunk or size > limits.REPORT_BYTES:
+            lines = b"".join(pending).splitlines(keepends=True)
+            is_whole = lines[-1].endswith(b"\n") or len(lines) == 1
+            pending = [] if is_whole else [lines.pop()]
+            size = sum(map(len, pending))
+            yield lines
+    if size:
+        yield b"".join(pending).splitlines(keepends=True)
+
+
+def read_pieces(name: str, batches: Iterator[list[bytes]], hints: Hints) -> Iterator[Piece]:
+    decoded = ([line.decode("utf-8", "surrogateescape") for line in batch] for batch in batches)
+    first = next(decoded, [])
+    lines = chain(first, chain.from_iterable(decoded))
+    start = encoded("".join(first[:2])[:16])
     if is_binary(start):
-        raise InputError(name, "it is a binary, not a report", f"{FORMATS}, and binaries with -d")
-    data = start + stream.read(limits.REPORT_BYTES)
-    if len(data) > limits.REPORT_BYTES:
-        raise InputError(name, f"it is over the limit of {limits.REPORT_BYTES:,} bytes", "split it")
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(name, "it is UTF-16 text", "save it as UTF-8")
-    text = data.decode("utf-8-sig", "replace")
-    if text.lstrip().startswith("{"):
-        return sentry.read_event(name, _parse_json(name, text))
-    return addresses.read_addresses(name, text, executable)
+        error = InputError(name, "it is a binary, not a report", f"{REMEDY}, and binaries with -d")
+    elif start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        error = InputError(name, "it is UTF-16 text", "save it as UTF-8")
+    elif hints.format == "addresses" or (hints.format is None and addresses.recognises(first[:50])):
+        yield from _addresses(name, lines, hints)
+        return
+    else:
+        yield from _mixed(name, lines, hints)
+        return
+    yield Piece("", error=error, is_separate=True)
+    yield from map(Piece, lines)
 
 
-def _parse_json(name: str, text: str) -> object:
-    remedy = "give one whole event, as it was sent"
+def _too_large(name: str) -> InputError:
+    return InputError(name, f"it is over the limit of {limits.REPORT_BYTES:,} bytes", "split it")
+
+
+def _addresses(name: str, lines: Iterator[str], hints: Hints) -> Iterator[Piece]:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        size += len(line)
+        if size > limits.REPORT_BYTES or len(kept) > 2 * limits.STACK_FRAMES:
+            yield Piece("".join(kept), error=_too_large(name), is_separate=True)
+            yield from map(Piece, lines)
+            return
+    text = "".join(kept)
     try:
-        return json.loads(text)
+        yield Piece(text, addresses.Reader(name, text, hints.executable))
+    except InputError as error:
+        yield Piece(text, error=error, is_separate=True)
+
+
+def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
+    """JSON values for as long as they last, and from the first other line on, a log."""
+    held: list[str] = []
+    size, start, is_first = 0, 0, hints.first_line == 1
+    numbered = enumerate(lines, hints.first_line)
+    for number, line in chain(numbered, [(0, "")]):
+        opens = line.startswith(("{", "```"))
+        is_inside = (
+            line.strip() == "{" and bool(held) and held[-1].rstrip().endswith(("[", ",", ":"))
+        )
+        is_whole = len(held) == 1 and held[0].rstrip().endswith("}")
+        if held and (
+            not line or is_whole or (opens and not is_inside) or size > limits.REPORT_BYTES
+        ):
+            piece = _json(name if is_first else f"{name}:{start}", "".join(held), start, hints)
+            is_first = is_first and not piece.is_separate
+            yield piece
+            held, size = [], 0
+        content = line.lstrip(_BLANK)
+        if held or content.startswith("{"):
+            start = start if held else number
+            held.append(line)
+            size += len(line)
+        elif not content or content.startswith("```"):
+            yield Piece(line)
+        elif not is_first:
+            error = InputError(f"{name}:{number}", "it is not JSON", "give one report a line")
+            yield Piece(line, error=error, is_separate=True)
+        else:
+            yield from _log(name, chain([line], (rest for _, rest in numbered)), hints)
+            return
+
+
+def _log(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
+    from callsites.reports.text.scanning import Scanner  # Its patterns take long to compile.
+
+    scanner = Scanner(name, hints.format)
+    for part in chain(chain.from_iterable(map(scanner.feed, lines)), scanner.finish()):
+        if isinstance(part, str):
+            yield Piece(part)
+        else:
+            part.report.modules.extend(filter(None, [hints.executable]))
+            yield Piece("".join(part.lines), part)
+
+
+def _json(name: str, text: str, line: int, hints: Hints) -> Piece:
+    try:
+        document = _json_document(name, text, line, hints)
+    except InputError as error:
+        return Piece(text, error=error, is_separate=True)
+    return Piece(text, document, is_separate=document is not None)
+
+
+def _json_document(name: str, text: str, line: int, hints: Hints) -> Document | None:
+    if len(text) > limits.REPORT_BYTES:
+        raise _too_large(name)
+    remedy = "give the whole report, as it was written"
+    try:
+        root, end = _DECODER.raw_decode(text, text.index("{"))
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         fault = "is cut short" if is_cut else f"is not valid ({error.msg.lower()})"
-        raise InputError(name, f"its JSON {fault} at line {error.lineno}", remedy) from error
+        line += min(error.lineno, len(text.splitlines())) - 1
+        raise InputError(name, f"its JSON {fault} at line {line}", remedy) from error
     except (RecursionError, ValueError) as error:
         raise InputError(name, "its JSON is too deep, or a number too long", remedy) from error
+    if re.search(r"[^\s\x00\x1a]", text[end:]):
+        raise InputError(name, "other text follows its JSON", "give one report a line")
+    for key, reader in _JSON_FORMATS.items():
+        if key == hints.format or (hints.format is None and reader.recognises(root)):
+            try:
+                document: Document = reader.Reader(name, text, root)
+            except DamagedDataError as error:
+                raise InputError(name, f"not a valid {reader.TITLE}: {error}", remedy) from error
+            if any(stack.frames for stack in document.report.stacks):
+                return document
+    if _HEADER_KEYS & root.keys() and "threads" not in root:
+        return None
+    if root and root.keys() <= {"event_id", "sdk", "type"}:
+        return None
+    raise InputError(name, "it is JSON, but not a crash report with a stack trace", REMEDY)

@@ -1,151 +1,185 @@
 """Sentry native events. Their frames run outermost first, and almost any field may be absent."""
 
-import re
-from itertools import groupby
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from callsites.model.addresses import ADDRESS_SPACE_END
-from callsites.model.errors import DamagedDataError, InputError
-from callsites.model.report import Callers, FoundBy, Module, Report, ReportedFrame, Source, Stack
+from callsites.model.errors import DamagedDataError
+from callsites.model.report import (
+    Addition,
+    Additions,
+    Callers,
+    FoundBy,
+    Module,
+    Report,
+    ReportedFrame,
+    Source,
+    Stack,
+)
+from callsites.reports.document import join_inlined
+from callsites.reports.json_edits import Edits, Path, annotation
+from callsites.reports.json_fields import (
+    TRUST,
+    Json,
+    an_object,
+    identifier,
+    number,
+    objects,
+    text,
+    without_nulls,
+)
 
-Json = dict[str, Any]
-
-_TRUST = {
-    "fp": FoundBy.FRAME_POINTER,
-    "frame_pointer": FoundBy.FRAME_POINTER,
-    "scan": FoundBy.SCANNING,
-    "cfi_scan": FoundBy.SCANNING,
-    "cfiscan": FoundBy.SCANNING,
-    "cfi-scan": FoundBy.SCANNING,
-}
-
-
-def read_event(name: str, event: object) -> Report:
-    remedy = "give a native event with a stack trace under `exception` or `threads`"
-    try:
-        images = _objects(_object(_object(event).get("debug_meta")).get("images"))
-        modules = [_module(image) for image in images]
-        stacks = _stacks(_object(event), modules)
-    except DamagedDataError as error:
-        raise InputError(name, f"not a valid Sentry event: {error}", remedy) from error
-    if not stacks:
-        raise InputError(name, "it is JSON, but not a Sentry event with a stack trace", remedy)
-    return Report(name, stacks, modules, lists_all_modules=True)
+TITLE = "Sentry event"
 
 
-def _object(value: object) -> Json:
-    if value is not None and not isinstance(value, dict):
-        raise DamagedDataError(f"{value!r:.40} stands where an object belongs")
-    return value or {}
+class _Trace(NamedTuple):
+    stack: Stack
+    path: Path
+    fields: Json
+    first_rows: list[int]
+    """For each frame, counting from the innermost row."""
 
 
-def _objects(value: object) -> list[Json]:
-    """A list of objects, which may be wrapped as `{"values": [...]}`."""
-    items = value.get("values") if isinstance(value, dict) else value
-    if items is not None and not isinstance(items, list):
-        raise DamagedDataError(f"{items!r:.40} stands where a list belongs")
-    return [_object(item) for item in items or []]
+def recognises(root: Json) -> bool:
+    return any(key in root for key in ("exception", "threads", "stacktrace", "debug_meta"))
 
 
-def _text(owner: Json, *keys: str) -> str | None:
-    values = (owner.get(key) for key in keys)
-    return next((value for value in values if value and isinstance(value, str)), None)
+class Reader:
+    def __init__(self, name: str, source: str, root: Json) -> None:
+        self._source = source
+        self._event = root
+        images = objects(an_object(root.get("debug_meta")).get("images"))
+        self._modules = [_module(image) for image in images]
+        self._traces = sorted(self._read_traces(), key=lambda trace: not trace.stack.crashed)
+        self.report = Report(name, [trace.stack for trace in self._traces], self._modules, True)
 
+    def _owners(self, key: str) -> list[tuple[Path, Json]]:
+        value = self._event.get(key)
+        path = (key, "values") if isinstance(value, dict) else (key,)
+        return [((*path, index), owner) for index, owner in enumerate(objects(value))]
 
-def _number(owner: Json, key: str) -> int | None:
-    value = owner.get(key)
-    if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,20}", value):
-        value = int(value, 16 if value[1:2] in ("x", "X") else 10)
-    elif isinstance(value, float) and value.is_integer() and value < 2**53:
-        value = int(value)
-    if value is not None and not (isinstance(value, int) and 0 <= value < ADDRESS_SPACE_END):
-        raise DamagedDataError(f"`{key}` is {owner[key]!r:.40}, which is not a 64-bit number")
-    return value
+    def _read_traces(self) -> list[_Trace]:
+        threads = self._owners("threads")
+        by_id = {str(identifier(thread, "id")): thread for _, thread in threads}
+        exceptions = self._owners("exception")[::-1]  # The last of a chain is the fatal one.
+        crashed_id = identifier(exceptions[0][1], "thread_id") if exceptions else None
+        traces: list[_Trace] = []
+        shown: set[int] = set()
+        for path, exception in [*exceptions, ((), self._event)]:
+            thread_id = identifier(exception, "thread_id")
+            thread = {} if thread_id is None else by_id.get(str(thread_id), {})
+            stack = Stack([], thread_id or 0, text(thread, "name"), crashed=not traces)
+            found = self._traces_of(path, exception, stack)
+            shown |= {id(thread)} if found and thread else set()
+            traces += found
+        has_crashed_stack = bool(traces)
+        for index, (path, thread) in enumerate(threads):
+            thread_id = identifier(thread, "id")
+            is_named = crashed_id is not None and str(crashed_id) == str(thread_id)
+            stack = Stack(
+                [],
+                index if thread_id is None else thread_id,
+                text(thread, "name"),
+                crashed=not has_crashed_stack and (is_named or thread.get("crashed") is True),
+                is_copy=id(thread) in shown,
+            )
+            traces += self._traces_of(path, thread, stack)
+        return traces
+
+    def _traces_of(self, path: Path, owner: Json, stack: Stack) -> list[_Trace]:
+        """First the stack as the client sent it, if the server has kept that beside its own."""
+        traces: list[_Trace] = []
+        for key in ("raw_stacktrace", "stacktrace"):
+            fields = an_object(owner.get(key))
+            if rows := objects(fields.get("frames")):
+                frames = [_frame(row, self._modules) for row in reversed(rows)]
+                omitted = fields.get("frames_omitted")
+                # The row at the index where the omission starts is the first one inside it.
+                if isinstance(omitted, list) and omitted and omitted[0] in range(1, len(rows) + 1):
+                    outer = len(rows) - int(omitted[0])
+                    frames[outer] = frames[outer]._replace(follows_omission=True)
+                joined = join_inlined(frames)
+                adjustment = fields.get("instruction_addr_adjustment")
+                own = stack._replace(
+                    frames=[frame for _, frame in joined],
+                    callers=_convention(adjustment, rows),
+                    starts_at_pc=adjustment != "all",
+                    is_copy=stack.is_copy or bool(traces),
+                )
+                traces.append(_Trace(own, (*path, key), fields, [row for row, _ in joined]))
+        return traces
+
+    def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
+        edits = Edits()
+        if annotate:  # Sentry drops the fields that it does not know, but keeps contexts.
+            note = annotation(self.report, additions)
+            if isinstance(self._event.get("contexts"), dict):
+                edits.at("contexts").values["callsites"] = note
+            else:
+                edits.values["contexts"] = {"callsites": note}
+            return edits.applied_to(self._source)
+        for trace, added in zip(self._traces, additions, strict=True):
+            rows = trace.fields["frames"]
+            wrapped = ("values",) if isinstance(rows, dict) else ()
+            inserted = edits.at(*trace.path, "frames", *wrapped).before
+            for depth, frames in added.items():
+                index = len(objects(rows)) - trace.first_rows[depth]
+                inserted[index] = [self._row(frame, trace.stack) for frame in reversed(frames)]
+            omitted = trace.fields.get("frames_omitted")
+            if added and isinstance(omitted, list) and all(isinstance(n, int) for n in omitted):
+                shift = sum(len(new) for at, new in inserted.items() if [int(at)] < omitted[:1])
+                edits.at(*trace.path).values["frames_omitted"] = [n + shift for n in omitted]
+        return edits.applied_to(self._source)
+
+    def _row(self, frame: Addition, stack: Stack) -> Json:
+        # Sentry steps back from the address that it is given, as it does for a return address.
+        step = frame.size if stack.callers is Callers.RETURN_ADDRESSES else 0
+        is_relative = frame.address is None
+        return without_nulls(
+            instruction_addr=hex((frame.address or frame.module_offset) + step),
+            addr_mode=f"rel:{self._modules.index(frame.module)}" if is_relative else None,
+            function=frame.name,
+            abs_path=frame.sources[-1].file,
+            lineno=frame.sources[-1].line,
+            package=frame.module.path,
+            data={"synthetic": "tail_call", "evidence": frame.evidence},
+        )
 
 
 def _module(image: Json) -> Module:
     if image.get("image_addr") is None and image.get("type") not in ("elf", "macho"):
         return Module("", load_address=0, size=0)  # A source map, say. It only keeps the numbering.
     return Module(
-        path=_text(image, "code_file", "name", "debug_file") or "unnamed module",
-        load_address=_number(image, "image_addr"),
-        size=_number(image, "image_size") or None,
-        build_id=_text(image, "code_id"),
-        debug_id=_text(image, "debug_id", "uuid", "id"),
-        arch=_text(image, "arch"),
+        text(image, "code_file", "name", "debug_file") or "unnamed module",
+        number(image, "image_addr"),
+        number(image, "image_size") or None,
+        text(image, "code_id"),
+        text(image, "debug_id", "uuid", "id"),
+        text(image, "arch"),
     )
 
 
-def _trace(owner: Json) -> Json:
-    """The stack as the client sent it, if the server has kept that beside its own."""
-    return _object(owner.get("raw_stacktrace") or owner.get("stacktrace"))
-
-
-def _thread_id(owner: Json, key: str) -> int | str | None:
-    value = owner.get(key)
-    return value if isinstance(value, int | str) else None
-
-
-def _stacks(event: Json, modules: list[Module]) -> list[Stack]:
-    threads = _objects(event.get("threads"))
-    by_id = {str(_thread_id(thread, "id")): thread for thread in threads}
-    exceptions = _objects(event.get("exception"))[::-1]  # The last of a chain is the fatal one.
-    crashed_id = _thread_id(exceptions[0], "thread_id") if exceptions else None
-    stacks: list[Stack] = []
-    shown: list[Json] = []
-    for exception in [*exceptions, event]:
-        if _trace(exception).get("frames"):
-            thread_id = _thread_id(exception, "thread_id")
-            thread = {} if thread_id is None else by_id.get(str(thread_id), {})
-            shown.append(thread)
-            stack = _stack(_trace(exception), modules)
-            stacks.append(
-                stack._replace(id=thread_id or 0, name=_text(thread, "name"), crashed=not stacks)
-            )
-    has_crashed_stack = bool(stacks)
-    for index, thread in enumerate(threads):
-        if _trace(thread).get("frames") and not any(thread is other for other in shown):
-            thread_id = _thread_id(thread, "id")
-            is_named = crashed_id is not None and str(crashed_id) == str(thread_id)
-            stacks.append(
-                _stack(_trace(thread), modules)._replace(
-                    id=index if thread_id is None else thread_id,
-                    name=_text(thread, "name"),
-                    crashed=not has_crashed_stack and (is_named or thread.get("crashed") is True),
-                )
-            )
-    return sorted(stacks, key=lambda stack: not stack.crashed)
-
-
-def _stack(trace: Json, modules: list[Module]) -> Stack:
-    rows = _objects(trace.get("frames"))
-    omitted = trace.get("frames_omitted")
-    # The row at the index where the omission starts is the first one inside it.
-    inner_of_omission = omitted[0] if isinstance(omitted, list) and omitted else None
-    frames = [
-        _frame(row, modules)._replace(follows_omission=index + 1 == inner_of_omission)
-        for index, row in enumerate(rows)
-    ][::-1]
-    adjustment = trace.get("instruction_addr_adjustment")
-    callers = Callers.RETURN_ADDRESSES
+def _convention(adjustment: object, rows: list[Json]) -> Callers:
     if adjustment == "none":
-        callers = Callers.INSIDE_CALLS
-    elif any("symbolicator_status" in _object(row.get("data")) for row in rows):
-        callers = Callers.EITHER
-    return Stack(_join_inlined(frames), callers=callers, starts_at_pc=adjustment != "all")
+        return Callers.INSIDE_CALLS
+    is_processed = any("symbolicator_status" in an_object(row.get("data")) for row in rows)
+    return Callers.EITHER if is_processed else Callers.RETURN_ADDRESSES
 
 
 def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
+    address = number(row, "instruction_addr")
+    if len(row) == 1 and address is not None:
+        return ReportedFrame(address)
     source = Source(
-        function=_text(row, "function"),
-        file=_text(row, "abs_path", "filename"),
-        line=_number(row, "lineno"),
-        column=_number(row, "colno"),
+        text(row, "function"),
+        text(row, "abs_path", "filename"),
+        number(row, "lineno"),
+        number(row, "colno"),
     )
+    found_by = TRUST.get(text(row, "trust") or "", FoundBy.UNWINDING)
     return ReportedFrame(
-        address=_number(row, "instruction_addr"),
-        relative_to=_base_module(_text(row, "addr_mode") or "abs", modules),
-        found_by=_TRUST.get(_text(row, "trust") or "", FoundBy.UNWINDING),
+        address,
+        _base_module(text(row, "addr_mode") or "abs", modules),
+        FoundBy.SYNTHESIS if "synthetic" in an_object(row.get("data")) else found_by,
         sources=(source,) if any(source) else (),
     )
 
@@ -157,24 +191,3 @@ def _base_module(mode: str, modules: list[Module]) -> int | None:
         if mode in (f"rel:{index}", f"rel:{module.debug_id}"):
             return index
     raise DamagedDataError(f"`addr_mode` is {mode!r:.40}, which names no image")
-
-
-def _join_inlined(frames: list[ReportedFrame]) -> list[ReportedFrame]:
-    """Symbolicated rows repeat an address for each inlined call; recursion repeats all of them."""
-    joined = []
-    for (address, _), group in groupby(frames, lambda frame: (frame.address, frame.relative_to)):
-        rows = list(group)
-        if address is None or not all(row.sources for row in rows):
-            joined += rows
-            continue
-        sources = [row.sources[0] for row in rows]
-        period = sources.index(sources[0], 1) if sources[0] in sources[1:] else len(rows)
-        for start in range(0, len(rows), period):
-            physical = rows[start : start + period]
-            joined.append(
-                physical[-1]._replace(
-                    sources=tuple(sources[start : start + period]),
-                    follows_omission=any(row.follows_omission for row in physical),
-                )
-            )
-    return joined

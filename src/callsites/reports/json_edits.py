@@ -1,0 +1,93 @@
+"""Edits to JSON text that leave every other byte as it was: order, spacing, escapes and numbers."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from callsites.model.report import Additions, Report
+from callsites.reports.json_fields import without_nulls
+
+Path = tuple[str | int, ...]
+
+_DECODER = json.JSONDecoder()
+_SEPARATORS = re.compile(r"[\s,:]*")
+
+
+class Edits:
+    """What to change in one object or array, and in those within it."""
+
+    def __init__(self) -> None:
+        self.values: dict[str | int, object] = {}
+        """Members to replace. An object gains those that it lacks."""
+        self.before: dict[str | int, Sequence[object]] = {}
+        self.appended: Sequence[object] = ()
+        self._inner: dict[str | int, Edits] = {}
+
+    def at(self, *path: str | int) -> "Edits":
+        return self._inner.setdefault(path[0], Edits()).at(*path[1:]) if path else self
+
+    def applied_to(self, text: str) -> str:
+        changes: list[tuple[int, int, str]] = []
+        self._collect(text, text.index("{"), changes)
+        parts, done = [], 0
+        for start, end, new in changes:
+            parts += [text[done:start], new]
+            done = end
+        return "".join([*parts, text[done:]])
+
+    def _collect(self, text: str, start: int, changes: list[tuple[int, int, str]]) -> int:
+        """Gives the end of the container that opens at `start`."""
+        missing, end, space, index = dict(self.values), start + 1, "", 0
+        while text[at := _skip(text, end)] not in "]}":
+            space = text[end:at].rpartition(",")[2]
+            key: str | int = index
+            if text[start] == "{":
+                key, at = _DECODER.raw_decode(text, at)
+                at = _skip(text, at)
+            is_spread = text[at + 1] in "\r\n"
+            for value in self.before.get(key, ()):
+                changes.append((at, at, f"{_dumped(value, space, is_spread)},{space}"))
+            if key in self._inner and text[at] in "[{":
+                end = self._inner[key]._collect(text, at, changes)
+            else:
+                end = _DECODER.raw_decode(text, at)[1]
+                if key in self.values:
+                    changes.append((at, end, _dumped(self.values[key], space, True)))
+            missing.pop(key, None)
+            index += 1
+        members = [f"{json.dumps(k)}: {_dumped(v, space, True)}" for k, v in missing.items()]
+        members += [_dumped(value, space, True) for value in self.appended]
+        changes += [(end, end, "," * bool(n) + space + m) for n, m in enumerate(members, index)]
+        return at + 1
+
+
+def _skip(text: str, position: int) -> int:
+    match = _SEPARATORS.match(text, position)
+    return match.end() if match else position
+
+
+def _dumped(value: object, space: str, is_spread: bool) -> str:
+    if is_spread and "\n" in space:
+        return json.dumps(value, indent=2).replace("\n", space)
+    return json.dumps(value, separators=(", ", ": ") if space else (",", ":"))
+
+
+def annotation(report: Report, additions: Sequence[Additions]) -> dict[str, object]:
+    """The side field of `--annotate`."""
+    return {"version": 1, "tail_calls": list(_annotated(report, additions))}
+
+
+def _annotated(report: Report, additions: Sequence[Additions]) -> Iterator[dict[str, object]]:
+    for stack, added in zip(report.stacks, additions, strict=True):
+        for depth, frames in {} if stack.is_copy else added.items():
+            for frame in frames:
+                yield without_nulls(
+                    thread=stack.id,
+                    caller_depth=depth,
+                    address=frame.address and hex(frame.address),
+                    function=frame.name,
+                    file=frame.sources[-1].file,
+                    line=frame.sources[-1].line,
+                    module=frame.module.name,
+                    evidence=frame.evidence,
+                )

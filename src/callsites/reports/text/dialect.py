@@ -1,0 +1,119 @@
+"""What a text format provides."""
+
+import re
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import ClassVar, NamedTuple
+
+from callsites.model.report import Addition, Callers, Module, Source
+
+HEX = "[0-9a-fA-F]"
+ADDRESS = f"0x{HEX}{{1,16}}"
+NUMBER = r"(?<!\S)#(?P<number>\d{1,9})"
+BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
+MARK = re.compile(r" \[(?:likely )?tail call\]")
+_NO_NAMES = ("??", "n/a", "<null>", "[unknown]", "<unknown>", "___lldb_unnamed_symbol")
+
+
+class Role(Enum):
+    FRAME = "a physical frame"
+    INLINED = "inlined into the next row"
+    HOST = "the function into which the row before was inlined"
+    SYNTHETIC = "a tail-call frame"
+    SIGNAL = "a signal's trampoline"
+    KERNEL = "a frame of the kernel, after which the program's own pc follows"
+
+
+class Row(NamedTuple):
+    """What one line says."""
+
+    address: int | None
+    source: Source
+    role: Role = Role.FRAME
+    module: str | None = None
+    module_offset: int | None = None
+    build_id: str | None = None
+    symbol_offset: int | None = None
+
+
+class Context:
+    """What the lines around the stacks have said so far."""
+
+    def __init__(self) -> None:
+        self.modules: dict[str, Module] = {}
+        self.last_module: str | None = None
+        self.thread: int | str | None = None
+        self.thread_name: str | None = None
+        self.crashed: bool | None = None
+        self.starts_at_pc = True
+        self.patience: int | None = None
+
+
+class Dialect(ABC):
+    ROW: ClassVar[re.Pattern[str]]
+    """Starts where a log's prefix ends. Its group `number`, if any, counts the frames."""
+    NOTE: ClassVar[re.Pattern[str] | None] = None
+    """The other lines that say something. The group `begins` or `ends` bounds a report."""
+    CALLERS: ClassVar[Callers] = Callers.RETURN_ADDRESSES
+    STARTS_AT_PC: ClassVar[bool] = True
+    PATIENCE: ClassVar[int] = 100
+    """How many other lines may stand between two rows of one report."""
+    REPEATS_ADDRESSES: ClassVar[bool] = False
+    """Nothing else marks its inlined rows."""
+    MAY_HIDE_INLINING: ClassVar[bool] = False
+    HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
+    """They may count from each module's own start, without saying so."""
+
+    @abstractmethod
+    def read(self, row: re.Match[str]) -> Row: ...
+
+    @abstractmethod
+    def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
+        """The rows for a frame, in the style of the row that they go before. Any number serves."""
+
+    def note(self, line: re.Match[str], context: Context) -> None:
+        groups = line.groupdict()
+        if thread := groups.get("thread"):
+            context.thread = int(thread) if thread.isdigit() else thread
+            context.thread_name = groups.get("name")
+        if program := groups.get("program"):
+            context.modules.setdefault(program, Module(program))
+
+
+def named(function: str | None, place: str | None = None) -> Source:
+    """`place` is a file, perhaps with `:line` or `:line:column`."""
+    function = MARK.sub("", function or "").strip()
+    match = re.fullmatch(r"(.*?)(?::(\d{1,9}))?(?::(\d{1,9}))?", place or "")
+    file, line, column = match.groups() if match else (None, None, None)
+    return Source(
+        None if function.startswith(_NO_NAMES) else function or None,
+        None if file in _NO_NAMES else file or None,
+        int(line or 0) or None,
+        int(column or 0) or None,
+    )
+
+
+def role_of(row: re.Match[str]) -> Role:
+    return Role.SYNTHETIC if MARK.search(row.string) else Role.FRAME
+
+
+def from_hex(text: str | None) -> int | None:
+    return None if text is None else int(text, 16)
+
+
+def mark_of(frame: Addition) -> str:
+    return " [tail call]" if frame.evidence == "proven" else " [likely tail call]"
+
+
+def place_of(source: Source) -> str:
+    return ":".join(str(part) for part in (source.file, source.line) if part) if source.file else ""
+
+
+def like(address: int, model: str | None) -> str:
+    """With as many digits as another address has."""
+    return f"0x{address:0{len(model or '0x' + '0' * 16) - 2}x}"
+
+
+def returning(frame: Addition) -> int:
+    """The address after the jump. Zero if the report does not tell where the module lay."""
+    return 0 if frame.address is None else frame.address + frame.size

@@ -1,0 +1,50 @@
+"""The call chains of `perf script`."""
+
+import re
+
+from callsites.model.report import Addition, Callers
+from callsites.reports.text.dialect import (
+    Context,
+    Dialect,
+    Role,
+    Row,
+    from_hex,
+    named,
+)
+
+# Where perf writes `(inlined)`. The name stays bare, so that a flame graph gives it one box.
+_MARKS = {"proven": "tail-call", "likely": "likely-tail-call"}
+_KERNEL_START = 1 << 63
+
+
+class Perf(Dialect):
+    ROW = re.compile(
+        r"^(?:\t| {2,})\s*(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
+        r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
+    )
+    NOTE = re.compile(
+        r"^(?P<name>\S.{0,40}?) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
+    )
+    CALLERS = Callers.SAMPLED
+    PATIENCE = 0
+    HAS_RELATIVE_ADDRESSES = True
+
+    def note(self, line: re.Match[str], context: Context) -> None:
+        super().note(line, context)
+        context.crashed = False
+
+    def read(self, row: re.Match[str]) -> Row:
+        address, module, role = int(row["address"], 16), row["module"], Role.FRAME
+        if module == "inlined" or module in _MARKS.values():
+            module, role = None, Role.INLINED if module == "inlined" else Role.SYNTHETIC
+        elif address >= _KERNEL_START and module != "[unknown]":
+            role = Role.KERNEL
+        source, offset = named(row["function"].partition("@")[0]), from_hex(row["offset"])
+        return Row(address, source, role, module, symbol_offset=offset)
+
+    def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
+        start = beside.string[: beside.end("address")]
+        indent = "\t" * start.startswith("\t")
+        address = f"{frame.address or frame.file_address:x}".rjust(len(start) - len(indent))
+        offset = f"+{frame.symbol_offset:#x}" if beside["offset"] else ""
+        return [f"{indent}{address} {frame.symbol}{offset} ({_MARKS[frame.evidence]})"]

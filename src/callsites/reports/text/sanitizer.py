@@ -1,0 +1,66 @@
+"""The reports of ASan, TSan, UBSan and their relatives."""
+
+import re
+
+from callsites.model.report import Addition, Callers
+from callsites.reports.text.dialect import (
+    ADDRESS,
+    BUILD_ID,
+    HEX,
+    MARK,
+    NUMBER,
+    Dialect,
+    Row,
+    from_hex,
+    like,
+    mark_of,
+    named,
+    place_of,
+    role_of,
+)
+
+_MODULE = re.compile(rf" *\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDRESS})\){BUILD_ID}$")
+
+
+class Sanitizer(Dialect):
+    # TSan prints no address, but always a module.
+    ROW = re.compile(
+        rf"{NUMBER} (?:(?P<address>0x{HEX}{{1,15}}|0x[1-9a-f]{HEX}{{15}})(?: in |  ?(?=\()|$)"
+        rf"|(?=[^ 0#][^#]*\+{ADDRESS}\){BUILD_ID}$))(?P<rest>.*)"
+    )
+    NOTE = re.compile(
+        r"(?P<begins>(?:ERROR|WARNING): \w+Sanitizer|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
+        r"|[Tt]hread (?P<thread>T\d+)"
+    )
+    CALLERS = Callers.INSIDE_CALLS
+    REPEATS_ADDRESSES = True
+
+    def read(self, row: re.Match[str]) -> Row:
+        rest = MARK.sub("", row["rest"])
+        module = _MODULE.search(rest)
+        rest = rest[: module.start()] if module else rest
+        function, _, place = rest.rpartition(" ")
+        if not re.search(r":\d+$|^<null>$|[\w/]\.\w+$", place) or not function:
+            function, place = rest, ""
+        found = Row(from_hex(row["address"]), named(function, place), role_of(row))
+        if module is None:
+            return found
+        offset = from_hex(module["offset"])
+        return found._replace(module=module["module"], module_offset=offset, build_id=module["id"])
+
+    def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
+        in_module = f"({frame.module.path}+{frame.file_address:#x})"
+        model = _MODULE.search(beside["rest"])
+        if model and model["id"] and frame.module.build_id:
+            in_module += f" (BuildId: {frame.module.build_id})"
+        rows = []
+        # A later symboliser expands the inlined calls of a row that has only a module.
+        is_raw = beside["rest"].startswith("(")
+        for source in frame.sources[-1:] if is_raw else frame.sources:
+            name, place = (source.function or frame.symbol) + mark_of(frame), place_of(source)
+            if beside["address"] is None:
+                rows.append(f"#0 {name} {place or '<null>'} {in_module}")
+            else:
+                place = place if source.line and frame.address and not is_raw else in_module
+                rows.append(f"#0 {like(frame.address or 0, beside['address'])} in {name} {place}")
+        return rows
