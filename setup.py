@@ -7,6 +7,7 @@ from setuptools import setup
 
 HOT_MODULES = [
     "dwarf/[!_]*.py",
+    "graph/sites.py",
     "index/callees.py",
     "index/layout.py",
     "index/references.py",

@@ -16,6 +16,8 @@ from callsites.model.frames import Backtrace
 from callsites.model.report import Module, Report, ReportedFrame, Stack
 
 if TYPE_CHECKING:
+    import networkx
+
     from callsites.model.findings import Audit
     from callsites.reports.reading import Piece
 
@@ -217,6 +219,15 @@ class Session:
                 raise result
             audits.append(result)
         return audits
+
+    def call_graph(self, *paths: StrPath) -> "networkx.MultiDiGraph[str]":
+        """A node for each function of these binaries, and an edge for each call site."""
+        from callsites.graph.building import open_calls
+
+        calls = open_calls([os.fspath(path) for path in paths], self._finder)
+        graph = calls.graph()
+        graph.graph["notices"] = calls.notices()
+        return graph
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truth.recording import record
-from truth.tracing import GCC, QEMU, trace_elf, trace_mach_o
+from truth.tracing import GCC, QEMU, TRIPLES, trace_elf, trace_mach_o
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "testdata" / "programs"
 LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
@@ -53,7 +53,7 @@ class Toolchain(NamedTuple):
     def _triple(self):
         if self.container == "macho":
             return f"{self.arch}-apple-macos15"
-        return f"{self.arch.replace('arm64', 'aarch64')}-linux-gnu"
+        return TRIPLES[self.arch]
 
 
 def record_elf(program, arch="x86_64", environment=()):

@@ -1,6 +1,7 @@
 """A loaded binary's code and functions, read with pyelftools or lief."""
 
 import bisect
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ class Function:
     entry: int
 
 
+PART = r"(/\d+)?\.(cold(\.0)?|__part\.\d+|eh)$"
 STUB = Function("(stub)", 0)
 
 
@@ -28,6 +30,12 @@ class Image:
     build_id: str
     code: list[tuple[int, bytes]] = field(default_factory=list)
     pieces: list[tuple[int, int, Function]] = field(default_factory=list)
+
+    thumb: list[tuple[int, bool]] = field(default_factory=list)
+
+    def is_thumb(self, address):
+        index = bisect.bisect(self.thumb, (address, True))
+        return bool(index) and self.thumb[index - 1][1]
 
     def read(self, address):
         for start, data in self.code:
@@ -65,26 +73,35 @@ def load_elf(path, start=None):
                 image.code.append((low, section.data()))
                 if "plt" in section.name:
                     image.pieces.append((low, low + section["sh_size"], STUB))
+        if elf["e_machine"] == "EM_ARM":
+            image.thumb = _thumb_marks(elf, bias)
     debug = system_debug_file(path)
     image.pieces += _elf_functions(debug if debug.exists() else path, bias)
     image.pieces.sort(key=lambda piece: piece[0])
     return image
 
 
+def _thumb_marks(elf, bias):
+    table = elf.get_section_by_name(".symtab")
+    marks = [s for s in (table.iter_symbols() if table else ()) if s.name[:2] in ("$a", "$t")]
+    return sorted((symbol["st_value"] + bias, symbol.name[1] == "t") for symbol in marks)
+
+
 def _elf_functions(path, bias):
     with open(path, "rb") as file:
-        table = ELFFile(file).get_section_by_name(".symtab")
+        elf = ELFFile(file)
+        table, mask = elf.get_section_by_name(".symtab"), ~int(elf["e_machine"] == "EM_ARM")
         symbols = [
-            (symbol.name, symbol["st_value"] + bias, symbol["st_size"])
+            (symbol.name, (symbol["st_value"] & mask) + bias, symbol["st_size"])
             for symbol in (table.iter_symbols() if table else ())
             if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_value"]
         ]
     pieces, named = {}, {}
-    for name, start, size in sorted(symbols, key=lambda symbol: symbol[0].endswith(".cold")):
+    for name, start, size in sorted(symbols, key=lambda symbol: bool(re.search(PART, symbol[0]))):
         if any(mark in name for mark in THUNK_MARKS):
             pieces[start] = (start, start + (size or 32), STUB)
         elif size:
-            function = named.get(name.removesuffix(".cold")) if name.endswith(".cold") else None
+            function = named.get(re.sub(PART, "", name)) if re.search(PART, name) else None
             piece = (start, start + size, function or Function(name, start))
             named[name] = pieces.setdefault(start, piece)[2]
     return list(pieces.values())

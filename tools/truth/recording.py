@@ -4,6 +4,7 @@ A recording is plain JSON: `images`, and `samples` that are each a stack, innerm
 has its `address`, its `function`, and the functions `erased` between it and its caller.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -14,8 +15,20 @@ from truth.images import STUB, Function
 DECODERS = {
     "x86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
     "arm64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+    "x86": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
+    "arm": (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM),
+    "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
+    "riscv64": (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV64 | capstone.CS_MODE_RISCVC),
+    "s390": (capstone.CS_ARCH_SYSZ, capstone.CS_MODE_BIG_ENDIAN),
 }
-CALLS = {"call", "bl", "blr", "blraa", "blraaz", "blrab", "blrabz"}
+_IF = "(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
+# What a call and a return look like. One that is followed by the next instruction was not taken.
+KINDS = {
+    "arm": (rf"blx?{_IF} .*", rf"bx{_IF} lr|(pop|ldm).* .*pc\}}|ldr.* pc, \[sp\].*"),
+    "riscv64": (r"(c\.)?jalr? (?!t1,).*", r"ret|(c\.)?jr (ra|t0)"),
+    "s390": (r"brasl .*|basr .*", r"b\w*r %r14|br %r4"),
+}
+USUAL_KINDS = (r"(\w+ )?(call|bl|blr|blra[ab]z?) .*", r"(\w+ )?ret\w*( .*)?")
 LANDMARKS = ("sink", "fatal")
 
 
@@ -58,26 +71,31 @@ class Activation:
 
 def record(images, addresses, arch):
     """Samples: the whole stack at each entry to a landmark, and each new way into a function."""
-    decoder = capstone.Cs(*DECODERS[arch])
+    decoder = cache(lambda name: capstone.Cs(*DECODERS[name]))
+    calls, returns = KINDS.get(arch, USUAL_KINDS)
 
     @cache
     def look_up(address):
         image = next((i for i in images if 0 <= address - i.start < i.size), None)
-        decoded = image and next(decoder.disasm_lite(image.read(address), address, 1), None)
-        size, mnemonic = (decoded[1], decoded[2].split()[-1]) if decoded else (0, "")
-        return image and image.function_at(address), size, mnemonic
+        name = "thumb" if image and image.is_thumb(address) else arch
+        decoded = image and next(decoder(name).disasm_lite(image.read(address), address, 1), None)
+        size, text = (decoded[1], f"{decoded[2]} {decoded[3]}".strip()) if decoded else (0, "")
+        kind = "call" if re.fullmatch(calls, text) else "ret" if re.fullmatch(returns, text) else ""
+        return image and image.function_at(address), size, kind
 
     stack, landmarks, moments = [], [], {}
-    last_address, last_size, last_mnemonic = 0, 0, ""
+    last_address, last_size, last_kind = 0, 0, ""
     for address in addresses:
-        function, size, mnemonic = look_up(address)
+        function, size, kind = look_up(address)
         if not stack:
             if function is None or function.name != "main":
                 continue
             stack.append(Activation(None))
-        elif last_mnemonic in CALLS:
+        elif address == last_address + last_size and function is look_up(last_address)[0]:
+            pass
+        elif last_kind == "call":
             stack.append(Activation(last_address + last_size))
-        elif last_mnemonic.startswith("ret"):
+        elif last_kind == "ret":
             # A return that goes elsewhere is a jump. A retpoline's also ends its own inner call.
             if stack[-1].return_address in (address, None):
                 stack.pop()
@@ -89,7 +107,7 @@ def record(images, addresses, arch):
                 break
         top = stack[-1]
         top.enter(function, address)
-        last_address, last_size, last_mnemonic = address, size, mnemonic
+        last_address, last_size, last_kind = address, size, kind
         if function and function.name in LANDMARKS and address == function.entry:
             landmarks.append(_sample(stack))
         elif len(stack) > 1 and top.is_known and not _is_inside_retpoline(stack, look_up):

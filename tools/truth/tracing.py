@@ -9,11 +9,23 @@ from pathlib import Path
 
 from truth.images import load_elf, load_mach_o
 
+TRIPLES = {
+    "x86_64": "x86_64-linux-gnu",
+    "arm64": "aarch64-linux-gnu",
+    "x86": "i686-linux-gnu",
+    "arm": "arm-linux-gnueabihf",
+    "riscv64": "riscv64-linux-gnu",
+    "s390": "s390x-linux-gnu",
+}
 QEMU = {
     "x86_64": ["qemu-x86_64", "-cpu", "max"],
     "arm64": ["qemu-aarch64", "-cpu", "max", "-L", "/usr/aarch64-linux-gnu"],
+    "x86": ["qemu-i386", "-L", "/usr/i686-linux-gnu"],
+    "arm": ["qemu-arm", "-L", "/usr/arm-linux-gnueabihf"],
+    "riscv64": ["qemu-riscv64", "-L", "/usr/riscv64-linux-gnu"],
+    "s390": ["qemu-s390x", "-L", "/usr/s390x-linux-gnu"],
 }
-GCC = {"x86_64": "gcc", "arm64": "aarch64-linux-gnu-gcc"}
+GCC = {arch: f"{triple}-gcc" for arch, triple in TRIPLES.items()} | {"x86_64": "gcc"}
 
 # Preloaded, it copies the emulated process's memory map to descriptor 1.
 _MAP_WRITER = """
@@ -26,7 +38,7 @@ __attribute__((constructor)) static void write_map(void) {
 """
 
 
-def trace_elf(program, arch, environment=()):
+def trace_elf(program, arch, environment=(), arguments=()):
     """The program's images and the addresses that it executed. It may end by crashing."""
     with tempfile.TemporaryDirectory() as scratch:
         writer, log = Path(scratch, "libmap.so"), Path(scratch, "log")
@@ -36,7 +48,17 @@ def trace_elf(program, arch, environment=()):
         settings["LD_PRELOAD"] = f"{writer}:{settings.get('LD_PRELOAD', '')}"
         options = [f for name, value in settings.items() for f in ("-E", f"{name}={value}")]
         run = subprocess.run(
-            [*QEMU[arch], *options, "-singlestep", "-d", "exec,nochain", "-D", log, program],
+            [
+                *QEMU[arch],
+                *options,
+                "-singlestep",
+                "-d",
+                "exec,nochain",
+                "-D",
+                log,
+                program,
+                *arguments,
+            ],
             capture_output=True,
             text=True,
             cwd=scratch,

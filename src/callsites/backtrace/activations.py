@@ -244,6 +244,8 @@ class _ActivationMachine(Machine):
 
     def special(self, operation: Operation) -> int | None:
         activation, opcode = self._activation, operation.opcode
+        if self._unit.file.moves is not None and opcode in (dw.OP_addr, dw.OP_addrx):
+            return None  # It is an address in an object file.
         if opcode == dw.OP_addr:
             return activation.module.to_runtime(FileAddress(operation.operands[0]))
         if opcode in (dw.OP_addrx, dw.OP_GNU_addr_index):

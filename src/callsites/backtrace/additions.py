@@ -10,6 +10,8 @@ from callsites.index.names import function_name
 from callsites.model.report import Addition, Additions, FoundBy, Module
 from callsites.process.address_space import AddressSpace
 
+_SHORTEST = {"arm64": 4, "arm": 2, "riscv64": 2}  # An instruction, in bytes.
+
 
 def additions_to(
     places: list[Place], space: AddressSpace, bridges: Bridges, options: Options
@@ -60,7 +62,7 @@ def _addition(erased: Erased, space: AddressSpace) -> Addition:
         loaded.to_runtime(address) if loaded and loaded.is_placed else None,
         address,
         offset,
-        end - address if end else 1 if main.arch.startswith("x86") else 4,
+        end - address if end else _SHORTEST.get(main.arch, 1),
         function_name(piece.symbol.name) if piece and piece.symbol else f"sub_{function.entry:x}",
         address - (piece.start if piece else function.entry),
         erased.evidence,

@@ -87,7 +87,8 @@ def _locate(frame: ReportedFrame, space: AddressSpace) -> Place:
     if frame.relative_to is None:
         return Place(frame, *space.locate(frame.address))
     module = space.modules[frame.relative_to]
-    return Place(frame, module, module.at_offset(frame.address))
+    # A return address has the Thumb bit, and a tool may have stepped back from that.
+    return Place(frame, module, module.at_offset(frame.address & ~int(module.arch == "arm")))
 
 
 def _classify(located: list[Place], stack: Stack) -> list[Place]:

@@ -166,10 +166,12 @@ def _unsettled_twins(
 def _limitations(name: str, index: ModuleIndex) -> list[str]:
     binary = index.binary
     notices = [f"{damage}; what it describes was left out" for damage in binary.damage]
+    if binary.missing_dwarf:
+        notices.append(f"{name}: {binary.missing_dwarf}; add its folder with -d")
     if binary.files.code is None:
         notices.append(
             f"{name}: only its debug file was found; add the binary with -d to prove more frames"
         )
     elif binary.isa is None:
-        notices.append(f"{name}: {binary.main.arch} code is not decoded, so only DWARF is used")
+        notices.append(f"{name}: {binary.why_undecoded}, so only DWARF is used")
     return notices

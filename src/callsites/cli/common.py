@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from callsites.render.terminal import Palette, printable
 
 DONE, FINDINGS, FAILED = 0, 1, 2
+BINARY_HELP = "a binary, a debug file, a .dSYM, an object file, an archive or a folder"
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:

@@ -16,6 +16,8 @@ _COMMANDS = {
     "backtrace": "put the frames that tail calls erased back into a crash's stacks",
     "verify": "audit call-site information against the standard and the machine code",
     "rules": "list or explain the rules of verify",
+    "dump": "list the call sites of a binary",
+    "graph": "show the call graph, a part of it, or where tail calls cost frames",
     "stats": "count call sites, what they cover and what they cost",
     "diff": "compare the call sites and tail calls of two builds",
 }

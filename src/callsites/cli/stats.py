@@ -18,7 +18,7 @@ from callsites.verify.auditing import Plan
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="a binary, a debug file, a .dSYM or a folder")
+    add("paths", nargs="+", metavar="PATH", help=common.BINARY_HELP)
     add("--format", choices=["text", "json"], default="text")
     common.add_search_options(parser)
     common.add_jobs_option(parser)

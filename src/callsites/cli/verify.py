@@ -25,7 +25,7 @@ from callsites.verify.settings import DEFAULT_FILE, read_settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="a binary, a debug file, a .dSYM or a folder")
+    add("paths", nargs="+", metavar="PATH", help=common.BINARY_HELP)
     add("--format", choices=["text", "json", "sarif", "github"], default="text")
     add("--fail-on", choices=["error", "warning"], help="the least severity that fails (error)")
     for option, effect in (("--select", "run only these"), ("--ignore", "leave out these")):

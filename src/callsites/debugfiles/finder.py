@@ -1,5 +1,6 @@
 """The search for one module's files. docs/finding-files.md gives the order."""
 
+import contextlib
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,7 +19,13 @@ from callsites.objects.cursor import Cursor
 from callsites.objects.opening import NotABinaryError, open_objects
 
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
-_MULTIARCH = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+_MULTIARCH = {
+    "x86_64": "x86_64-linux-gnu",
+    "arm64": "aarch64-linux-gnu",
+    "x86": "i386-linux-gnu",
+    "arm": "arm-linux-gnueabihf",
+    "riscv64": "riscv64-linux-gnu",
+}
 
 
 class ModuleFiles(NamedTuple):
@@ -29,6 +36,8 @@ class ModuleFiles(NamedTuple):
     supplement: ObjectFile | None
     """The file into which dwz moved part of the DWARF."""
     notices: tuple[str, ...] = ()
+    locate: Callable[[Sequence[str]], list[ObjectFile]] = lambda _: []
+    """Opens the further files that DWARF names, given the paths at which one may be."""
 
     @property
     def main(self) -> ObjectFile | None:
@@ -163,6 +172,8 @@ class FileFinder:
         wanted = Identity(file.build_id, b"", file.arch)
         name, bundle = os.path.basename(file.path), file.path.rpartition(".dSYM/")[0]
         notices = []
+        if file.is_relocatable:
+            return ModuleFiles(file, file if has_dwarf(file) else None, None, (), self._locate)
         code: ObjectFile | None = file if file.has_code else None
         debug: ObjectFile | None = file if _is_debug_file(file) else None
         if code is None:
@@ -193,7 +204,19 @@ class FileFinder:
                     f"{debug.path}: part of its DWARF is in {link[0]}, which was not found, "
                     "so some names are missing; add its folder with -d"
                 )
-        return ModuleFiles(code, debug, supplement, tuple(notices))
+        if debug is None and file.debug_map():
+            debug = file
+        return ModuleFiles(code, debug, supplement, tuple(notices), self._locate)
+
+    def _locate(self, paths: Sequence[str]) -> list[ObjectFile]:
+        name = os.path.basename(paths[0])
+        places = [*map(self.rooted, paths), *paths, *self._paths.nearby(name)]
+        found = [path for path in places if os.path.isfile(path)] or self._paths.named(name)
+        files = []
+        for path in dict.fromkeys(map(os.path.realpath, found)):
+            with contextlib.suppress(InputError):
+                files += open_objects(path)
+        return files
 
     def library_paths(self, name: str, run_paths: Sequence[str], user: ObjectFile) -> list[str]:
         """Where the loader would look for the library `name`, which the module `user` needs."""

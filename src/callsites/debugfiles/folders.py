@@ -8,7 +8,8 @@ from callsites.model import limits
 from callsites.objects.opening import is_dsym
 
 _DEBUG_SUFFIXES = (".dSYM", ".debug", ".dbg", ".sym", ".unstripped")
-_NEVER_BINARIES = (".c", ".cc", ".cpp", ".h", ".rs", ".py", ".json", ".txt", ".md", ".o", ".a")
+_NEVER_BINARIES = (".c", ".cc", ".cpp", ".h", ".rs", ".py", ".json", ".txt", ".md")
+UNLINKED_SUFFIXES = (".o", ".a", ".dwo", ".dwp")
 
 
 def _stem(name: str) -> str:
@@ -33,7 +34,7 @@ class SearchPaths:
 
     def everything(self) -> Iterator[str]:
         for paths in self._by_stem.values():
-            yield from paths
+            yield from (path for path in paths if not path.endswith(UNLINKED_SUFFIXES))
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -44,6 +44,11 @@ class CallSite:
         """The address after the instruction. Clang leaves it out for a tail call."""
         self.call_pc = entry.address(dw.AT_call_pc)
         """The address of the instruction. GCC leaves it out."""
+        moves = entry.unit.file.moves
+        if moves is not None and self.return_pc is not None:
+            self.return_pc = moves.to_binary(self.return_pc - 1) + 1
+        if moves is not None and self.call_pc is not None:
+            self.call_pc = moves.to_binary(self.call_pc)
         self.is_tail = entry.flag(entry.either(dw.AT_call_tail_call, dw.AT_GNU_tail_call))
 
     @property

@@ -10,7 +10,7 @@ from callsites.dwarf.lines import LineHeader, LineTable
 from callsites.dwarf.ranges import entry_ranges, read_aranges
 from callsites.dwarf.subprograms import Subprogram, UnitFunctions, live_ranges
 from callsites.dwarf.units import DwarfFile, Entry, Unit
-from callsites.model.addresses import AddressRange
+from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.model.intervals import IntervalMap
 
@@ -46,7 +46,17 @@ class DebugInfo:
     def _units_at(self, address: int) -> list[Unit]:
         if self._unit_map is None:
             self._unit_map = self._map_units()
-        return self._unit_map.covering(address)
+        return [self.whole(unit) for unit in self._unit_map.covering(address)]
+
+    def whole(self, unit: Unit) -> Unit:
+        try:
+            return unit.whole()
+        except DamagedDataError as error:
+            self._note(unit, error)
+            return unit
+
+    def all_units(self) -> list[Unit]:
+        return [self.whole(unit) for unit in self.file.code_units()]
 
     def _map_units(self) -> IntervalMap[Unit]:
         listed: dict[int, list[AddressRange]] = {}
@@ -55,11 +65,9 @@ class DebugInfo:
         except DamagedDataError as error:
             self.file.note_damage(".debug_aranges", error)
         intervals: list[tuple[int, int, Unit]] = []
-        for unit in self.file.units():
-            if unit.holds_only_types:
-                continue
+        for unit in self.file.code_units():
             # Clang leaves its units out of the table, also where it is linked with GCC's.
-            ranges = listed.get(unit.offset)
+            ranges = listed.get(unit.offset) if unit.file is self.file else None
             try:
                 ranges = entry_ranges(unit.root()) if ranges is None else ranges
                 intervals += [(start, end, unit) for start, end in live_ranges(ranges, self.code)]
@@ -126,7 +134,7 @@ class DebugInfo:
     def defines(self, symbol_name: str) -> bool:
         """Whether the source defines such a function, as opposed to an alias. Reads every unit."""
         if self._defined_names is None:
-            self._defined_names = {n for unit in self.file.units() for n in self._defined_in(unit)}
+            self._defined_names = {n for unit in self.all_units() for n in self._defined_in(unit)}
         return symbol_name in self._defined_names
 
     def _defined_in(self, unit: Unit) -> list[str]:
@@ -163,6 +171,7 @@ class DebugInfo:
     def line_at(self, unit: Unit, address: int) -> tuple[str | None, int, int]:
         """The file, line and column. Zero stands for not known."""
         table = self._line_table(unit)
+        address = address if unit.file.moves is None else unit.file.moves.to_object(address)
         row = None if table is None else table.row_at(address)
         return (None, 0, 0) if row is None else (self._path(unit, row[0]), row[1], row[2])
 
@@ -187,8 +196,9 @@ class DebugInfo:
         if unit not in self._line_headers:
             self._line_headers[unit] = None
             try:
-                offset = unit.root().number(dw.AT_stmt_list)
-                self._line_headers[unit] = None if offset is None else LineHeader(unit, offset)
+                owner = unit.skeleton or unit
+                offset = owner.root().number(dw.AT_stmt_list)
+                self._line_headers[unit] = None if offset is None else LineHeader(owner, offset)
             except DamagedDataError as error:
                 self._note(unit, error)
         return self._line_headers[unit]
@@ -197,8 +207,9 @@ class DebugInfo:
         if unit not in self._line_tables:
             self._line_tables[unit] = None
             header = self._line_header(unit)
+            code = self.code if unit.file.moves is None else [(0, ADDRESS_SPACE_END)]
             try:
-                self._line_tables[unit] = None if header is None else LineTable(header, self.code)
+                self._line_tables[unit] = None if header is None else LineTable(header, code)
             except DamagedDataError as error:
                 self._note(unit, error)
         return self._line_tables[unit]

@@ -9,12 +9,23 @@ from callsites.objects.cursor import Cursor
 
 
 def entry_ranges(entry: Entry) -> list[AddressRange]:
-    """The ranges as written, with those of code that the linker discarded."""
+    """The ranges in the binary, with those of code that the linker discarded."""
+    moves, ranges = entry.unit.file.moves, _written_ranges(entry)
+    if moves is None:
+        return ranges
+    if entry.offset == entry.unit.root_offset:
+        return moves.ranges
+    return [(moves.to_binary(start), moves.to_binary(start) + end - start) for start, end in ranges]
+
+
+def _written_ranges(entry: Entry) -> list[AddressRange]:
     unit = entry.unit
     offset = entry.number(dw.AT_ranges)
     if offset is not None:
         if unit.encoding.version < 5:
-            listed = _address_pairs(unit, ".debug_ranges", offset, has_expressions=False)
+            if unit.skeleton is not None:
+                offset += unit.skeleton.root().number(dw.AT_GNU_ranges_base) or 0
+            listed = _address_pairs(unit.skeleton or unit, ".debug_ranges", offset, False)
         else:
             if entry.form(dw.AT_ranges) == dw.FORM_rnglistx:
                 offset = _indexed_list(unit, ".debug_rnglists", dw.AT_rnglists_base, offset)
@@ -36,7 +47,10 @@ def location_at(entry: Entry, name: int, address: int) -> bytes | None:
     unit, offset = entry.unit, entry.number(name)
     if offset is None or forms.is_block(entry.form(name) or 0):
         return entry.block(name)
-    if unit.encoding.version < 5:
+    address = address if unit.file.moves is None else unit.file.moves.to_object(address)
+    if unit.encoding.version < 5 and unit.skeleton is not None:
+        listed = _list(unit, ".debug_loc", offset, has_expressions=True)
+    elif unit.encoding.version < 5:
         listed = _address_pairs(unit, ".debug_loc", offset, has_expressions=True)
     else:
         if entry.form(name) == dw.FORM_loclistx:
@@ -48,7 +62,7 @@ def location_at(entry: Entry, name: int, address: int) -> bytes | None:
 
 
 def _indexed_list(unit: Unit, section: str, base_name: int, index: int) -> int:
-    base = unit.root().number(base_name)
+    base = unit.table_base(base_name, 12)
     return unit.indexed(section, base, index, unit.encoding.offset_size) + (base or 0)
 
 
@@ -76,7 +90,8 @@ def _list(
 ) -> list[tuple[int, int, bytes]]:
     cursor = unit.file.cursor(section, offset)
     size = unit.encoding.address_size
-    base = unit.root().address(dw.AT_low_pc) or 0
+    base = (unit.skeleton or unit).root().address(dw.AT_low_pc) or 0
+    is_gnu = unit.encoding.version < 5  # The forerunner of these lists has lengths of fixed size.
     listed: list[tuple[int, int, bytes]] = []
     while True:
         kind = cursor.u8()
@@ -96,7 +111,8 @@ def _list(
             base = unit.indexed_address(cursor.uleb())
         else:
             start, end = _bounds(unit, cursor, kind, base)
-            listed.append((start, end, cursor.take(cursor.uleb()) if has_expressions else b""))
+            length = 0 if not has_expressions else cursor.u16() if is_gnu else cursor.uleb()
+            listed.append((start, end, cursor.take(length)))
 
 
 def _bounds(unit: Unit, cursor: Cursor, kind: int, base: int) -> AddressRange:
@@ -113,7 +129,7 @@ def _bounds(unit: Unit, cursor: Cursor, kind: int, base: int) -> AddressRange:
         start = unit.indexed_address(cursor.uleb())
     else:
         raise DamagedDataError(f"list entry kind {kind} is not known")
-    return start, start + cursor.uleb()
+    return start, start + (cursor.u32() if unit.encoding.version < 5 else cursor.uleb())
 
 
 def read_aranges(file: DwarfFile) -> dict[int, list[AddressRange]]:

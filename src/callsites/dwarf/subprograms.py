@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import final
 
 from callsites.dwarf import constants as dw
-from callsites.dwarf.abbreviations import CALL_SITE, FUNCTION, INLINED_CALL, is_completeness_flag
+from callsites.dwarf.abbreviations import (
+    CALL_SITE,
+    FUNCTION,
+    FUNCTION_WITHOUT_CODE,
+    INLINED_CALL,
+    is_completeness_flag,
+)
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.outline import Outline
 from callsites.dwarf.ranges import contains, entry_ranges
@@ -31,6 +37,7 @@ class UnitFunctions:
         self.is_assembly = root.number(dw.AT_language) == dw.LANG_Mips_Assembler
         self.is_from_gcc = self.producer.startswith("GNU ") and not self.is_assembly
         self.outline = Outline(unit)
+        self._strays: dict[int, list[CallSite]] | None = None
         self.subprograms: list[Subprogram] = []
         for row in range(len(self.outline.roles)):
             if self.outline.roles[row] == FUNCTION:
@@ -52,6 +59,19 @@ class UnitFunctions:
         """Cheaper than reading the entry, of which C++ has millions."""
         code = Cursor(self.unit.data, self.outline.offsets[row], False).uleb()
         return code in self.unit.abbreviations().with_completeness_flag
+
+    def stray_sites(self, subprogram: Subprogram) -> list[CallSite]:
+        """GCC puts some of a function's sites into the abstract entry of what it inlined."""
+        if self._strays is None:
+            self._strays = {}
+            outline = self.outline
+            for row in range(len(outline.roles)) if self.is_from_gcc else range(0):
+                owner = outline.enclosing_function(row) if outline.roles[row] == CALL_SITE else -1
+                if owner >= 0 and outline.roles[owner] == FUNCTION_WITHOUT_CODE:
+                    site = CallSite(self.entry(row), outline, row)
+                    for holder in self.by_address.covering((site.return_pc or 0) - 1)[:1]:
+                        self._strays.setdefault(holder.row, []).append(site)
+        return self._strays.get(subprogram.row, [])
 
     def all_call_sites(self) -> list[CallSite]:
         """Also those that lie in no function, or in one without code."""
@@ -88,7 +108,7 @@ class Subprogram:
             if role == CALL_SITE:
                 sites.append(CallSite(self.owner.entry(row), outline, row))
             row = row + 1 if role == INLINED_CALL else int(outline.ends[row])
-        return sites
+        return sites + self.owner.stray_sites(self)
 
     def inlined_calls_at(self, address: int) -> list[Entry]:
         """The inlined calls that hold `address`, outermost first."""

@@ -9,6 +9,7 @@ from typing import final
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
 from callsites.dwarf.abbreviations import Abbreviations
+from callsites.dwarf.moves import Moves
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor, string_at
 
@@ -28,6 +29,15 @@ class DwarfFile:
         """The file into which dwz moved what several binaries share."""
         self.damage: list[str] = []
         """What was found unreadable, and was left out."""
+        self.missing: list[str] = []
+        """The files that hold more of its DWARF, and were not found."""
+        self.find_split: Callable[[str, str, int], list[DwarfFile]] | None = None
+        """Given a .dwo file's name, the folder of its compilation and its id."""
+        self.find_objects: Callable[[], list[DwarfFile]] | None = None
+        """For a Mach-O binary that leaves its DWARF in the object files."""
+        self.moves: Moves | None = None
+        """In such an object: where the linker put each function."""
+        self._objects: list[DwarfFile] | None = None
         self._load_section = load_section
         self._sections: dict[str, bytes] = {}
         self._units: list[Unit] | None = None
@@ -56,6 +66,13 @@ class DwarfFile:
             self._units = self._read_units()
             self._unit_offsets = [unit.offset for unit in self._units]
         return self._units
+
+    def code_units(self) -> list[Unit]:
+        """Those that can describe code, here or in the objects. Some may be skeletons."""
+        if self._objects is None:
+            self._objects = [] if self.find_objects is None else self.find_objects()
+        files = [self, *self._objects]
+        return [unit for file in files for unit in file.units() if not unit.holds_only_types]
 
     def _read_units(self) -> list[Unit]:
         units: list[Unit] = []
@@ -102,16 +119,19 @@ class Unit:
         else:
             abbreviations_offset, address_size = header.unsigned(offset_size), header.u8()
         self.holds_only_types = unit_type in (dw.UT_type, dw.UT_split_type)
-        self.is_skeleton = unit_type == dw.UT_skeleton
+        self.dwo_id: int | None = None
         if self.holds_only_types:
             header.skip(8 + offset_size)
         elif unit_type in (dw.UT_skeleton, dw.UT_split_compile):
-            header.skip(8)
+            self.dwo_id = header.u64()
         self.encoding = forms.encoding_for(version, address_size, offset_size)
         self.root_offset = int(header.position)
         self._abbreviations_offset = abbreviations_offset
         self._abbreviations: Abbreviations | None = None
         self._root: Entry | None = None
+        self._whole: Unit | None = None
+        self.skeleton: Unit | None = None
+        """For a split unit: its stand-in in the binary, which has its addresses and lines."""
 
     def abbreviations(self) -> Abbreviations:
         if self._abbreviations is None:
@@ -123,6 +143,32 @@ class Unit:
             self._root = Entry(self, self.root_offset)
         return self._root
 
+    def whole(self) -> Unit:
+        """The split unit for which this skeleton stands, if that is found. Otherwise itself."""
+        if self._whole is None:
+            self._whole = self
+            root, find = self.root(), self.file.find_split
+            name = root.string(root.either(dw.AT_dwo_name, dw.AT_GNU_dwo_name))
+            if name is not None and find is not None:
+                files = find(name, root.string(dw.AT_comp_dir) or "", self._id() or 0)
+                found = [u for file in files for u in file.code_units() if u._id() == self._id()]
+                if found:
+                    self._whole, found[0].skeleton = found[0], self
+                    found[0].file.damage = self.file.damage
+                else:
+                    self.file.missing.append(name + " (another build's was found)" * bool(files))
+        return self._whole
+
+    def _id(self) -> int | None:
+        return self.root().number(dw.AT_GNU_dwo_id) if self.dwo_id is None else self.dwo_id
+
+    def table_base(self, name: int, header_size: int) -> int | None:
+        """Where its share of a table starts. A split unit has the table to itself."""
+        if self.skeleton is None:
+            return self.root().number(name)
+        is_long = self.encoding.offset_size == 8
+        return 0 if self.encoding.version < 5 else header_size + 8 * is_long
+
     def indexed(self, section: str, base: int | None, index: int, size: int) -> int:
         """An element of one of the tables of offsets or addresses that a unit has a share in."""
         if base is None:
@@ -130,6 +176,8 @@ class Unit:
         return self.file.cursor(section, base + index * size).unsigned(size)
 
     def indexed_address(self, index: int) -> int:
+        if self.skeleton is not None:
+            return self.skeleton.indexed_address(index)
         root = self.root()
         base = root.number(dw.AT_addr_base if root.has(dw.AT_addr_base) else dw.AT_GNU_addr_base)
         return self.indexed(".debug_addr", base, index, self.encoding.address_size)
@@ -143,8 +191,8 @@ class Unit:
         if form in (dw.FORM_GNU_strp_alt, dw.FORM_strp_sup):
             supplement = self.file.supplement
             return string_at(supplement.section(".debug_str"), value) if supplement else None
-        if form == dw.FORM_strx or dw.FORM_strx1 <= form <= dw.FORM_strx4:
-            base = self.root().number(dw.AT_str_offsets_base)
+        if form in (dw.FORM_strx, dw.FORM_GNU_str_index) or dw.FORM_strx1 <= form <= dw.FORM_strx4:
+            base = self.table_base(dw.AT_str_offsets_base, 8)
             value = self.indexed(".debug_str_offsets", base, value, self.encoding.offset_size)
         elif form != dw.FORM_strp:
             return None

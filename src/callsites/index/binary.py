@@ -11,7 +11,8 @@ from callsites.dwarf.frame_rows import Row, rows_of
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
 from callsites.index.references import References, mention_code, mention_data
-from callsites.isa.protocol import InstructionSet, instruction_set
+from callsites.index.scattered import SplitFiles, mapped_objects
+from callsites.isa.protocol import FindsMentions, InstructionSet, instruction_set
 from callsites.isa.scan import Mentions, Scan
 from callsites.model.errors import DamagedDataError
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer
@@ -25,8 +26,6 @@ class Binary:
     def __init__(self, main: ObjectFile, files: ModuleFiles) -> None:
         self.files = files
         self.main = main
-        self.isa: InstructionSet | None = instruction_set(main.arch) if files.code else None
-        """None if the code is missing, or of a kind that we do not decode."""
         self.code_ranges = [
             (section.address, section.address + section.size)
             for section in main.sections
@@ -36,14 +35,47 @@ class Binary:
         self.dwarf = self._open_dwarf()
         self._damage: dict[str, str] = {}
         self._rows: dict[int, list[Row]] = {}
+        self.isa: InstructionSet | None = self._instruction_set()
+        """None if the code is missing, or of a kind that we do not decode."""
+
+    def _instruction_set(self) -> InstructionSet | None:
+        main = self.main
+        if self.files.code is None or main.big_endian:
+            return None
+        if main.arch != "arm":
+            return instruction_set(main.arch)
+        # Without the symbols that tell data from code, a literal could pass for a jump.
+        none: list[tuple[int, str]] = []
+        tables = (f.code_modes for f in (main, self.files.debug) if f)
+        modes = max((self._unless_damaged("its symbols", read, none) for read in tables), key=len)
+        return instruction_set(main.arch, modes) if modes else None
+
+    @property
+    def why_undecoded(self) -> str:
+        arch = self.main.arch
+        if arch == "arm" and not self.main.big_endian:
+            return "arm code is not decoded without its mapping symbols, which were stripped"
+        return f"{arch} code is not decoded"
 
     def _open_dwarf(self) -> DebugInfo | None:
         debug, supplement = self.files.debug, self.files.supplement
-        if debug is None or not has_dwarf(debug):
+        if debug is None or not (has_dwarf(debug) or debug.debug_map()):
             return None
         shared = DwarfFile(supplement.section_data, supplement.big_endian) if supplement else None
         file = DwarfFile(self._debug_sections.take, debug.big_endian, shared)
+        file.find_split = SplitFiles(self.files, debug).find
+        if not has_dwarf(debug):
+            file.find_objects = partial(mapped_objects, self.files, debug, file)
         return DebugInfo(file, self.code_ranges)
+
+    @property
+    def missing_dwarf(self) -> str | None:
+        """Which of the files that its DWARF is scattered over have been sought in vain."""
+        missing = self.dwarf.file.missing if self.dwarf else []
+        more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+        return (
+            f"part of its DWARF is in {missing[0]}{more}, which was not found" if missing else None
+        )
 
     def prefetch(self) -> None:
         """Say that addresses in this module are about to be looked up."""
@@ -58,7 +90,7 @@ class Binary:
             return []
         for name in (".debug_abbrev", ".debug_str", ".debug_rnglists", ".debug_line"):
             self.dwarf.file.section(name)
-        return [unit for unit in self.dwarf.file.units() if not unit.holds_only_types]
+        return self.dwarf.all_units()
 
     def _unless_damaged(self, what: str, read: Callable[[], T], fallback: T) -> T:
         try:
@@ -123,6 +155,8 @@ class Binary:
     def _frame_tables(self) -> list[FrameTable]:
         main, tables = self.main, []
         mapped = next((s for s in main.sections if s.name in (".eh_frame", "__eh_frame")), None)
+        if main.is_relocatable and main.format == "macho":  # Its table awaits the linker.
+            return []
         sources = [
             (main, ".eh_frame", mapped.address if mapped else 0),
             (self.files.debug or main, ".debug_frame", None),
@@ -156,11 +190,11 @@ class Binary:
         """None if the module may hold pointers to its functions that we cannot find."""
         main, isa = self.main, self.isa
         encoded = main.encoded_pointers()
-        if isa is None or encoded is None or self.exports is None or main.address_size != 8:
+        if not isinstance(isa, FindsMentions) or encoded is None or self.exports is None:
             return None
         low = min((start for start, _ in self.code_ranges), default=0)
         high = max((end for _, end in self.code_ranges), default=0)
-        if high - low >= 1 << 32:
+        if high - low >= 1 << 32 or main.address_size != 8:
             return None
         found = Mentions(low, high, main.global_offset_table(), main.position_dependent)
         for address in (*encoded, *self.exported_addresses):

@@ -17,6 +17,10 @@ from callsites.objects.symbols import Symbol
 _LONGEST_THUNK = 48
 # Thunks that the code alone does not give away: short veneers, and jumps through a register.
 _THUNK_PREFIXES = (
+    "__ARMv",
+    "__ARMV",
+    "__Thumbv",
+    "__ThumbV",
     "__AArch64ADRPThunk_",
     "__AArch64AbsLongThunk_",
     "__AArch64BTIThunk_",
@@ -25,7 +29,7 @@ _THUNK_PREFIXES = (
     "__x86_indirect_thunk",
     "__llvm_retpoline_",
 )
-_THUNK_SUFFIXES = ("_veneer", ".island", "$thunk")
+_THUNK_SUFFIXES = ("_veneer", ".island", "$thunk", "_from_thumb", "_from_arm")
 
 
 class Unknown(NamedTuple):
@@ -66,9 +70,14 @@ class Resolver:
             section = binary.main.section_at(address)
             if section is None or not section.holds_stubs:
                 return None
-            return (
-                isa and isa.stub_jump(binary.read(address, _LONGEST_THUNK), address)
-            ) or somewhere
+            if binary.main.is_relocatable:
+                somewhere.slot = address
+                return somewhere
+            stub = isa.stub_jump(binary.read(address, _LONGEST_THUNK), address) if isa else None
+            # A position-independent x86 stub finds its slot from a register that holds the table.
+            if stub and stub.operand and stub.operand.is_memory and binary.main.arch == "x86":
+                stub.slot = (binary.main.global_offset_table() or 0) + stub.operand.displacement
+            return stub or somewhere
         if isa is None or piece.end - piece.start > _LONGEST_THUNK:
             return None
         code = binary.read(piece.start, piece.end - piece.start)

@@ -10,9 +10,10 @@ from callsites.debugfiles.finder import (
     slices_for,
     supplement_link,
 )
-from callsites.debugfiles.folders import walk
+from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
 from callsites.index.module import ModuleIndex
 from callsites.model.errors import InputError
+from callsites.objects.base import ObjectFile
 from callsites.objects.opening import NotABinaryError, is_dsym
 
 Opened = tuple[str, ModuleIndex | InputError]
@@ -29,13 +30,21 @@ def open_paths(paths: Iterable[str], finder: FileFinder) -> Iterator[Opened]:
             except InputError as error:
                 yield path, error
             else:
-                yield from ((path, _index(finder.complete(file))) for file in slices)
+                yield from _opened(path, slices, finder)
         finder.close_all()
+
+
+def _opened(path: str, files: list[ObjectFile], finder: FileFinder) -> Iterator[Opened]:
+    # An archive often has a few members that hold only data or assembly.
+    described = [file for file in files if file.member is None or has_dwarf(file)]
+    for file in described or files:
+        yield f"{path}({file.member})" if file.member else path, _index(finder.complete(file))
 
 
 def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
     seen: set[tuple[str, str]] = set()
-    for path in filter(os.path.exists, walk([folder])):
+    paths = list(filter(os.path.exists, walk([folder])))
+    for path in (path for path in paths if not path.endswith(UNLINKED_SUFFIXES)):
         try:
             slices = finder.open(path)
         except NotABinaryError:
@@ -53,7 +62,10 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
                     seen.add(key)
                     yield path, _index(files)
         finder.close_all()
-    if not seen:
+    objects = [path for path in paths if path.endswith((".o", ".a"))]
+    if not seen and objects:  # Beside what was linked from them, they would be checked twice.
+        yield from open_paths(objects, finder)
+    elif not seen:
         wanted = f"{finder.arch} binary" if finder.arch else "binary"
         yield folder, InputError(folder, f"it holds no {wanted}", "give the build's output folder")
 
@@ -66,14 +78,13 @@ def _index(files: ModuleFiles) -> ModuleIndex:
 def require_dwarf(path: str, index: ModuleIndex) -> None:
     """Raises InputError unless all of the module's DWARF is at hand."""
     files = index.binary.files
-    if files.debug is None or not has_dwarf(files.debug):
+    if files.debug is None or index.binary.dwarf is None:
         cause = "; ".join(["it has no DWARF, and no debug file was found", *files.notices])
         raise InputError(path, cause, "build with -g, or add the debug file's folder with -d")
     link = supplement_link(files.debug)
     if link is not None and files.supplement is None:
         cause = f"part of its DWARF is in {link[0]}, which was not found"
         raise InputError(path, cause, "add its folder with -d")
-    if index.binary.main.is_relocatable:
-        raise InputError(path, "it has not been linked", "give the executable or library")
-    if any(unit.is_skeleton for unit in index.binary.load_units()):
-        raise InputError(path, "its DWARF is split", "build without -gsplit-dwarf")
+    index.binary.load_units()
+    if index.binary.missing_dwarf:
+        raise InputError(path, index.binary.missing_dwarf, "add its folder with -d")

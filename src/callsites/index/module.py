@@ -27,8 +27,12 @@ class ModuleIndex:
 
     def body(self, function: Function) -> Body:
         if function not in self._bodies:
-            self._bodies[function] = Body(function, self.resolver)
+            self._bodies[function] = self.new_body(function)
         return self._bodies[function]
+
+    def new_body(self, function: Function) -> Body:
+        """One that is not kept, for a pass over every function."""
+        return Body(function, self.resolver)
 
     def dataflow(self, function: Function) -> Dataflow:
         if function not in self._dataflows:

@@ -1,11 +1,13 @@
 """From an address to names, lines and inlined calls."""
 
 import os
+import re
 
 from callsites.dwarf.declarations import Declaration
 from callsites.index.functions import Function
 from callsites.index.names import function_name, is_mangled
 from callsites.model.report import Source
+from callsites.objects.base import ObjectFile
 from callsites.objects.symbols import Symbol
 
 
@@ -74,3 +76,8 @@ def label(function: Function) -> str:
     """What to call a function in a message."""
     name = name_of_body(function.symbol, declaration_of(function)).function
     return name or f"{os.path.basename(function.binary.main.path)}+{function.entry:#x}"
+
+
+def as_written(text: str, file: ObjectFile) -> str:
+    """The text with offsets in place of the addresses that we gave to an object's sections."""
+    return re.sub(r"0x[0-9a-f]{8}\b", lambda m: hex(file.as_written(int(m[0], 16))[0]), text)

@@ -71,6 +71,14 @@ class Body:
         site = by_call_pc.get(address) if address is not None else None
         return site or (by_return_pc.get(return_address) if return_address is not None else None)
 
+    def site_at(self, branch: Branch) -> CallSite | None:
+        site = self.site_of(branch.address, branch.end) or self.site_of(branch.lead, None)
+        isa = self._binary.isa
+        for trailer in isa.JUMP_TRAILERS if isa and not site and not branch.is_call else ():
+            if self._binary.read(branch.end, len(trailer)) == trailer:
+                site = site or self.site_of(None, branch.end + len(trailer))
+        return site
+
     def origin_of(self, transfer: Transfer) -> Declaration | None:
         return self._origin(self.site_of(transfer.address, transfer.return_address))
 
@@ -110,7 +118,7 @@ class Body:
             return Transfer(branch.address, (unknown,), None, branch.end)
         found = self._resolver.of_branch(branch)
         if found is None:
-            site = self.site_of(branch.address, branch.end)
+            site = self.site_at(branch)
             if site is not None and site.is_tail != branch.is_call:
                 found = self._resolver.of_origin(self._origin(site))
         if found is not None:
@@ -166,7 +174,7 @@ class Body:
             return branch.target not in self.function and not is_dead_end
         if branch.slot is not None or branch.is_disguised_as_return:
             return True
-        site = self.site_of(branch.address, branch.end)
+        site = self.site_at(branch)
         if site is not None and site.is_tail:
             return True
         return not (self.holds_frame(branch.address) or self._is_switch(branch))
@@ -184,7 +192,7 @@ class Body:
         """The frame was freed on the straight line of code that leads to the branch."""
         runs = zip(self.function.ranges, self.scans, self._frame_changes, strict=True)
         for (start, end), scan, changes in runs:
-            if start <= branch.address < end:
+            if start <= branch.address < end and not self._frame_is_set_up(branch.address):
                 resumptions = (start + at for at in scan.resumptions)
                 line = max((at for at in resumptions if at <= branch.address), default=start)
                 return any(held and line <= at < branch.address for at, held in changes) or (

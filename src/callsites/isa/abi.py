@@ -45,6 +45,9 @@ class Abi(NamedTuple):
             return PC
         return self.registers.index(name) if name in self.registers else aliases.get(name)
 
+    def name(self, number: int) -> str:
+        return self.registers[number] if 0 <= number < len(self.registers) else f"register {number}"
+
     def numbered(self, order: str, values: tuple[int, ...]) -> dict[int, int]:
         numbers = map(self.number, order.split())
         return {n: value for n, value in zip(numbers, values, strict=False) if n is not None}

@@ -22,9 +22,15 @@ class Instruction(NamedTuple):
 def _decoder(arch: str) -> "capstone.Cs":
     import capstone  # It takes longer to import than most backtraces take to make.
 
-    if arch == "x86_64":
-        return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
-    return capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+    family, mode = {
+        "x86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+        "x86": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
+        "arm64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+        "arm": (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM),
+        "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
+        "riscv64": (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV64 | capstone.CS_MODE_RISCVC),
+    }[arch]
+    return capstone.Cs(family, mode)
 
 
 def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:

@@ -1,7 +1,8 @@
 """What each instruction set's module provides."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Protocol, cast, runtime_checkable
 
 from callsites.isa.abi import Abi
 from callsites.isa.effects import Effect
@@ -13,16 +14,10 @@ class InstructionSet(Protocol):
     ABI: Abi
     JUMP_TRAILERS: tuple[bytes, ...]
     """What may stand between a jump and the address that the compiler gives as its end."""
-    SHORT_JUMP_REACH: int
-    """How far the jumps go that `find_mentions` leaves out."""
     CALL_KEEPS_RETURN_ADDRESS: bool
     """A function can make a call, and still return to its caller without having saved anything."""
 
     def scan(self, code: bytes, address: int) -> Scan: ...
-
-    def find_mentions(
-        self, found: Mentions, code: bytes, base: int, start: int, end: int
-    ) -> None: ...
 
     def stub_jump(self, code: bytes, address: int) -> Branch | None:
         """The jump with which the PLT entry or stub at `address` leaves."""
@@ -45,13 +40,25 @@ class InstructionSet(Protocol):
         """Whether the code ends in the ABI's sequence for finding a thread-local variable."""
 
 
-def instruction_set(arch: str) -> InstructionSet | None:
-    if arch == "x86_64":
-        from callsites.isa import x86_64
+@runtime_checkable
+class FindsMentions(Protocol):
+    """Without this, every function counts as one whose address is taken."""
 
-        return x86_64
-    if arch == "arm64":
-        from callsites.isa import arm64
+    SHORT_JUMP_REACH: int
+    """How far the jumps go that `find_mentions` leaves out."""
 
-        return arm64
-    return None
+    def find_mentions(
+        self, found: Mentions, code: bytes, base: int, start: int, end: int
+    ) -> None: ...
+
+
+_MODULES = ("x86_64", "arm64", "x86", "arm", "riscv64")
+
+
+def instruction_set(arch: str, modes: Sequence[tuple[int, str]] = ()) -> InstructionSet | None:
+    if arch not in _MODULES:
+        return None
+    module = import_module(f"callsites.isa.{arch}")
+    if arch in ("x86_64", "arm64"):
+        return cast(InstructionSet, module)
+    return cast(InstructionSet, module.InstructionSet(modes))

@@ -35,6 +35,8 @@ class Branch:
 
     def __init__(self, address: int, end: int, is_call: bool, target: int | None) -> None:
         self.address = address
+        self.lead = address
+        """Where it starts, with an instruction before it that only builds its target."""
         self.end = end
         self.is_call = is_call
         self.target = target

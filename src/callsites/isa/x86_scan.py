@@ -32,6 +32,10 @@ _ONE_BYTE_MAP: Final = (
     b"jjjjbbbbddxj...."
     b"p.pp..gg......mm"
 )
+# In 32-bit mode the REX prefixes are inc and dec. Of what else it adds, compilers use none.
+_LEGACY_MAP: Final = (
+    _ONE_BYTE_MAP[:0x40] + b"." * 0x22 + _ONE_BYTE_MAP[0x62:0xD5] + b"x" + _ONE_BYTE_MAP[0xD6:]
+)
 _TWO_BYTE_MAP: Final = (
     b"mmmmx.....x.xm.B"
     b"mmmmmmmmmmmmmmmm"
@@ -73,16 +77,18 @@ _TWO_BYTE: Final = 0x100
 _VECTOR: Final = 0x200
 
 _REX_W: Final = 8
-_DWARF_NUMBERS: Final = (0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15)
+_DWARF_NUMBERS: Final = bytes([0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15])
+_LEGACY_NUMBERS: Final = bytes(range(16))
 _LONGEST: Final = 15
 _SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
 
 
-def scan(code: bytes, address: int) -> Scan:
+def scan(code: bytes, address: int, is_legacy: bool = False) -> Scan:
+    """`is_legacy` selects 32-bit mode."""
     result = Scan()
     size: i64 = len(code)
     code += _SLACK
-    one_byte_map = _ONE_BYTE_MAP
+    one_byte_map = _LEGACY_MAP if is_legacy else _ONE_BYTE_MAP
     starts = vec[i64](capacity=size // 3 + 1)
     ending = result.ending
     stored_return_address = False
@@ -141,8 +147,10 @@ def scan(code: bytes, address: int) -> Scan:
         elif shape in (_IMM16, _ENTER):
             position += 2 if shape == _IMM16 else 3
         elif shape == _ADDRESS:
-            position += 4 if short_address else 8
+            position += 4 if short_address or is_legacy else 8
         else:
+            position = size + 1
+        if is_legacy and short_address:  # 16-bit addresses have another layout.
             position = size + 1
         if position > size or position - start > _LONGEST or (opcode == 0xFF and extension == 7):
             result.undecoded = address + int(start)
@@ -170,10 +178,12 @@ def scan(code: bytes, address: int) -> Scan:
             ending = CALLS if opcode == 0xE8 else STOPS if opcode in (0xE9, 0xEB) else RUNS_ON
         elif opcode == 0xFF and 2 <= extension <= 5:
             branch = _add(result, address, start, position, extension <= 3)
-            if displacement_at:
+            if displacement_at and is_legacy:
+                branch.slot = None if segmented else int(read_i32_le(code, displacement_at)) % 2**32
+            elif displacement_at:
                 branch.slot = address + int(position + i64(read_i32_le(code, displacement_at)))
             elif not (segmented or short_address or extension & 1 or escaped):
-                branch.operand = _operand(code, modrm_at, rex)
+                branch.operand = _operand(code, modrm_at, rex, is_legacy)
             ending = CALLS if extension <= 3 else STOPS
         elif opcode in (0xC3, 0xC2, 0xCB, 0xCA, 0xCF):
             ending = STOPS
@@ -201,7 +211,8 @@ def _add(result: Scan, address: int, start: i64, end: i64, is_call: bool) -> Bra
     return branch
 
 
-def _operand(code: bytes, at: i64, rex: i64) -> Operand:
+def _operand(code: bytes, at: i64, rex: i64, is_legacy: bool) -> Operand:
+    numbers = _LEGACY_NUMBERS if is_legacy else _DWARF_NUMBERS
     mode, base = i64(code[at]) >> 6, i64(code[at]) & 7
     index, scale = i64(4), i64(0)
     if mode != 3 and base == 4:
@@ -209,9 +220,9 @@ def _operand(code: bytes, at: i64, rex: i64) -> Operand:
         sib = i64(code[at])
         scale, index, base = sib >> 6, (sib >> 3 & 7) | (rex & 2) << 2, sib & 7
     has_base = mode != 0 or base != 5
-    operand = Operand(_DWARF_NUMBERS[base | (rex & 1) << 3] if has_base else NO_REGISTER, mode != 3)
+    operand = Operand(numbers[base | (rex & 1) << 3] if has_base else NO_REGISTER, mode != 3)
     if index != 4:
-        operand.index, operand.scale = _DWARF_NUMBERS[index], 1 << int(scale)
+        operand.index, operand.scale = numbers[index], 1 << int(scale)
     if mode == 1:
         operand.displacement = int(read_i8(code, at + 1))
     elif mode == 2 or not has_base:

@@ -23,6 +23,8 @@ class Finding(NamedTuple):
     callee: str | None = None
     defined_in: str | None = None
     """The name of the file that defines the function, which tells static namesakes apart."""
+    section: str | None = None
+    """In an object file: the section from whose start `address` counts."""
 
 
 class Tally(NamedTuple):

@@ -1,5 +1,6 @@
 """What the layers above may ask of a binary, whatever its container."""
 
+import os
 from abc import ABC, abstractmethod
 from mmap import mmap
 from typing import NamedTuple
@@ -50,6 +51,15 @@ class Dependencies(NamedTuple):
     run_paths: list[str]
 
 
+class DebugMapEntry(NamedTuple):
+    """An object file that went into a Mach-O binary, and keeps its DWARF."""
+
+    path: str
+    modified: int
+    functions: list[tuple[str, int, int]]
+    """The name, address in the binary and size of each."""
+
+
 class ObjectFile(ABC):
     """An executable, a library or a debug file, for one architecture."""
 
@@ -69,6 +79,23 @@ class ObjectFile(ABC):
     is_relocatable: bool
     """It has not been linked, so its addresses are not final."""
     position_dependent: bool
+    member: str | None = None
+    """Its name in an archive."""
+    member_modified = 0
+
+    def modified(self) -> int:
+        return self.member_modified if self.member else int(os.path.getmtime(self.path))
+
+    def debug_map(self) -> list[DebugMapEntry]:
+        return []
+
+    def code_modes(self) -> list[tuple[int, str]]:
+        """On 32-bit Arm: where Arm code (`a`), Thumb code (`t`) and data (`d`) start."""
+        return []
+
+    def as_written(self, address: int) -> tuple[int, str | None]:
+        """An address as other tools show it, and its section if it counts from one."""
+        return address, None
 
     @property
     def has_code(self) -> bool:

@@ -1,5 +1,7 @@
 """Inflating compressed sections, within the limits."""
 
+import zlib
+
 from callsites.model import limits
 from callsites.model.errors import DamagedDataError
 
@@ -29,7 +31,35 @@ def inflate_zstd(data: memoryview, size: int) -> bytes:
         raise DamagedDataError("its zstd data does not inflate") from error
 
 
+def inflate_xz(data: bytes) -> bytes:
+    import lzma
+
+    try:
+        unpacker = lzma.LZMADecompressor()
+        inflated = unpacker.decompress(data, _largest(len(data)))
+    except lzma.LZMAError as error:
+        raise DamagedDataError("its xz data does not inflate") from error
+    if not unpacker.eof:
+        raise DamagedDataError("its xz data is cut short, or inflates to over the limit")
+    return inflated
+
+
+def inflate_file(data: bytes) -> bytes:
+    """A kernel module, packed in any of the ways that the kernel's build offers."""
+    if data.startswith(b"\xfd7zXZ"):
+        return inflate_xz(data)
+    if not data.startswith(b"\x1f\x8b"):
+        return inflate_zstd(memoryview(data), _largest(len(data)))
+    try:
+        return zlib.decompressobj(wbits=31).decompress(data, _largest(len(data)))
+    except zlib.error as error:
+        raise DamagedDataError("its gzip data does not inflate") from error
+
+
+def _largest(stored: int) -> int:
+    return min(max(stored * limits.INFLATION_RATIO, _ALWAYS_ALLOWED_BYTES), limits.SECTION_BYTES)
+
+
 def _check_size(stored: int, inflated: int) -> None:
-    allowed = max(stored * limits.INFLATION_RATIO, _ALWAYS_ALLOWED_BYTES)
-    if inflated > min(allowed, limits.SECTION_BYTES):
+    if inflated > _largest(stored):
         raise DamagedDataError(f"{stored:,} bytes claim to inflate to {inflated:,}, over the limit")

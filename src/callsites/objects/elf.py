@@ -1,10 +1,12 @@
 """ELF executables, libraries and debug files."""
 
+import struct
 from mmap import mmap
 
 from callsites.model.addresses import AddressRange
 from callsites.objects import elf_headers as elf
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
+from callsites.objects.compression import inflate_xz
 from callsites.objects.elf_linking import DT_FLAGS_1, DT_PLTGOT, ElfLinking
 from callsites.objects.symbols import Symbol, read_elf_symbols
 
@@ -21,7 +23,8 @@ class ElfFile(ObjectFile):
         self._linking = ElfLinking(headers)
         self._stored = {
             section.name.replace(".zdebug_", ".debug_"): section
-            for section in headers.sections
+            # In an object, each type unit has a section of the same name as the main one.
+            for section in sorted(headers.sections, key=lambda s: not s.flags & elf.SHF_GROUP)
             if section.is_stored and section.size
         }
         self.path = path
@@ -34,7 +37,7 @@ class ElfFile(ObjectFile):
         loaded = [segment for segment in headers.segments if segment.type == elf.PT_LOAD]
         self.base_address = min((s.address for s in loaded), default=0) & _PAGE_MASK
         self.end_address = max((s.address + s.memory_size for s in loaded), default=0)
-        self.sections = [_mapped(s) for s in headers.sections if _takes_address_space(s)]
+        self.sections = [mapped(s) for s in headers.sections if takes_address_space(s)]
         self.is_relocatable = headers.type == elf.ET_REL
         self.position_dependent = headers.type == elf.ET_EXEC
         flags = self._linking.dynamic_value(DT_FLAGS_1) or 0
@@ -49,9 +52,28 @@ class ElfFile(ObjectFile):
     def function_symbols(self) -> list[Symbol]:
         table = self._stored.get(".symtab")
         if table is None:
-            return self._linking.symbols
-        names = self.headers.linked_data(table)
-        return read_elf_symbols(self.headers.data(table), names, self.address_size, self.big_endian)
+            return self._linking.symbols + self._mini_debug_symbols()
+        names, data = self.headers.linked_data(table), self._symbol_table(table)
+        return read_elf_symbols(data, names, self.address_size, self.big_endian, self.arch == "arm")
+
+    def _symbol_table(self, table: elf.SectionHeader) -> bytes:
+        return self.headers.data(table)
+
+    def _mini_debug_symbols(self) -> list[Symbol]:
+        """Fedora and Android keep the symbols that are not exported in a small, packed file."""
+        if not self.has_section(".gnu_debugdata"):
+            return []
+        inner = ElfFile(self.path, inflate_xz(self.section_data(".gnu_debugdata")))
+        return inner.function_symbols() if inner.has_section(".symtab") else []
+
+    def code_modes(self) -> list[tuple[int, str]]:
+        table = self._stored.get(".symtab")
+        if table is None or self.address_size != 4:
+            return []
+        names, data = self.headers.linked_data(table), self._symbol_table(table)
+        rows = struct.iter_unpack(self.headers.layout("II8x"), data[: len(data) & -16])
+        marks = {b"$a": "a", b"$t": "t", b"$d": "d"}
+        return sorted((at, marks[names[n : n + 2]]) for n, at in rows if names[n : n + 2] in marks)
 
     def function_extents(self) -> list[AddressRange]:
         return []
@@ -68,7 +90,8 @@ class ElfFile(ObjectFile):
     def slot_value(self, address: int) -> Pointer | Import | None:
         relocation = self._linking.relocation_at(address)
         if relocation is not None:
-            return self._linking.relocated_value(*relocation)
+            stored = self.stored_pointer(address)
+            return self._linking.relocated_value(*relocation, stored.address if stored else 0)
         return None if self._linking.has_packed_relocations else self.stored_pointer(address)
 
     def encoded_pointers(self) -> list[int] | None:
@@ -84,12 +107,12 @@ class ElfFile(ObjectFile):
         return b"LLD" in comment or b"mold" in comment or self.has_section(".note.gnu.gold-version")
 
 
-def _takes_address_space(header: elf.SectionHeader) -> bool:
+def takes_address_space(header: elf.SectionHeader) -> bool:
     is_thread_bss = header.flags & elf.SHF_TLS and not header.is_stored
     return bool(header.flags & elf.SHF_ALLOC and header.size and not is_thread_bss)
 
 
-def _mapped(header: elf.SectionHeader) -> Section:
+def mapped(header: elf.SectionHeader) -> Section:
     return Section(
         name=header.name,
         address=header.address,

@@ -12,9 +12,10 @@ from callsites.objects.cursor import string_at
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
 PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
-SHT_NULL, SHT_NOTE, SHT_NOBITS = 0, 7, 8
+SHT_NULL, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL = 0, 4, 7, 8, 9
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_COMPRESSED = 1, 2, 4, 0x400, 0x800
 
+SHF_GROUP = 0x200
 _NT_GNU_BUILD_ID = 3
 _ESCAPE = 0xFFFF  # PN_XNUM and SHN_XINDEX: the real value is in the first section header.
 _INFLATERS = {1: inflate_zlib, 2: inflate_zstd}
@@ -76,6 +77,8 @@ class ElfHeaders:
         header = self.unpack("HHIWWWIHHHHHH", 16)
         self.type: int = header[0]
         self.arch = _MACHINES.get(header[1], f"machine {header[1]}")
+        if self.arch == "riscv":
+            self.arch += str(8 * self.address_size)
         self.entry_point: int = header[3]
         self.sections = self._read_sections(header[5], *header[10:]) if with_sections else []
         segment_count = self.unpack("IIWWWWII", header[5])[7] if header[9] == _ESCAPE else header[9]

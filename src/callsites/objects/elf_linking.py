@@ -5,7 +5,7 @@ from functools import cached_property
 
 from callsites.objects.base import Dependencies, Import, Pointer
 from callsites.objects.cursor import Cursor, string_at
-from callsites.objects.elf_headers import SHF_ALLOC, ElfHeaders, SectionHeader
+from callsites.objects.elf_headers import SHF_ALLOC, SHT_REL, SHT_RELA, ElfHeaders, SectionHeader
 from callsites.objects.symbols import (
     Symbol,
     elf_symbol_size,
@@ -13,15 +13,22 @@ from callsites.objects.symbols import (
     read_elf_symbols,
 )
 
-_SHT_RELA, _SHT_DYNAMIC, _SHT_DYNSYM = 4, 6, 11
+_SHT_DYNAMIC, _SHT_DYNSYM = 6, 11
 _SHT_GNU_VERDEF, _SHT_GNU_VERNEED, _SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
-_SHT_ANDROID_RELA = 0x60000002
+_SHT_ANDROID_REL, _SHT_ANDROID_RELA = 0x60000001, 0x60000002
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
 DT_PLTGOT, DT_FLAGS_1 = 3, 0x6FFFFFFB
 
-_RELATIVE = {"x86_64": 8, "arm64": 1027}
-_IRELATIVE = {"x86_64": 37, "arm64": 1032}
-_SYMBOL_ADDRESS = {"x86_64": (1, 6, 7), "arm64": (257, 1025, 1026)}  # 64, GLOB_DAT, JUMP_SLOT
+_RELATIVE = {"x86_64": 8, "arm64": 1027, "x86": 8, "arm": 23, "riscv64": 3}
+_IRELATIVE = {"x86_64": 37, "arm64": 1032, "x86": 42, "arm": 160, "riscv64": 58}
+# A plain word, GLOB_DAT and JUMP_SLOT.
+_SYMBOL_ADDRESS = {
+    "x86_64": (1, 6, 7),
+    "arm64": (257, 1025, 1026),
+    "x86": (1, 6, 7),
+    "arm": (2, 21, 22),
+    "riscv64": (2, 5),
+}
 
 
 class ElfLinking:
@@ -31,7 +38,7 @@ class ElfLinking:
 
     @property
     def has_packed_relocations(self) -> bool:
-        return _SHT_ANDROID_RELA in self._by_type
+        return _SHT_ANDROID_RELA in self._by_type or _SHT_ANDROID_REL in self._by_type
 
     def _table(self, section_type: int) -> tuple[bytes, bytes]:
         """A section's bytes, and those of the table that it refers to."""
@@ -68,7 +75,8 @@ class ElfLinking:
     @cached_property
     def symbols(self) -> list[Symbol]:
         table, names = self._symbol_table
-        return read_elf_symbols(table, names, self._headers.address_size, self._headers.big_endian)
+        headers, is_arm = self._headers, self._headers.arch == "arm"
+        return read_elf_symbols(table, names, headers.address_size, headers.big_endian, is_arm)
 
     def imported_names(self) -> list[str]:
         table, names = self._symbol_table
@@ -122,25 +130,30 @@ class ElfLinking:
     def _relocations(self) -> list[tuple[SectionHeader, dict[int, int]]]:
         headers = self._headers
         word = headers.address_size
+        sizes = {SHT_REL: 2 * word, SHT_RELA: 3 * word}
         return [
-            (s, index_elf_relocations(headers.data(s), 3 * word, word, headers.big_endian))
+            (s, index_elf_relocations(headers.data(s), sizes[s.type], word, headers.big_endian))
             for s in headers.sections
-            if s.type == _SHT_RELA and s.flags & SHF_ALLOC
+            if s.type in sizes and s.flags & SHF_ALLOC
         ]
 
-    def relocation_at(self, address: int) -> tuple[int, int, int] | None:
-        """The type, symbol index and addend of the relocation of `address`."""
+    def relocation_at(self, address: int) -> tuple[int, int, int | None] | None:
+        """The type, symbol index and addend, unless that is stored in the place itself."""
         for section, offsets in self._relocations:
             if address in offsets:
-                _, info, addend = self._headers.unpack("WWW", section.offset + offsets[address])
-                type_bits = 32 if self._headers.address_size == 8 else 8
-                return info & ((1 << type_bits) - 1), info >> type_bits, addend
+                fields = "WWW" if section.type == SHT_RELA else "WW"
+                _, info, *addend = self._headers.unpack(fields, section.offset + offsets[address])
+                bits = 32 if self._headers.address_size == 8 else 8
+                return info & ((1 << bits) - 1), info >> bits, addend[0] if addend else None
         return None
 
-    def relocated_value(self, kind: int, symbol: int, addend: int) -> Pointer | Import | None:
+    def relocated_value(
+        self, kind: int, symbol: int, addend: int | None, stored: int
+    ) -> Pointer | Import | None:
         arch = self._headers.arch
         if kind in (_RELATIVE.get(arch), _IRELATIVE.get(arch)):
-            return Pointer(addend, is_resolver=kind == _IRELATIVE[arch])
+            address = (stored if addend is None else addend) & ~int(arch == "arm")
+            return Pointer(address, is_resolver=kind == _IRELATIVE[arch])
         if kind not in _SYMBOL_ADDRESS.get(arch, ()) or addend:
             return None
         table, names = self._symbol_table

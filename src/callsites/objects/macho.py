@@ -1,5 +1,6 @@
 """Mach-O executables, libraries and dSYM files, thin or universal, read through lief."""
 
+import struct
 from bisect import bisect_right
 from functools import cached_property
 from mmap import mmap
@@ -8,8 +9,10 @@ import lief
 
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
-from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
+from callsites.objects.base import DebugMapEntry, Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
+from callsites.objects.externals import Externals
+from callsites.objects.relocations import ARM64_BRANCH, RELATIVE_32, SLOT_32, relocate
 from callsites.objects.symbols import Symbol
 
 _FAT_MAGIC, _FAT_MAGIC_64 = 0xCAFEBABE, 0xCAFEBABF
@@ -20,6 +23,11 @@ _S_NON_LAZY_SYMBOL_POINTERS, _S_LAZY_SYMBOL_POINTERS, _S_SYMBOL_STUBS = 6, 7, 8
 _S_INIT_FUNC_OFFSETS = 0x16
 _S_ATTR_INSTRUCTIONS = 0x80000400
 _N_STAB, _N_PEXT, _N_TYPE, _N_EXT, _N_SECT = 0xE0, 0x10, 0x0E, 0x01, 0x0E
+_N_FUN, _N_OSO = 0x24, 0x66
+_BRANCH_FIELDS = {
+    "x86_64": {1: RELATIVE_32, 2: RELATIVE_32, 3: SLOT_32, 4: SLOT_32},
+    "arm64": {2: ARM64_BRANCH},
+}
 _N_WEAK_DEF = 0x80
 _EXPORT_REEXPORT, _EXPORT_STUB_AND_RESOLVER = 0x08, 0x10
 _NAME_LENGTH = 16
@@ -29,17 +37,18 @@ _UNWIND_SECTIONS = {"__eh_frame", "__unwind_info", "__gcc_except_tab"}
 lief.logging.disable()
 
 
-def open_slices(path: str, image: mmap) -> list["MachOFile"]:
+def slices_of(image: mmap | bytes) -> list[AddressRange]:
     # lief does not read the 64-bit form of the universal header.
     cursor = Cursor(image[:4096], 0, big_endian=True)
     magic = cursor.u32()
     if magic not in (_FAT_MAGIC, _FAT_MAGIC_64):
-        return [MachOFile(path, image, 0, len(image))]
+        return [(0, len(image))]
     word = 8 if magic == _FAT_MAGIC_64 else 4
     slices = []
     for _ in range(cursor.u32()):
         cursor.skip(8)
-        slices.append(MachOFile(path, image, cursor.unsigned(word), cursor.unsigned(word)))
+        start = cursor.unsigned(word)
+        slices.append((start, start + cursor.unsigned(word)))
         cursor.skip(word)
     if not slices:
         raise DamagedDataError("its universal header lists no slices")
@@ -56,7 +65,7 @@ def _source_name(name: str | bytes) -> str:
 
 
 class MachOFile(ObjectFile):
-    def __init__(self, path: str, image: mmap, offset: int, size: int) -> None:
+    def __init__(self, path: str, image: mmap | bytes, offset: int, size: int) -> None:
         contents = image[offset : offset + size]
         self._owner = lief.MachO.parse(contents)  # The Binary lives only as long as this does.
         binary = self._owner.at(0) if self._owner is not None else None
@@ -89,6 +98,49 @@ class MachOFile(ObjectFile):
         self.is_program = file_type == _MH_EXECUTE
         self.is_relocatable = file_type == _MH_OBJECT
         self.position_dependent = self.is_program and not flags & _MH_PIE
+        self._externals = Externals((self.end_address + 31) & -16)
+        if self.is_relocatable:
+            self._link_branches(offset)
+
+    def _link_branches(self, offset: int) -> None:
+        """An object's DWARF has its addresses already, but its branches have no targets."""
+        linked, fields = bytearray(self.image), _BRANCH_FIELDS.get(self.arch, {})
+        symbols = list(self._binary.symbols)
+        for section in self._binary.sections:
+            # lief leaves the symbols of some relocations out.
+            start = offset + section.relocation_offset
+            table = self.image[start : start + 8 * section.numberof_relocations]
+            is_code = int(section.flags) & _S_ATTR_INSTRUCTIONS
+            for at, info in struct.iter_unpack("<II", table[: len(table) & -8] if is_code else b""):
+                field, number, is_external = fields.get(info >> 28), info & 0xFFFFFF, info >> 27 & 1
+                if field is None or not is_external or number >= len(symbols):
+                    continue
+                symbol = symbols[number]
+                target = symbol.value
+                if symbol.raw_type & _N_TYPE != _N_SECT:
+                    target = self._externals.address_of(Import(_source_name(symbol.name)))
+                elif field is SLOT_32:
+                    target = self._externals.address_of(Pointer(target))
+                origin = section.virtual_address + at + 4 * (self.arch == "x86_64")
+                relocate(linked, offset + section.offset + at, field, target - origin, False)
+        self.image = bytes(linked)
+        self.sections.append(self._externals.section())
+
+    def debug_map(self) -> list[DebugMapEntry]:
+        return self._debug_map
+
+    @cached_property
+    def _debug_map(self) -> list[DebugMapEntry]:
+        entries: list[DebugMapEntry] = []
+        name, address = "", 0
+        for stab in self._binary.symbols:
+            if stab.raw_type == _N_OSO:
+                entries.append(DebugMapEntry(_text(stab.name), stab.value, []))
+            elif stab.raw_type == _N_FUN and stab.name:
+                name, address = _source_name(stab.name), stab.value
+            elif stab.raw_type == _N_FUN and entries:  # The second of a pair has the size.
+                entries[-1].functions.append((name, address, stab.value))
+        return entries
 
     def has_section(self, name: str) -> bool:
         return _section_name(name) in self._stored
@@ -127,6 +179,8 @@ class MachOFile(ObjectFile):
         return Dependencies(own_name, needed, [_text(r.path) for r in self._binary.rpaths])
 
     def exports(self) -> list[Symbol]:
+        if self.is_relocatable:
+            return [symbol for symbol in self.function_symbols() if symbol.is_global]
         indirect = _EXPORT_REEXPORT | _EXPORT_STUB_AND_RESOLVER
         return [
             Symbol(_source_name(symbol.name), self.base_address + info.address, 0, is_global=True)
@@ -153,10 +207,13 @@ class MachOFile(ObjectFile):
         return fixups
 
     def imported_names(self) -> list[str]:
-        return [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
+        bound = [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
+        return bound + self._externals.names()
 
     def slot_value(self, address: int) -> Pointer | Import | None:
-        return self._fixups.get(address) or self.stored_pointer(address)
+        return (
+            self._externals.at(address) or self._fixups.get(address) or self.stored_pointer(address)
+        )
 
     def encoded_pointers(self) -> list[int]:
         pointers = [fixup.address for fixup in self._fixups.values() if isinstance(fixup, Pointer)]

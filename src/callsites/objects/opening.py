@@ -5,8 +5,9 @@ import os
 import stat
 
 from callsites.model.errors import DamagedDataError, InputError, unreadable
-from callsites.objects import elf_headers
+from callsites.objects import archives, elf_headers
 from callsites.objects.base import ObjectFile
+from callsites.objects.compression import inflate_file
 from callsites.objects.elf import ElfFile
 
 _MACH_O_MAGICS = (
@@ -15,6 +16,8 @@ _MACH_O_MAGICS = (
     b"\xca\xfe\xba\xbe",
     b"\xca\xfe\xba\xbf",
 )
+_ARCHIVE_MAGICS = (archives.MAGIC, archives.THIN_MAGIC)
+_PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
 _REMEDY = "give an executable, a library, a debug file or a .dSYM bundle"
 
@@ -24,10 +27,10 @@ class NotABinaryError(InputError):
 
 
 def is_binary(start: bytes) -> bool:
-    """Whether a file that begins with these bytes is ELF or Mach-O."""
+    """Whether a file that begins with these bytes is ELF, Mach-O or an archive."""
     # Java class files share the universal magic. Their version stands where the slice count would.
     is_java = start[:4] == b"\xca\xfe\xba\xbe" and int.from_bytes(start[4:8], "big") >= 45
-    return start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS)) and not is_java
+    return start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS)) and not is_java
 
 
 def is_dsym(path: str) -> bool:
@@ -40,15 +43,48 @@ def open_objects(path: str) -> list[ObjectFile]:
         if is_dsym(path):
             return _open_bundle(path)
         image = _map(path)
-        if image[:4] == elf_headers.MAGIC:
-            return [ElfFile(path, image)]
-        from callsites.objects.macho import open_slices  # lief takes long to import.
-
-        return [*open_slices(path, image)]
+        return _open_image(
+            path, inflate_file(image[:]) if path.endswith(_PACKED_MODULES) else image
+        )
     except OSError as error:
         raise unreadable(path, error) from error
     except DamagedDataError as error:
         raise InputError(path, str(error), "copy or build the file again") from error
+
+
+def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
+    if image[:8] in _ARCHIVE_MAGICS:
+        return _open_archive(path, image)
+    if image[:4] != elf_headers.MAGIC:
+        from callsites.objects.macho import MachOFile, slices_of  # lief takes long to import.
+
+        return [
+            file
+            for start, end in slices_of(image)
+            for file in (
+                _open_archive(path, image[start:end])
+                if image[start : start + 8] == archives.MAGIC
+                else [MachOFile(path, image, start, end - start)]
+            )
+        ]
+    file = ElfFile(path, image)
+    if file.is_relocatable and not file.has_section(".debug_cu_index") and file.sections:
+        from callsites.objects.elf_object import ElfObject
+
+        return [ElfObject(path, image)]
+    return [file]
+
+
+def _open_archive(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
+    files = []
+    for name, modified, data in archives.members(image):
+        data = _map(os.path.join(os.path.dirname(path), name))[:] if data is None else data
+        if data.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS[:2])):
+            files += _open_image(path, data)
+            files[-1].member, files[-1].member_modified = name, modified
+    if not files:
+        raise NotABinaryError(path, "the archive holds no machine code", "build it without -flto")
+    return files
 
 
 def _open_bundle(path: str) -> list[ObjectFile]:
@@ -64,6 +100,7 @@ def _map(path: str) -> mmap.mmap:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise NotABinaryError(path, "not a regular file", _REMEDY)
     with open(path, "rb") as file:
-        if not is_binary(file.read(8)):
+        start = file.read(8)
+        if not is_binary(start) and not (start and path.endswith(_PACKED_MODULES)):
             raise NotABinaryError(path, "not an ELF or Mach-O file", _REMEDY)
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -41,7 +41,7 @@ def elf_symbol_size(address_size: int) -> int:
 
 
 def read_elf_symbols(
-    table: bytes, names: bytes, address_size: int, big_endian: bool
+    table: bytes, names: bytes, address_size: int, big_endian: bool, has_thumb_bits: bool
 ) -> list[Symbol]:
     """The defined symbols of a table that may name code."""
     symbols: list[Symbol] = []
@@ -61,7 +61,7 @@ def read_elf_symbols(
         if kind == _STT_FILE:
             source_file = index
         elif section != _SHN_UNDEF and (kind in (_STT_FUNC, _STT_GNU_IFUNC) or is_label):
-            symbol = Symbol(string_at(names, name), address, size, is_global)
+            symbol = Symbol(string_at(names, name), address & ~int(has_thumb_bits), size, is_global)
             symbol.is_weak = binding == _STB_WEAK
             symbol.is_interposable = is_global and other & 3 == _STV_DEFAULT
             symbol.is_resolver = kind == _STT_GNU_IFUNC

@@ -72,9 +72,9 @@ class AddressSpace:
         return address & (1 << 48) - 1 if module is None and arch == "arm64" else stripped
 
     def locate(self, address: int) -> tuple[LoadedModule | None, RuntimeAddress]:
-        """The module of an address, and the address less any pointer-authentication bits."""
+        """The module of an address, and the address less any signature or Thumb bit."""
         if found := self._map.covering(address):
-            return found[0], RuntimeAddress(address)
+            return found[0], RuntimeAddress(address & ~int(found[0].arch == "arm"))
         for bits in _ARM64_ADDRESS_BITS:
             stripped = address & ((1 << bits) - 1)
             found = self._map.covering(stripped)

@@ -60,7 +60,9 @@ def whereabouts(finding: Finding) -> str:
         parts.append(f"DIE {finding.die_offset:#x}")
     if finding.address is not None:
         parts.append(
-            f"{finding.address:#x}" + (f": {finding.instruction}" * bool(finding.instruction))
+            f"{finding.section}+" * bool(finding.section)
+            + f"{finding.address:#x}"
+            + (f": {finding.instruction}" * bool(finding.instruction))
         )
     return ", ".join(parts)
 

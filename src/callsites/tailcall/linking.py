@@ -35,8 +35,9 @@ class Member(NamedTuple):
 
 
 class Linker:
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Member], is_closed: bool) -> None:
         self._members = members
+        self._is_closed = is_closed
         self._bound: dict[Import, Destinations] = {}
 
     def bind(self, symbol: Import) -> Destinations:
@@ -61,7 +62,7 @@ class Linker:
             # One that nothing needs may have been preloaded, and so come before all the others.
             if is_unread and not is_system and order.get(member, -1) < first_definer:
                 return (*found, Unknown(f"{member.name} was not found"))
-        return found or (Unknown(f"no module defines {symbol.name}"),)
+        return found if found or self._is_closed else (Unknown(f"no module defines {symbol.name}"),)
 
     @cached_property
     def _lookup_order(self) -> dict[Member, int]:

@@ -35,8 +35,9 @@ Narrowing = Callable[[Function, Transfer], Transfer]
 
 
 class Program:
-    def __init__(self, members: Sequence[Member]) -> None:
-        self._linker = Linker(members)
+    def __init__(self, members: Sequence[Member], is_closed: bool = False) -> None:
+        """If it `is_closed`, what no member defines is taken to lead nowhere."""
+        self._linker = Linker(members, is_closed)
         self._modules = {m.module.binary: m.module for m in members if m.module}
         self._names = {m.module: m.name for m in members}
         self._graphs = {likely: _Graph(self, likely) for likely in (False, True)}

@@ -85,7 +85,9 @@ def _audit(
         by_producer={producer: Tally.total(each) for producer, each in sorted(tallies.items())},
         rules=[rule.name for rule in rules],
         skipped=_skipped(index, sum(result.undecoded for result in results)),
-        debug_info_bytes=len(dwarf.file.section(".debug_info")),
+        debug_info_bytes=sum(
+            unit.end - unit.offset for unit in {*dwarf.file.units(), *dwarf.all_units()}
+        ),
         tail_callees=callees,
     )
     damage = sorted({*binary.damage, *(item for result in results for item in result.damage)})
@@ -137,7 +139,7 @@ def _skipped(index: ModuleIndex, undecoded: int) -> list[str]:
             "the checks against the code: the binary was not found; add its folder with -d"
         )
     elif binary.isa is None:
-        skipped.append(f"the checks against the code: {binary.main.arch} code is not decoded")
+        skipped.append(f"the checks against the code: {binary.why_undecoded}")
     if undecoded:
         functions = f"{undecoded:,} function{'s' * (undecoded > 1)}"
         skipped.append(f"the rest of {functions}, from bytes that did not decode")

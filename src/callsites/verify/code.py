@@ -87,8 +87,7 @@ class Code:
         return str(instructions[0]) if instructions else None
 
     def register_name(self, number: int) -> str:
-        names = self._abi.registers if self._abi is not None else ()
-        return names[number] if 0 <= number < len(names) else f"register {number}"
+        return f"register {number}" if self._abi is None else self._abi.name(number)
 
     def is_clobbered(self, register: int) -> bool:
         abi = self._abi

@@ -4,7 +4,7 @@ import posixpath
 
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.ranges import contains
-from callsites.index.symbolize import name_of_body, name_of_declaration
+from callsites.index.symbolize import as_written, name_of_body, name_of_declaration
 from callsites.model.findings import Finding
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
@@ -46,10 +46,19 @@ def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Find
         within = routine.ranges[0][0]
     place = (None, 0, 0) if within is None else dwarf.line_at(routine.unit.unit, within)
     function, defined_in = name_routine(routine, dwarf)
+    main = code.index.binary.main
+    message, section = fault.message, None
+    if main.is_relocatable:
+        message, instruction = (
+            as_written(message, main),
+            instruction and as_written(instruction, main),
+        )
+        address, section = (None, None) if address is None else main.as_written(address)
     return Finding(
         rule=rule.name,
         severity=rule.severity,
-        message=fault.message,
+        message=message,
+        section=section,
         function=function,
         address=address,
         file=place[0],

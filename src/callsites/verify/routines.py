@@ -98,7 +98,7 @@ class Routine:
     def pair_with_code(self) -> None:
         self.scans = [self.code.scan(start, end) for start, end in self.ranges]
         branches = [branch for scan in self.scans for branch in scan.branches]
-        by_start = {branch.address: branch for branch in branches}
+        by_start = {at: branch for branch in branches for at in (branch.lead, branch.address)}
         by_end = {branch.end: branch for branch in branches}
         claimed: set[Branch] = set()
         for site in self.sites:

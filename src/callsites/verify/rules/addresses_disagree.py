@@ -14,7 +14,9 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         agree = 0 < return_pc - call_pc <= _LONGEST_CALL
         if branch is not None:
             is_padded = routine.code.padded_jump({branch.end: branch}, return_pc) is not None
-            agree = branch.address == call_pc and (branch.end == return_pc or is_padded)
+            agree = call_pc in (branch.address, branch.lead) and (
+                branch.end == return_pc or is_padded
+            )
         if not agree:
             message = (
                 f"call pc {call_pc:#x} and return pc {return_pc:#x} are not the ends of one call"

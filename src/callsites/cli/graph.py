@@ -1,0 +1,102 @@
+"""Show the call graph of one or more binaries, a part of it, or where tail calls cost frames.
+
+A FUNCTION is a name, a symbol, FILE:NAME or NAME@0xADDRESS.
+
+examples:
+  callsites graph --function sqlite3_step --format svg sqlite > step.svg
+  callsites graph --from main --to write server libio.so
+  callsites graph --cycles --format mermaid server
+  callsites graph --report gaps server
+"""
+
+import argparse
+import json
+
+from callsites.cli import common
+from callsites.debugfiles.finder import FileFinder
+from callsites.graph import queries
+from callsites.graph.building import Calls, Edge, open_calls
+from callsites.model.errors import InputError
+from callsites.render import calls as render
+from callsites.render import graphs
+
+_WRITERS = {
+    "dot": graphs.dot_lines,
+    "svg": graphs.svg_lines,
+    "mermaid": graphs.mermaid_lines,
+    "graphml": graphs.graphml_lines,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help=f"{common.BINARY_HELP}; several are linked")
+    add("--format", choices=[*_WRITERS, "json", "text"], help="default: dot; for a report, text")
+    for option, meaning in (
+        ("--function", "its callers and its callees"),
+        ("--callers", "the calls that lead to it"),
+        ("--callees", "the calls that it leads to"),
+    ):
+        add(option, action="append", default=[], metavar="FUNCTION", help=meaning)
+    add("--from", dest="source", metavar="FUNCTION", help="with --to: the shortest paths")
+    add("--to", dest="target", metavar="FUNCTION")
+    add("--depth", type=common.positive, metavar="N", help="how many calls to follow (default: 1)")
+    add("--tail-only", action="store_true", help="only tail calls")
+    add("--cycles", action="store_true", help="only the cycles of tail calls")
+    add(
+        "--report",
+        choices=["vanishing", "gaps"],
+        help="the functions that can vanish from a backtrace, or the gaps that would stay open",
+    )
+    common.add_search_options(parser)
+    common.add_color_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if (arguments.source is None) != (arguments.target is None):
+        raise InputError("--from", "a path has two ends", "give both --from and --to")
+    if arguments.format in (_WRITERS if arguments.report else ["text"]):
+        remedy = "a report is text or JSON, and a graph anything but text"
+        raise InputError("--format", f"{arguments.format} does not fit", remedy)
+    finder = FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch)
+    calls = open_calls(arguments.paths, finder)
+    if arguments.report:
+        _report(calls, arguments)
+    else:
+        edges, chosen = _select(calls, arguments)
+        graph = calls.graph(edges, chosen)
+        if arguments.format == "json":
+            print(json.dumps(graphs.graph_to_json(graph)))
+        else:
+            common.print_lines(_WRITERS[arguments.format or "dot"](graph, chosen))
+        if edges == []:
+            common.tell("notice", "no call fits the question")
+    for notice in calls.notices():
+        common.tell("notice", notice)
+    return common.DONE
+
+
+def _select(calls: Calls, arguments: argparse.Namespace) -> tuple[list[Edge] | None, list[str]]:
+    edges = queries.tail_calls(calls.edges) if arguments.tail_only else calls.edges
+    edges = queries.tail_cycles(edges) if arguments.cycles else edges
+    if arguments.source is not None:
+        ends = [calls.find(arguments.source), calls.find(arguments.target)]
+        return queries.paths(edges, ends[0], ends[1], arguments.depth), ends
+    above = [calls.find(name) for name in arguments.function + arguments.callers]
+    below = [calls.find(name) for name in arguments.function + arguments.callees]
+    if above or below:
+        return queries.around(edges, above, below, arguments.depth or 1), above + below
+    return None if edges is calls.edges else edges, []
+
+
+def _report(calls: Calls, arguments: argparse.Namespace) -> None:
+    from callsites.graph.hazards import unsettled_calls, vanishing_functions
+
+    if arguments.report == "vanishing":
+        functions = vanishing_functions(calls)
+        fields, lines = render.vanishing_to_json(functions), render.vanishing_lines(functions)
+    else:
+        gaps = unsettled_calls(calls)
+        fields = render.unsettled_to_json(gaps)
+        lines = render.unsettled_lines(gaps, common.palette(arguments))
+    common.print_lines([json.dumps(fields)] if arguments.format == "json" else lines)

@@ -1,0 +1,1 @@
+"""The third job: who calls whom, as a list of call sites or as a graph."""

@@ -1,0 +1,133 @@
+"""The call graph of several modules. Lines and files are looked up only for what is shown."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import networkx
+
+from callsites.debugfiles.finder import FileFinder
+from callsites.graph.listing import notices_of
+from callsites.graph.naming import matching, name_of, no_such_function, several_functions
+from callsites.graph.sites import Site, describe, functions_of, sites_of
+from callsites.index.functions import Function
+from callsites.index.inputs import open_paths
+from callsites.index.module import ModuleIndex
+from callsites.index.names import function_name, is_mangled
+from callsites.index.symbolize import describe_function
+from callsites.model.calls import Call
+from callsites.model.errors import InputError
+
+if TYPE_CHECKING:
+    Graph = networkx.MultiDiGraph[str]
+
+INDIRECT = "(indirect)"
+Edge = tuple[str, str, Site]
+
+
+class Calls:
+    def __init__(self, modules: Sequence[tuple[str, ModuleIndex]]) -> None:
+        self.modules = modules
+        self._indexes = {index.binary: index for _, index in modules}
+        self._paths = {index.binary: path for path, index in modules}
+        self.names = {f: name_of(f) for _, index in modules for f in functions_of(index)}
+        self.ids = self._unique_names()
+        self.functions = {node: function for function, node in self.ids.items()}
+        self._linked: dict[str, str] = {}
+        self.edges: list[Edge] = [
+            (node, self._node(site.callee), site)
+            for function, node in self.ids.items()
+            for site in sites_of(self._indexes[function.binary], function)
+        ]
+
+    def _unique_names(self) -> dict[Function, str]:
+        counts, ids, taken = Counter(self.names.values()), {}, {INDIRECT}
+        for function, name in self.names.items():
+            if counts[name] > 1 or name in taken:
+                name += f"@{function.binary.main.as_written(function.entry)[0]:#x}"
+            ids[function] = f"{name}#{len(taken)}" if name in taken else name
+            taken.add(ids[function])
+        return ids
+
+    def _node(self, callee: Function | str | None) -> str:
+        if isinstance(callee, Function):
+            return self.ids.get(callee, INDIRECT)
+        if callee is not None and callee not in self._linked:
+            self._linked[callee] = self._link(callee)
+        return INDIRECT if callee is None else self._linked[callee]
+
+    def _link(self, symbol: str) -> str:
+        """To the first module that exports it, as the loader would."""
+        for _, index in self.modules:
+            for export in (index.binary.exports or {}).get(symbol, []):
+                if (function := index.functions.at(export.address)) in self.ids:
+                    return self.ids[function]
+        name = function_name(symbol)
+        return f"{name}@external" if name in self.functions else name
+
+    def find(self, pattern: str) -> str:
+        """The one node that the user means."""
+        if pattern in self.functions or pattern in self._linked.values():
+            return pattern
+        found, path = matching(pattern, self.names), self.modules[0][0]
+        if not found:
+            raise no_such_function(path, pattern, {*self.names.values(), *self._linked.values()})
+        if len(found) > 1:
+            raise several_functions(path, pattern, [(f, self.ids[f]) for f in found])
+        return self.ids[found[0]]
+
+    def index_of(self, function: Function) -> ModuleIndex:
+        return self._indexes[function.binary]
+
+    def call(self, edge: Edge) -> Call:
+        caller, callee, site = edge
+        return describe(
+            self.index_of(site.caller), site, caller, None if callee == INDIRECT else callee
+        )
+
+    def notices(self) -> list[str]:
+        return [notice for path, index in self.modules for notice in notices_of(path, index)]
+
+    def graph(self, edges: Iterable[Edge] | None = None, nodes: Iterable[str] = ()) -> Graph:
+        """Of these edges and nodes, or of all. An attribute that is not known is left out."""
+        chosen = self.edges if edges is None else list(edges)
+        ends = [*(self.functions if edges is None else nodes), *(n for e in chosen for n in e[:2])]
+        graph: Graph = networkx.MultiDiGraph()
+        graph.add_nodes_from((node, self._attributes(node)) for node in dict.fromkeys(ends))
+        keys = Call._fields[2:]
+        for edge in chosen:
+            known = {k: v for k, v in zip(keys, self.call(edge)[2:], strict=True) if v is not None}
+            graph.add_edge(edge[0], edge[1], **known)
+        return graph
+
+    def _attributes(self, node: str) -> dict[str, Any]:
+        function = self.functions.get(node)
+        if function is None:
+            kind = "indirect" if node == INDIRECT else "external"
+            return {"name": node.removesuffix("@external"), "kind": kind}
+        symbol = function.symbol.name if function.symbol else ""
+        attributes = {
+            "name": self.names[function],
+            "kind": "function",
+            "module": os.path.basename(self._paths[function.binary]),
+            "address": function.binary.main.as_written(function.entry)[0],
+            "file": describe_function(function).file,
+            "symbol": symbol if is_mangled(symbol) else None,
+        }
+        return {key: value for key, value in attributes.items() if value is not None}
+
+
+def open_calls(paths: Iterable[str], finder: FileFinder) -> Calls:
+    modules = []
+    for path, index in open_paths(paths, finder):
+        if isinstance(index, InputError):
+            raise index
+        modules.append((path, index))
+    arches = sorted({index.binary.main.arch for _, index in modules})
+    if len(arches) > 1:
+        remedy = f"give --arch {' or '.join(arches)}"
+        raise InputError(modules[0][0], "a graph has one architecture", remedy)
+    return Calls(modules)

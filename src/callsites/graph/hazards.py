@@ -1,0 +1,80 @@
+"""Where tail calls cost a backtrace frames: who can vanish, and which gaps would stay open."""
+
+from collections import Counter
+
+from callsites.graph.building import Calls, Edge
+from callsites.graph.queries import tail_calls
+from callsites.index.functions import Function
+from callsites.index.symbolize import describe_function
+from callsites.index.transfers import Transfer
+from callsites.model.calls import Unsettled, Vanishing
+from callsites.tailcall.linking import Member
+from callsites.tailcall.program import Opaque, Program
+from callsites.tailcall.solver import SearchLimitError
+
+Cause = tuple[str, str | None]
+_INDIRECT_CALL: Cause = ("an indirect call may enter any function whose address is taken", None)
+
+
+def vanishing_functions(calls: Calls) -> list[Vanishing]:
+    """The most called first."""
+    callers = Counter(callee for _, callee, _ in calls.edges)
+    jumps: dict[str, list[Edge]] = {}
+    for edge in tail_calls(calls.edges):
+        jumps.setdefault(edge[0], []).append(edge)
+    found = [
+        Vanishing(
+            node,
+            describe_function(calls.functions[node]).file,
+            callers[node],
+            [*map(calls.call, edges)],
+        )
+        for node, edges in jumps.items()
+    ]
+    return sorted(found, key=lambda each: -each.callers)
+
+
+def unsettled_calls(calls: Calls) -> list[Unsettled]:
+    """By addresses alone, and within these modules. The causes with the most call sites first."""
+    program = Program([Member(path, index) for path, index in calls.modules], is_closed=True)
+    causes: dict[str, Cause | None] = {}
+    groups: dict[Cause, list[Edge]] = {}
+    has_jumps = bool(tail_calls(calls.edges))
+    for edge in calls.edges:
+        callee, site = edge[1:]
+        if site.callee is None:
+            causes[callee] = _INDIRECT_CALL if has_jumps else None
+        elif callee not in causes and callee in calls.functions:
+            causes[callee] = _cause(calls, program, calls.functions[callee])
+        if not site.is_tail and (cause := causes.get(callee)):
+            groups.setdefault(cause, []).append(edge)
+    found = [Unsettled(*cause, [*map(calls.call, edges)]) for cause, edges in groups.items()]
+    return sorted(found, key=lambda each: (each.function is None, -len(each.calls)))
+
+
+def _cause(calls: Calls, program: Program, callee: Function) -> Cause | None:
+    """The solver is asked about each function that could be found running below the call."""
+    call = Transfer(None, (callee,))
+    try:
+        considered = program.solve(call, Opaque.CODE, False).considered
+        functions = [node for node in considered if isinstance(node, Function)]
+        for function in functions:
+            for edge in considered[function]:
+                if edge.label.doubt is not None:
+                    return edge.label.doubt, calls.ids.get(function)
+        for running in functions:
+            for link in program.solve(call, running, False).links:
+                if link.between and isinstance(link.source, Function):
+                    is_cycle = link.target in link.between
+                    target = (
+                        calls.ids.get(link.target) if isinstance(link.target, Function) else None
+                    )
+                    cause = (
+                        f"a cycle through {target}" if is_cycle else f"several paths to {target}"
+                    )
+                    return cause, calls.ids.get(link.source)
+                if link.between:
+                    return "a cycle of tail calls", calls.ids.get(callee)
+    except SearchLimitError:
+        return "the search is over the limit", calls.ids.get(callee)
+    return None

@@ -1,0 +1,52 @@
+"""The call sites of one binary, for `dump`."""
+
+from collections.abc import Sequence
+
+from callsites.graph.naming import matching, name_of, no_such_function
+from callsites.graph.sites import describe, functions_of, sites_of
+from callsites.index.functions import Function
+from callsites.index.module import ModuleIndex
+from callsites.index.names import function_name
+from callsites.model.calls import Listing
+
+
+def notices_of(path: str, index: ModuleIndex) -> list[str]:
+    binary = index.binary
+    notices = [
+        *binary.files.notices,
+        *(f"{each}; what it describes was left out" for each in binary.damage),
+    ]
+    if binary.missing_dwarf:
+        notices.append(f"{path}: {binary.missing_dwarf}; add its folder with -d")
+    if binary.dwarf is None:
+        notices.append(f"{path}: it has no DWARF, so its calls come from the code alone")
+    if binary.files.code is None:
+        notices.append(f"{path}: its binary was not found, so only DWARF is used; add it with -d")
+    elif binary.isa is None:
+        notices.append(f"{path}: {binary.why_undecoded}, so only DWARF is used")
+    return notices
+
+
+def list_calls(
+    path: str,
+    index: ModuleIndex,
+    patterns: Sequence[str] = (),
+    instructions: bool = False,
+    parameters: bool = False,
+) -> Listing:
+    names = {function: name_of(function) for function in functions_of(index)}
+    chosen = set(names) if not patterns else set()
+    for pattern in patterns:
+        found = matching(pattern, names)
+        if not found and index.binary.main.member is None:
+            raise no_such_function(path, pattern, names.values())
+        chosen.update(found)
+    calls = []
+    for function in (function for function in names if function in chosen):
+        for site in sites_of(index, function):
+            callee = site.callee
+            if isinstance(callee, Function):
+                callee = names.get(callee) or name_of(callee)
+            callee = callee and function_name(callee)
+            calls.append(describe(index, site, names[function], callee, instructions, parameters))
+    return Listing(path, index.binary.main.arch, calls, notices_of(path, index))

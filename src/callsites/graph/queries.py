@@ -1,0 +1,58 @@
+"""The parts of a call graph that answer a question."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import networkx
+
+from callsites.graph.building import INDIRECT, Edge
+
+_FAR = 1 << 30
+
+
+def _shape(edges: Sequence[Edge]) -> networkx.DiGraph[str]:
+    return networkx.DiGraph(list({edge[:2] for edge in edges}))
+
+
+def _distances(shape: networkx.DiGraph[str], start: str, depth: int | None) -> dict[str, int]:
+    if start not in shape:
+        return {start: 0}
+    return dict(networkx.single_source_shortest_path_length(shape, start, depth))
+
+
+def around(
+    edges: Sequence[Edge], callers_of: Sequence[str], callees_of: Sequence[str], depth: int
+) -> list[Edge]:
+    """The calls that lead to or from some functions, in at most `depth` steps."""
+    shape = _shape(edges)
+    above = {n for start in callers_of for n in _distances(shape.reverse(False), start, depth - 1)}
+    below = {n for start in callees_of for n in _distances(shape, start, depth - 1)}
+    return [edge for edge in edges if edge[1] in above or edge[0] in below]
+
+
+def paths(edges: Sequence[Edge], source: str, target: str, depth: int | None) -> list[Edge]:
+    """The calls on the shortest ways from one function to another, or on all up to `depth`."""
+    shape = _shape([edge for edge in edges if edge[0] != target and edge[1] != source])
+    after, before = (
+        _distances(shape, source, depth),
+        _distances(shape.reverse(False), target, depth),
+    )
+    longest = after.get(target, 0) if depth is None else depth
+    return [
+        edge
+        for edge in edges
+        if shape.has_edge(*edge[:2])
+        and after.get(edge[0], _FAR) + 1 + before.get(edge[1], _FAR) <= longest
+    ]
+
+
+def tail_calls(edges: Sequence[Edge]) -> list[Edge]:
+    return [edge for edge in edges if edge[2].is_tail]
+
+
+def tail_cycles(edges: Sequence[Edge]) -> list[Edge]:
+    jumps = [edge for edge in tail_calls(edges) if edge[1] != INDIRECT]
+    groups = networkx.strongly_connected_components(_shape(jumps))
+    group_of = {node: number for number, group in enumerate(groups) for node in group}
+    return [edge for edge in jumps if group_of[edge[0]] == group_of[edge[1]]]

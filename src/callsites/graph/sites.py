@@ -1,0 +1,161 @@
+"""A module's call sites: the branches in its code, joined with the entries that describe them."""
+
+from __future__ import annotations
+
+from typing import final
+
+from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.printing import expression_text
+from callsites.index.functions import Function
+from callsites.index.module import ModuleIndex
+from callsites.index.symbolize import as_written, name_of_declaration
+from callsites.isa.protocol import instruction_set
+from callsites.isa.scan import Branch
+from callsites.model.calls import Call
+from callsites.objects.base import Import
+
+
+@final
+class Site:
+    """Only what the shape of the graph needs. The rest is looked up for those that are shown."""
+
+    def __init__(
+        self, caller: Function, is_tail: bool, branch: Branch | None, entry: CallSite | None
+    ) -> None:
+        self.caller = caller
+        self.is_tail = is_tail
+        self.branch = branch
+        self.entry = entry
+        self.callee: Function | str | None = None
+        """A function of the same module, or a symbol of another."""
+
+    @property
+    def address(self) -> int | None:
+        if self.branch is not None:
+            return self.branch.address
+        return None if self.entry is None else self.entry.call_pc
+
+    @property
+    def return_address(self) -> int | None:
+        if self.branch is not None:
+            return self.branch.end
+        return None if self.entry is None else self.entry.return_pc
+
+
+def functions_of(index: ModuleIndex) -> list[Function]:
+    """In address order."""
+    binary, dwarf = index.binary, index.binary.dwarf
+    binary.prefetch()
+    starts = [piece.start for piece in binary.layout.pieces]
+    if dwarf is not None and (binary.isa is None or not binary.symbols):
+        units = [dwarf.functions_of(unit) for unit in dwarf.all_units()]
+        starts += [
+            each.ranges[0][0] for unit in units if unit is not None for each in unit.subprograms
+        ]
+    functions = {index.functions.at(start) for start in starts if not index.resolver.is_stub(start)}
+    return sorted([each for each in functions if each is not None], key=lambda each: each.entry)
+
+
+def sites_of(index: ModuleIndex, function: Function) -> list[Site]:
+    body = index.new_body(function)
+    sites: list[Site] = []
+    matched: set[CallSite] = set()
+    for branch in body.branches:
+        entry = body.site_at(branch)
+        if entry is not None or branch.is_call or body.is_exit(branch):
+            sites.append(Site(function, not branch.is_call, branch, entry))
+            if entry is not None:
+                matched.add(entry)
+    unmatched = [entry for entry in body.sites or [] if entry not in matched]
+    sites += [Site(function, entry.is_tail, None, entry) for entry in unmatched]
+    for site in sites:
+        site.callee = _callee(index, site)
+    return (
+        sorted(sites, key=lambda site: site.address or site.return_address or 0)
+        if unmatched
+        else sites
+    )
+
+
+def _callee(index: ModuleIndex, site: Site) -> Function | str | None:
+    branch, dwarf = site.branch, index.binary.dwarf
+    callee = None if branch is None else index.callees.of(branch)
+    if callee is not None:
+        return callee.names[0] if callee.address is None else index.functions.at(callee.address)
+    if (
+        branch is not None
+        and branch.target is not None
+        and not index.resolver.is_stub(branch.target)
+    ):
+        return index.functions.at(branch.target)
+    origin = None if dwarf is None or site.entry is None else dwarf.origin(site.entry)
+    found = index.resolver.of_origin(origin) or ()
+    functions = [each for each in found if isinstance(each, Function)]
+    if len(functions) == 1:
+        return functions[0]
+    imports = [each.name for each in found if isinstance(each, Import)]
+    if imports:
+        return imports[0]
+    return (
+        name_of_declaration(origin).function if origin is not None and origin.is_function else None
+    )
+
+
+def describe(
+    index: ModuleIndex,
+    site: Site,
+    caller: str,
+    callee: str | None,
+    instructions: bool = False,
+    parameters: bool = False,
+) -> Call:
+    binary, branch, entry = index.binary, site.branch, site.entry
+    address, return_address, subprogram = site.address, site.return_address, site.caller.subprogram
+    within = address if address is not None or return_address is None else return_address - 1
+    place: tuple[str | None, int, int] = (None, 0, 0)
+    if binary.dwarf is not None and within is not None:
+        subprogram = subprogram or binary.dwarf.subprogram_at(within)
+        if subprogram is not None:
+            place = binary.dwarf.line_at(subprogram.entry.unit, within)
+    instruction, section = None, None
+    if instructions and branch is not None and binary.isa is not None:
+        decoded = binary.isa.disassemble(
+            binary.read(branch.address, branch.end - branch.address), branch.address
+        )
+        instruction = as_written(str(decoded[0]), binary.main) if decoded else None
+    if binary.main.is_relocatable and within is not None:
+        offset, section = binary.main.as_written(within)
+        address = None if address is None else address - within + offset
+        return_address = None if return_address is None else return_address - within + offset
+    return Call(
+        caller,
+        callee,
+        "tail_call" if site.is_tail else "call",
+        callee is None or (branch is not None and branch.target is None and branch.slot is None),
+        "code" if entry is None else "dwarf" if branch is None else "both",
+        address,
+        return_address,
+        section,
+        place[0],
+        place[1] or None,
+        place[2] or None,
+        None if entry is None else entry.entry.offset,
+        instruction,
+        _parameters(index, entry) if parameters and entry is not None else None,
+    )
+
+
+def _register(number: int) -> str:
+    return f"register {number}"
+
+
+def _parameters(index: ModuleIndex, entry: CallSite) -> tuple[str, ...]:
+    isa, unit = instruction_set(index.binary.main.arch), entry.entry.unit
+
+    def text(expression: bytes | None) -> str:
+        name = _register if isa is None else isa.ABI.name
+        return expression_text(expression, unit, name) if expression else "?"
+
+    target = entry.target or entry.clobbered_target
+    listed = [f"{text(each.location)} = {text(each.value)}" for each in entry.parameters()]
+    return tuple([f"target = {text(target)}", *listed] if target else listed)

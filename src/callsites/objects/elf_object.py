@@ -1,0 +1,128 @@
+"""Relocatable ELF: object files and kernel modules, laid out and linked as far as need be."""
+
+import struct
+from mmap import mmap
+
+from callsites.model.errors import DamagedDataError
+from callsites.objects import elf_headers as elf
+from callsites.objects.base import Import, Pointer
+from callsites.objects.cursor import string_at
+from callsites.objects.elf import ElfFile, mapped, takes_address_space
+from callsites.objects.externals import Externals
+from callsites.objects.relocations import FIELDS, relocate
+from callsites.objects.symbols import Symbol
+
+FIRST_ADDRESS = 0x4000_0000  # Far from any offset, so that a number shows which of the two it is.
+_SHT_SYMTAB_SHNDX = 18
+_SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
+_STT_FUNC = 2
+
+
+class ElfObject(ElfFile):
+    def __init__(self, path: str, image: mmap | bytes) -> None:
+        super().__init__(path, image)
+        if self.arch not in FIELDS:
+            raise DamagedDataError(f"the relocations of {self.arch} objects are not known")
+        headers = self.headers.sections
+        self._addresses, end = [0] * len(headers), FIRST_ADDRESS
+        placed = [n for n, header in enumerate(headers) if takes_address_space(header)]
+        # Code first, to keep branches short. The spaces keep an end from being the next start.
+        for number in sorted(placed, key=lambda n: not headers[n].flags & elf.SHF_EXECINSTR):
+            self._addresses[number] = end
+            end = (end + min(headers[number].size, len(image)) + 31) & -16
+        self._relocations: dict[elf.SectionHeader, list[elf.SectionHeader]] = {}
+        for header in headers:
+            if header.type in (elf.SHT_REL, elf.SHT_RELA) and header.info < len(headers):
+                self._relocations.setdefault(headers[header.info], []).append(header)
+        self._table, self._targets = self._place_symbols()
+        self._externals = Externals(FIRST_ADDRESS - 8 * len(self._targets) * 2 & -16)
+        linked = bytearray(image)
+        for number in placed:
+            if (header := headers[number]).is_stored and header in self._relocations:
+                data = self._relocated(header, self._addresses[number])
+                linked[header.offset : header.offset + header.size] = data[: header.size]
+        self.image = bytes(linked)
+        self.sections = [
+            mapped(headers[n]._replace(address=self._addresses[n]))._replace(
+                size=min(headers[n].size, len(image))
+            )
+            for n in placed
+        ] + [self._externals.section()]
+        self.base_address, self.end_address = FIRST_ADDRESS, end
+
+    def _place_symbols(self) -> tuple[bytes, list[Pointer | Import]]:
+        """The symbol table with addresses in place of offsets, and what each symbol stands for."""
+        header = self._stored.get(".symtab")
+        if header is None:
+            return b"", []
+        headers, is_wide = self.headers, self.address_size == 8
+        names, table = headers.linked_data(header), headers.data(header)
+        layout = struct.Struct(headers.layout("IBBHQQ" if is_wide else "IIIBBH"))
+        info_at, section_at, value_at = (1, 3, 4) if is_wide else (3, 5, 1)
+        long = b"".join(headers.data(s) for s in headers.sections if s.type == _SHT_SYMTAB_SHNDX)
+        rows, targets = [], list[Pointer | Import]()
+        for n, fields in enumerate(
+            layout.iter_unpack(table[: len(table) - len(table) % layout.size])
+        ):
+            row, section = list(fields), fields[section_at]
+            if section == _SHN_XINDEX:
+                section = int.from_bytes(
+                    long[4 * n : 4 * n + 4], "big" if self.big_endian else "little"
+                )
+            elif section >= _SHN_LORESERVE:
+                section = len(self._addresses)
+            row[value_at] += self._addresses[section] if section < len(self._addresses) else 0
+            row[value_at] %= 1 << 8 * self.address_size
+            is_thumb = self.arch == "arm" and row[info_at] & 0xF == _STT_FUNC
+            address = row[value_at] & ~int(is_thumb)
+            targets.append(
+                Pointer(address) if section or not n else Import(string_at(names, row[0]))
+            )
+            rows.append(layout.pack(*row))
+        return b"".join(rows), targets
+
+    def _relocated(self, section: elf.SectionHeader, address: int) -> bytearray:
+        headers, fields = self.headers, FIELDS[self.arch]
+        data, type_bits = bytearray(headers.data(section)), 32 if self.address_size == 8 else 8
+        for table in self._relocations.get(section, []):
+            signed = "q" if self.address_size == 8 else "i"
+            layout = struct.Struct(headers.layout("WW" + signed * (table.type == elf.SHT_RELA)))
+            rows = headers.data(table)
+            for offset, info, *addend in layout.iter_unpack(
+                rows[: len(rows) - len(rows) % layout.size]
+            ):
+                field, symbol = fields.get(info & (1 << type_bits) - 1), info >> type_bits
+                if field is None or symbol >= len(self._targets):
+                    continue
+                target = self._targets[symbol]
+                is_direct = isinstance(target, Pointer) and field.kind != "slot"
+                value = target[0] if is_direct else self._externals.address_of(target)
+                assert isinstance(value, int)
+                value += sum(addend) - (address + offset) * (field.kind in ("relative", "slot"))
+                relocate(data, offset, field, value, bool(addend), self.big_endian)
+        return data
+
+    def section_data(self, name: str) -> bytes:
+        header = self._stored.get(name)
+        if header is None or header not in self._relocations:
+            return super().section_data(name)
+        return bytes(self._relocated(header, self._addresses[self.headers.sections.index(header)]))
+
+    def _symbol_table(self, table: elf.SectionHeader) -> bytes:
+        return self._table
+
+    def exports(self) -> list[Symbol]:
+        return [symbol for symbol in self.function_symbols() if symbol.is_global]
+
+    def imported_names(self) -> list[str]:
+        return [target.name for target in self._targets if isinstance(target, Import)]
+
+    def slot_value(self, address: int) -> Pointer | Import | None:
+        return self._externals.at(address)
+
+    def encoded_pointers(self) -> None:
+        return None
+
+    def as_written(self, address: int) -> tuple[int, str | None]:
+        section = self.section_at(address) or self.section_at(address - 1)
+        return (address, None) if section is None else (address - section.address, section.name)

@@ -1,0 +1,121 @@
+"""The call graph and the listing, against the sources of the fixtures."""
+
+import io
+import json
+import subprocess
+from xml.etree import ElementTree
+
+import networkx
+import pytest
+from support import DEMO, FIXTURES, command
+from truth.building import Toolchain
+
+from callsites import Session
+
+SHOP = DEMO / "shop"
+BUILT = FIXTURES / "elf-x86_64-gcc-dwarf5"
+SITUATIONS = BUILT / "situations"
+JUMPS = {
+    ("checkout", "pay"),
+    ("pay", "pay_by_cash"),
+    ("pay", "pay_by_card"),
+    ("pay_by_cash", "book"),
+    ("pay_by_card", "book"),
+    ("book", "store"),
+}
+
+
+def edges(*arguments):
+    (graph,) = command("graph", "--format=json", *arguments).objects
+    return set(networkx.node_link_graph(graph, edges="edges").edges())
+
+
+def test_the_graph_of_a_small_program():
+    graph = Session().call_graph(SHOP)
+    described = [edge for edge in graph.edges(data=True) if edge[2]["described_by"] == "both"]
+    assert {(a, b) for a, b, call in described if call["kind"] == "tail_call"} == JUMPS
+    assert graph["main"]["checkout"][0].items() >= {"kind": "call", "line": 25}.items()
+    assert graph.nodes["__libc_start_main"]["kind"] == "external"
+    assert graph.in_degree("(indirect)") > 0
+
+
+def test_modules_are_linked():
+    alone = Session().call_graph(SITUATIONS)
+    linked = Session().call_graph(SITUATIONS, BUILT / "libchain.so")
+    moved = [n for n in alone if linked.nodes.get(n, {}).get("module") == "libchain.so"]
+    assert {alone.nodes[node]["kind"] for node in moved} == {"external"}
+    assert all(networkx.has_path(linked, "main", node) for node in moved)
+    assert any(networkx.has_path(linked, node, "sink") for node in moved)
+
+
+def test_questions():
+    assert edges("--function=checkout", SHOP) == {("main", "checkout"), ("checkout", "pay")}
+    assert edges("--callees=checkout", "--depth=9", SHOP) == JUMPS
+    assert edges("--callers=store", "--depth=2", SHOP) == {e for e in JUMPS if "book" in e}
+    assert edges("--from=checkout", "--to=store", SHOP) == JUMPS
+    assert edges("--from=store", "--to=main", SHOP) == edges("--cycles", SHOP) == set()
+    cycles = edges("--cycles", SITUATIONS)
+    assert cycles == {(b, a) for a, b in cycles} != set()
+    assert ("main", "checkout") not in edges("--tail-only", SHOP) >= JUMPS
+
+
+def test_reports():
+    (vanishing,) = command("graph", "--report=vanishing", "--format=json", SHOP).objects
+    assert {row["function"] for row in vanishing["vanishing"]} >= {caller for caller, _ in JUMPS}
+    text = command("graph", "--report=gaps", SHOP).out
+    assert "pay: several paths to book\n    below 1 call site: main (shop.c:25)" in text
+
+
+def test_a_name_that_matches_nothing():
+    outcome = command("graph", "--function=chekout", SHOP)
+    assert (outcome.status, "did you mean checkout?" in outcome.err) == (2, True)
+
+
+def test_static_namesakes(tmp_path):
+    for name in "ab":
+        text = "static __attribute__((noipa)) int own(void) { return 1; }"
+        text += f"int {name}(void) {{ return own(); }}"
+        (tmp_path / f"{name}.c").write_text(text)
+    Toolchain("gcc").compile(tmp_path, "-shared", "a.c", "b.c", "-o", "both.so")
+    outcome = command("graph", "--callers=own", tmp_path / "both.so")
+    assert (outcome.status, "own matches 2 functions" in outcome.err) == (2, True)
+    ((caller, node),) = edges("--callers=b.c:own", tmp_path / "both.so")
+    assert (caller, f"{node} in b.c" in outcome.err) == ("b", True)
+    assert edges("--callers", node, tmp_path / "both.so") == {("b", node)}
+
+
+@pytest.mark.needs("g++", "dot")
+def test_names_stay_text(tmp_path):
+    (tmp_path / "a.cpp").write_text(
+        """template <class T> struct Box { __attribute__((noipa)) int operator<<(T) { return 1; } };
+        __attribute__((noipa)) int operator""_x(unsigned long long) { return 2; }
+        int odd(void) asm("\\"a&amp;<b>];c\\"");
+        __attribute__((noipa)) int odd(void) { return 3; }
+        int main() { return Box<Box<char> *>() << 0 ? 1_x + 1 : odd(); }"""
+    )
+    Toolchain("gcc").compile(tmp_path, "a.cpp", "-o", "a", cxx=True)
+    names = {"Box<Box<char>*>::operator<<", 'operator"" _x', "a&amp;<b>];c"}
+
+    def output(form):
+        return command("graph", "--callees=main", f"--format={form}", tmp_path / "a").out
+
+    assert set(networkx.read_graphml(io.StringIO(output("graphml")))) >= names
+    assert set(ElementTree.fromstring(output("svg")).itertext()) >= names | {"Legend", "call"}
+    laid_out = subprocess.run(
+        ["dot", "-Tjson"], input=output("dot"), capture_output=True, text=True
+    )
+    assert {node["name"] for node in json.loads(laid_out.stdout)["objects"]} >= names - {
+        "a&amp;<b>];c"
+    }
+    assert "Box#60;Box#60;char#62;#42;#62;::operator#60;#60;" in output("mermaid")
+
+
+def test_dump_shows_parameters_and_instructions():
+    options = ["--format=json", "--parameters", "--instructions", "--function=alternate*"]
+    sites = command("dump", *options, SITUATIONS).objects[0]["call_sites"]
+    assert {(s["caller"], s["callee"], s["instruction"].split()[0]) for s in sites} == {
+        ("alternate1", "alternate2", "jmp"),
+        ("alternate2", "alternate3", "call"),
+        ("alternate3", "sink", "jmp"),
+    }
+    assert any(text.startswith("rdi = rdi@entry") for s in sites for text in s["parameters"])
