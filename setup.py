@@ -6,10 +6,19 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 HOT_MODULES = [
+    "backtrace/memo.py",
+    "backtrace/places.py",
+    "backtrace/rebuilding.py",
     "dwarf/[!_]*.py",
+    "process/address_space.py",
+    "reports/document.py",
+    "reports/json_fields.py",
+    "reports/sentry.py",
     "graph/sites.py",
     "index/callees.py",
     "index/layout.py",
+    "index/partition.py",
+    "objects/views.py",
     "index/references.py",
     "isa/*scan.py",
     "model/intervals.py",

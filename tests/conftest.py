@@ -20,6 +20,11 @@ def pytest_sessionstart():
             pytest.exit(f"{source} is newer than its extension; install again, or delete *.so")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["CALLSITES_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 def _is_installed(tool):
     tool = str(tool)
     if tool == "cores":

@@ -1,11 +1,15 @@
 """The compiled scanners' instruction boundaries and branches, held to capstone's."""
 
+import random
 import re
 
+import capstone
 import pytest
 from support import FIXTURES, LIBC, debug_file_of, open_index
+from truth.recording import DECODERS
 
 from callsites.isa import arm64, x86_64
+from callsites.isa.decoding import decode
 
 ARM_LIBC = "/usr/aarch64-linux-gnu/lib/libc.so.6"
 CALLS = r"l?call|blr?(a[ab]z?)?"
@@ -66,3 +70,12 @@ def test_a_stub_that_authenticates_its_target():
     stub = bytes.fromhex("90000090 110e40f9 10620091 9f2103d5 20021fd6")
     assert [i.mnemonic for i in arm64.disassemble(stub, 0x1000)][3:] == ["autia1716", "br"]
     assert arm64.stub_jump(stub, 0x1000).slot == 0x11018
+
+
+@pytest.mark.parametrize("name", sorted(DECODERS.keys() - {"s390"}))
+def test_the_direct_calls_agree_with_capstones_own_package(name):
+    chance, decoder = random.Random(1), capstone.Cs(*DECODERS[name])
+    samples = [chance.randbytes(32) for _ in range(200)]
+    expected = [list(decoder.disasm_lite(code, 2**31)) for code in samples]
+    assert [decode(name, code, 2**31) for code in samples] == expected
+    assert any(expected)

@@ -128,7 +128,8 @@ def sites_by_llvm(path):
 
 
 def _entries(path):
-    text = run(LLVM / "llvm-dwarfdump", "--debug-info", path)
+    words = [LLVM / "llvm-dwarfdump", "--debug-info", path]  # It fails on a .dwo's ranges.
+    text = subprocess.run(words, capture_output=True, text=True).stdout
     return re.findall(r"DW_TAG_(?:GNU_)?call_site\n(.*?)\n\n", text, re.S)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from callsites.backtrace.from_reports import ReportJob
 from callsites.backtrace.options import Inlined, Options
 from callsites.backtrace.store import Store
+from callsites.debugfiles.cache import Cache, default_folder
 from callsites.debugfiles.finder import FileFinder
 from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
 from callsites.model.errors import InputError, unreadable
@@ -66,6 +67,7 @@ class Session:
         sysroot: StrPath | None = None,
         arch: str | None = None,
         debuginfod: bool = False,
+        cache: bool = True,
         likely: bool = False,
         explain: bool = False,
         inlined: Inlined = "all",
@@ -79,7 +81,11 @@ class Session:
             raise ValueError(f"inlined must be 'all', 'skip' or 'only', not {inlined!r}")
         root = None if sysroot is None else os.fspath(sysroot)
         self._finder = FileFinder(
-            [os.fspath(path) for path in search_paths], root, arch, debuginfod
+            [os.fspath(path) for path in search_paths],
+            root,
+            arch,
+            debuginfod,
+            Cache(default_folder()) if cache else None,
         )
         self._kept = Store(self._finder)
         self._options = Options(likely, explain, inlined, args, slots, check)

@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from callsites.backtrace.bridging import Bridges, Erased
+from callsites.backtrace.gaps import bridge_above
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
-from callsites.backtrace.spanning import span_stack
 from callsites.index.names import function_name
 from callsites.model.report import Addition, Additions, FoundBy, Module
 from callsites.process.address_space import AddressSpace
@@ -17,12 +17,15 @@ def additions_to(
     places: list[Place], space: AddressSpace, bridges: Bridges, options: Options
 ) -> Additions:
     physical = [depth for depth, place in enumerate(places) if place.is_physical]
-    spans = span_stack([places[depth] for depth in physical], bridges, options, None)
+    stack = [places[depth] for depth in physical]
     additions: Additions = {}
-    for (callee, caller), span in zip(pairwise(physical), spans, strict=False):
+    for depth, (callee, caller) in enumerate(pairwise(physical)):
+        items = bridge_above(stack, depth, bridges, options).items
+        if not items:
+            continue
         present = [d for d in range(callee + 1, caller) if not _is_host(places[d])]
         new: Additions = {}
-        for item in span.bridge.items:
+        for item in items:
             if not isinstance(item, Erased):
                 continue
             addition = _addition(item, space)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from callsites.backtrace.memo import Memo
 from callsites.backtrace.options import Options
 from callsites.backtrace.rebuilding import Rebuilder
 from callsites.backtrace.store import Found, Store
@@ -40,7 +41,7 @@ def rebuild_dump(
         process.space.prefetch(thread.registers.get(PC, 0))
 
     members = tuple(dict.fromkeys(each.member for each in found))
-    rebuilder = Rebuilder(process.space, store.bridges(members, True), options, process)
+    rebuilder = Rebuilder(process.space, store.bridges(members, True), options, Memo(), process)
     walker, frames_left, results = Walker(process), limits.STACK_FRAMES, []
     for thread in threads:
         frames, end = walker.walk(thread.registers, max(frames_left, 1))

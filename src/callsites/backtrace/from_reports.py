@@ -8,7 +8,8 @@ from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.model.frames import Backtrace
 from callsites.model.report import Additions, Report
-from callsites.process.address_space import AddressSpace, LoadedModule
+from callsites.process.address_space import AddressSpace
+from callsites.tailcall.linking import Member
 
 
 class ReportJob:
@@ -31,15 +32,15 @@ class ReportJob:
             from callsites.backtrace.anchoring import anchor
 
             report, self._notices = anchor(report, store)
-        found = [store.find(module) for module in report.modules]
-        pairs = zip(report.modules, found, strict=True)
-        members = tuple(dict.fromkeys(item.member for item in found if item.member.name))
-        self._report = report
-        self._space = AddressSpace(
-            [LoadedModule(module, each.member.module, each.notices) for module, each in pairs]
+        store.answers.trim()
+        modules = [store.load(module) for module in report.modules]
+        members = tuple(
+            dict.fromkeys(Member(each.name, each.index) for each in modules if each.name)
         )
+        self._report = report
+        self._space = AddressSpace(modules)
         self._bridges = store.bridges(members, report.lists_all_modules)
-        self._rebuilder = Rebuilder(self._space, self._bridges, self._options)
+        self._rebuilder = Rebuilder(self._space, self._bridges, self._options, store.answers)
 
     def backtrace(self) -> Backtrace:
         stacks = [stack for stack in self._report.stacks if not stack.is_copy]

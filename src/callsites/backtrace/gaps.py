@@ -23,6 +23,8 @@ def bridge_above(
     evidence: Evidence | None = None,
 ) -> Bridge:
     """What stands between the frame at `depth` and the next outer one."""
+    if depth + 1 == len(places):
+        return Bridge([])
     callee, caller = places[depth], places[depth + 1]
     if caller.frame.follows_omission:
         return unbridged(Gap("certain", "the report omits frames here"))

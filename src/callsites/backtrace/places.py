@@ -1,14 +1,16 @@
 """What each reported address is: a pc, a return address, or a signal's trampoline."""
 
-from itertools import zip_longest
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
+from callsites.backtrace.memo import Memo
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.tailcall.linking import is_from_kernel
+
+_SIGNAL: Final = FoundBy.SIGNAL
 
 
 class Code(NamedTuple):
@@ -32,13 +34,9 @@ class Place(NamedTuple):
     is_physical: bool = True
 
 
-def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
+def place_frames(stack: Stack, space: AddressSpace, memo: Memo) -> list[Place]:
     """One for each frame, also for those that turn out not to be physical."""
-    located = [_locate(frame, space) for frame in stack.frames]
-    for module in {place.module for place in located}:
-        if module is not None and module.index is not None:
-            module.index.binary.prefetch()
-    places = _classify(located, stack)
+    places = _classify(stack, space, memo)
     if stack.may_hide_inlining and _hosts_first(places):
         places[1] = places[1]._replace(is_physical=False, is_caller=False)
     if stack.callers is Callers.OR_AFTER_JUMPS:
@@ -53,7 +51,7 @@ def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
         any(_end_of_call_at(code) is None for code in callers) or all(map(follows_call, callers))
     ):
         return places
-    return [_undo_adjustment(place) if place.is_caller else place for place in places]
+    return [_undo_adjustment(place, memo) if place.is_caller else place for place in places]
 
 
 def _by_frame_pointer(place: Place) -> Place:
@@ -81,39 +79,62 @@ def follows_call(code: Code) -> bool:
     return body is not None and body.call_returning_to(code.address) is not None
 
 
-def _locate(frame: ReportedFrame, space: AddressSpace) -> Place:
-    if frame.address is None:
-        return Place(frame, None, None)
-    if frame.relative_to is None:
-        return Place(frame, *space.locate(frame.address))
-    module = space.modules[frame.relative_to]
+def _locate(
+    frame: ReportedFrame, space: AddressSpace
+) -> tuple[LoadedModule | None, RuntimeAddress | None]:
+    address, number = frame.address, frame.relative_to
+    if address is None:
+        return None, None
+    if number is None:
+        return space.locate(address)
+    module = space.modules[number]
     # A return address has the Thumb bit, and a tool may have stepped back from that.
-    return Place(frame, module, module.at_offset(frame.address & ~int(module.arch == "arm")))
+    return module, module.at_offset(address & ~1 if module.arch == "arm" else address)
 
 
-def _classify(located: list[Place], stack: Stack) -> list[Place]:
+def _classify(stack: Stack, space: AddressSpace, memo: Memo) -> list[Place]:
     places: list[Place] = []
-    is_pc = stack.starts_at_pc
-    steps = (0, 1, 4) if stack.callers in (Callers.INSIDE_CALLS, Callers.SAMPLED) else (0,)
-    for place, outer in zip_longest(located, located[1:]):
-        frame, module, address = place.frame, place.module, place.address
-        code, is_signal_return = None, outer is not None and outer.frame.found_by is FoundBy.SIGNAL
-        is_pc = is_pc or frame.found_by is FoundBy.PLANTED
-        if module is not None and module.index is not None and address is not None:
-            index, in_file = module.index, module.to_file(address)
-            is_signal_return |= any(index.is_signal_return(in_file + step) for step in steps)
-            # The one subtraction: a return address may belong to the next line, or function.
-            instruction = in_file if is_pc or is_signal_return else FileAddress(in_file - 1)
-            code = Code(index, in_file, instruction, index.functions.at(instruction))
-        elif module and frame.state is None and places and places[-1].module is not module:
-            is_signal_return |= is_from_kernel(module.name)  # The vDSO makes no calls outwards.
-        if frame.found_by is FoundBy.SYNTHESIS:
-            places.append(Place(frame, module, address, code, is_physical=False))
-            continue
-        is_caller = not is_pc and not is_signal_return
-        places.append(Place(frame, module, address, code, is_signal_return, is_caller))
-        is_pc = is_signal_return
+    frames, is_pc = stack.frames, stack.starts_at_pc
+    is_moved = stack.callers in (Callers.INSIDE_CALLS, Callers.SAMPLED)
+    for depth in range(len(frames)):
+        frame = frames[depth]
+        module, address = _locate(frame, space)
+        was_signal = depth + 1 < len(frames) and frames[depth + 1].found_by is _SIGNAL
+        if module is not None and module.index is None and frame.state is None and places:
+            # The vDSO makes no calls outwards.
+            was_signal = was_signal or (
+                places[-1].module is not module and is_from_kernel(module.name)
+            )
+        key = (frame, module, is_pc, was_signal, is_moved) if frame.state is None else None
+        place: Place | None = memo.places.get(key)
+        if place is None:
+            place = _place(frame, module, address, is_pc, was_signal, is_moved)
+            if key is not None:
+                memo.places[key] = place
+        places.append(place)
+        is_pc = place.is_signal_return if place.is_physical else is_pc
     return places
+
+
+def _place(
+    frame: ReportedFrame,
+    module: LoadedModule | None,
+    address: RuntimeAddress | None,
+    is_pc: bool,
+    is_signal_return: bool,
+    is_moved: bool,
+) -> Place:
+    code, is_pc = None, is_pc or frame.found_by is FoundBy.PLANTED
+    if module is not None and module.index is not None and address is not None:
+        index, in_file = module.index, module.to_file(address)
+        for step in [0, 1, 4] if is_moved else [0]:
+            is_signal_return = is_signal_return or index.is_signal_return(in_file + step)
+        # The one subtraction: a return address may belong to the next line, or function.
+        instruction = in_file if is_pc or is_signal_return else FileAddress(in_file - 1)
+        code = Code(index, in_file, instruction, index.functions.at(instruction))
+    if frame.found_by is FoundBy.SYNTHESIS:
+        return Place(frame, module, address, code, is_physical=False)
+    return Place(frame, module, address, code, is_signal_return, not (is_pc or is_signal_return))
 
 
 def _end_of_call_at(code: Code) -> int | None:
@@ -121,7 +142,14 @@ def _end_of_call_at(code: Code) -> int | None:
     return function and code.module.body(function).return_address_after(code.address)
 
 
-def _undo_adjustment(place: Place) -> Place:
+def _undo_adjustment(place: Place, memo: Memo) -> Place:
+    if id(place) not in memo.places:
+        memo.places[id(place)] = (_at_return_address(place), place)
+    moved: Place = memo.places[id(place)][0]
+    return moved
+
+
+def _at_return_address(place: Place) -> Place:
     code = place.code
     if code is None or place.module is None:
         return place

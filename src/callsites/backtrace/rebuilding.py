@@ -1,17 +1,18 @@
 """One stack in, one thread out."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Literal
 
 from callsites.backtrace.activations import Activation
 from callsites.backtrace.arguments import arguments_of
 from callsites.backtrace.bridging import Bridge, Bridges, Erased, Identified
 from callsites.backtrace.checking import check_stack
+from callsites.backtrace.gaps import bridge_above
+from callsites.backtrace.memo import Memo
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, follows_call, place_frames
 from callsites.backtrace.slots import slots_of
-from callsites.backtrace.spanning import span_stack
+from callsites.backtrace.spanning import Span, span_stack
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
@@ -27,39 +28,27 @@ class Rebuilder:
         space: AddressSpace,
         bridges: Bridges,
         options: Options,
+        memo: Memo,
         process: Process | None = None,
     ) -> None:
         self._space = space
         self._bridges = bridges
         self._options = options
+        self._memo = memo
         self._process = process
         self._places: list[Place] = []
 
     def place(self, stack: Stack) -> list[Place]:
-        places = place_frames(stack, self._space)
+        places = place_frames(stack, self._space, self._memo)
         self._places += places
         return places
 
     def modules_with_frames(self) -> list[LoadedModule]:
-        return list(dict.fromkeys(place.module for place in self._places if place.module))
+        return [m for m in dict.fromkeys([place.module for place in self._places]) if m is not None]
 
     def thread(self, stack: Stack) -> Thread:
         places = [place for place in self.place(stack) if place.is_physical]
-        spans = span_stack(places, self._bridges, self._options, self._process)
-        frames: list[Frame | Gap] = []
-        # Outermost first, so that each frame finds its caller's arguments worked out.
-        for depth in reversed(range(len(places))):
-            bridge, activation, erased = spans[depth]
-            for item, own in reversed(list(zip_longest(bridge.items, erased))):
-                frames += (
-                    [item]
-                    if isinstance(item, Gap)
-                    else self._with_arguments(self._erased(item), own)[::-1]
-                )
-            physical = self._with_arguments(self._physical(places[depth], bridge), activation)
-            physical[-1] = self._with_walk(physical[-1], places, depth)
-            frames += physical[::-1]
-        frames.reverse()
+        frames = self._reported(places) if self._process is None else self._walked(places)
         if self._options.inlined != "all":
             keep_inlined = self._options.inlined == "only"
             frames = [frame for frame in frames if (frame.kind == "inlined") == keep_inlined]
@@ -67,6 +56,62 @@ class Rebuilder:
         return Thread(
             stack.id, stack.name, stack.crashed, frames, stack.end and stack.end.value, check=check
         )
+
+    def _reported(self, places: list[Place]) -> list[Frame | Gap]:
+        frames: list[Frame | Gap] = []
+        segments = self._memo.segments
+        for depth in range(len(places)):
+            callee, caller = places[depth], places[min(depth + 1, len(places) - 1)]
+            key = (id(callee), id(caller), depth + 1 == len(places), self._bridges)
+            known = segments.get(key)
+            if known is None:
+                bridge = bridge_above(places, depth, self._bridges, self._options)
+                known = (self._segment(callee, bridge), callee, caller)
+                if callee.code is not None and self._stays_within(bridge, callee, caller):
+                    segments[key] = known
+            frames += known[0]
+        return frames
+
+    def _stays_within(self, bridge: Bridge, callee: Place, caller: Place) -> bool:
+        """A frame in a third module has an address that the two places do not settle."""
+        erased = [item for item in bridge.items if isinstance(item, Erased)]
+        modules = [self._space.holding_binary(item.function.binary) for item in erased]
+        return all(
+            module is not None and module in (callee.module, caller.module) for module in modules
+        )
+
+    def _segment(self, place: Place, bridge: Bridge) -> list[Frame | Gap]:
+        """A physical frame, and all that stands between it and its caller."""
+        frames: list[Frame | Gap] = [*self._physical(place, bridge)]
+        for item in bridge.items:
+            frames += [item] if isinstance(item, Gap) else self._erased(item)
+        return frames
+
+    def _walked(self, places: list[Place]) -> list[Frame | Gap]:
+        assert self._process is not None
+        spans = span_stack(places, self._bridges, self._options, self._process)
+        frames: list[Frame | Gap] = []
+        repeated: dict[object, list[Frame | Gap]] = {}
+        # Outermost first, so that each frame finds its caller's arguments worked out.
+        for depth in reversed(range(len(places))):
+            place = places[depth]
+            key = (place.address, place.is_caller, place.frame.found_by, id(spans[depth].bridge))
+            if key not in repeated or self._options.args or self._options.slots:
+                repeated[key] = self._walked_segment(places, depth, spans[depth])[::-1]
+            frames += repeated[key]
+        return frames[::-1]
+
+    def _walked_segment(self, places: list[Place], depth: int, span: Span) -> list[Frame | Gap]:
+        above: list[Frame | Gap] = []
+        for n in reversed(range(len(span.bridge.items))):
+            item = span.bridge.items[n]
+            above[:0] = (
+                [item]
+                if isinstance(item, Gap)
+                else self._with_arguments(self._erased(item), span.erased[n])
+            )
+        physical = self._with_arguments(self._physical(places[depth], span.bridge), span.activation)
+        return [*physical[:-1], self._with_walk(physical[-1], places, depth), *above]
 
     def _with_arguments(self, frames: list[Frame], activation: Activation | None) -> list[Frame]:
         if self._options.args and activation is not None and activation.body.function.subprogram:
@@ -121,26 +166,32 @@ class Rebuilder:
     def notices(self, is_explained: bool = False) -> list[str]:
         """Only about the modules that hold a frame: a process has many that play no part."""
         notices: list[str] = []
-        for module in self.modules_with_frames():
+        modules = self.modules_with_frames()
+        for module in modules:
             notices += module.notices
             if module.index is not None:
                 notices += _limitations(module.name, module.index)
-        addressed = [place for place in self._places if place.address is not None]
-        is_explained = is_explained or self._process is not None
-        if addressed and not is_explained and not any(place.module for place in addressed):
+        is_explained = is_explained or self._process is not None or bool(modules)
+        if not is_explained and any(place.address is not None for place in self._places):
             notices.append(
                 "no address lies in a known module; "
                 "check the report's module list, or give the program's --load-address"
             )
-        callers = [
-            p.code for p in self._places if p.is_caller and p.code and p.code.module.binary.isa
-        ]
-        if callers and not any(map(follows_call, callers)):
+        if self._no_caller_fits():
             notices.append(
                 "no return address follows a call; "
                 "check that the binaries and load addresses are those of the crash"
             )
         return notices
+
+    def _no_caller_fits(self) -> bool:
+        has_callers = False
+        for place in self._places:
+            if place.is_caller and place.code is not None and place.code.module.binary.isa:
+                if follows_call(place.code):
+                    return False
+                has_callers = True
+        return has_callers
 
 
 def _frames(

@@ -21,12 +21,9 @@ class Span(NamedTuple):
 
 
 def span_stack(
-    places: list[Place], bridges: Bridges, options: Options, process: Process | None
+    places: list[Place], bridges: Bridges, options: Options, process: Process
 ) -> list[Span]:
     last = len(places) - 1
-    if process is None:
-        above = [bridge_above(places, depth, bridges, options) for depth in range(last)]
-        return [Span(bridge) for bridge in [*above, Bridge([])][: len(places)]]
     activations = [_physical(places, depth, process) for depth in range(len(places))]
     spans = [Span(Bridge([]), activation) for activation in activations]
     for depth in reversed(range(last)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from callsites.backtrace.bridging import Bridges
+from callsites.backtrace.memo import Memo
 from callsites.debugfiles.finder import FileFinder, ModuleFiles
 from callsites.index.module import ModuleIndex
 from callsites.model import limits
@@ -12,6 +13,7 @@ from callsites.model.errors import DamagedDataError
 from callsites.model.report import Module
 from callsites.objects.base import ObjectFile
 from callsites.objects.elf import ElfFile
+from callsites.process.address_space import LoadedModule
 from callsites.tailcall.linking import Member
 from callsites.tailcall.program import Program
 
@@ -30,6 +32,7 @@ class Store:
         self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
         self._memos: dict[Hashable, Any] = {}
         self._bytes = 0
+        self.answers = Memo()
 
     @property
     def is_full(self) -> bool:
@@ -49,6 +52,15 @@ class Store:
             self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
         return self._found[key]
 
+    def load(self, module: Module) -> LoadedModule:
+        loaded = self.answers.modules.get(module)
+        if loaded is None:
+            found = self.find(module)
+            loaded = self.answers.modules[module] = LoadedModule(
+                module, found.member.module, found.notices
+            )
+        return loaded
+
     @property
     def may_fetch(self) -> bool:
         return self._finder.servers is not None
@@ -60,6 +72,7 @@ class Store:
             index = self.find(module).member.module
             if self._finder.fetch(module, index.binary.files if index else None):
                 self._found = {k: v for k, v in self._found.items() if k[0].path != module.path}
+                self.answers.clear()
                 has_come = True
         return has_come
 

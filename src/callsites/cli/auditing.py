@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from callsites.cli import common
 from callsites.cli.progress import Progress
 from callsites.debugfiles.finder import FileFinder
 from callsites.index.inputs import open_paths
@@ -17,7 +18,7 @@ from callsites.verify.catalogue import chosen_rules
 def audits(
     paths: Iterable[str], plan: Plan, arguments: argparse.Namespace
 ) -> Iterator[Audit | InputError]:
-    finder = FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch)
+    finder = common.finder_for(arguments)
     if getattr(arguments, "scheduler", None):
         yield from _on_cluster(paths, plan, finder, arguments)
         return

@@ -128,6 +128,7 @@ def _settings(arguments: argparse.Namespace) -> tuple[tuple[str, object], ...]:
         "sysroot",
         "arch",
         "debuginfod",
+        "cache",
         "likely",
         "explain",
         "inlined",

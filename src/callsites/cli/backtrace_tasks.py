@@ -13,7 +13,7 @@ from callsites.cli import common
 from callsites.dumps.opening import HEAD_BYTES, is_dump
 from callsites.model.errors import InputError, unreadable
 from callsites.model.frames import Backtrace
-from callsites.render.backtrace_json import backtrace_to_json, failure_to_json
+from callsites.render.backtrace_json import backtrace_line, failure_to_json
 from callsites.render.backtrace_text import TextStyle, backtrace_lines, folded_lines
 from callsites.render.terminal import printable
 from callsites.session import Part, Request, Session, merged
@@ -153,7 +153,7 @@ class Work(NamedTuple):
 
     def _lines(self, backtrace: Backtrace) -> Iterator[str]:
         if self.format == "json":
-            yield json.dumps(backtrace_to_json(backtrace))
+            yield backtrace_line(backtrace)
         elif self.format == "folded":
             yield from folded_lines(backtrace)
         else:

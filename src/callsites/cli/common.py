@@ -4,8 +4,12 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from callsites.render.terminal import Palette, printable
+
+if TYPE_CHECKING:
+    from callsites.debugfiles.finder import FileFinder
 
 DONE, FINDINGS, FAILED = 0, 1, 2
 BINARY_HELP = "a binary, a debug file, a .dSYM, an object file, an archive or a folder"
@@ -22,6 +26,18 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--sysroot", metavar="DIR", help="a copy of the other machine's /")
     parser.add_argument("--arch", help="the slice of a universal binary, such as arm64")
+    parser.add_argument(
+        "--no-cache", dest="cache", action="store_false", help="neither read nor write the cache"
+    )
+
+
+def finder_for(arguments: argparse.Namespace, fills_cache: bool = False) -> "FileFinder":
+    """A job that reads a whole binary once gains too little to fill the cache with it."""
+    from callsites.debugfiles.cache import Cache, default_folder
+    from callsites.debugfiles.finder import FileFinder
+
+    cache = Cache(default_folder(), fills_cache) if arguments.cache else None
+    return FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch, cache=cache)
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,6 @@ import argparse
 import json
 
 from callsites.cli import common
-from callsites.debugfiles.finder import FileFinder
 from callsites.graph.listing import list_calls
 from callsites.index.inputs import open_paths
 from callsites.model.errors import InputError
@@ -31,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     status = common.DONE
-    finder = FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch)
+    finder = common.finder_for(arguments)
     for path, index in open_paths(arguments.paths, finder):
         try:
             if isinstance(index, InputError):

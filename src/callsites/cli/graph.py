@@ -13,7 +13,6 @@ import argparse
 import json
 
 from callsites.cli import common
-from callsites.debugfiles.finder import FileFinder
 from callsites.graph import queries
 from callsites.graph.building import Calls, Edge, open_calls
 from callsites.model.errors import InputError
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format in (_WRITERS if arguments.report else ["text"]):
         remedy = "a report is text or JSON, and a graph anything but text"
         raise InputError("--format", f"{arguments.format} does not fit", remedy)
-    finder = FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch)
+    finder = common.finder_for(arguments)
     calls = open_calls(arguments.paths, finder)
     if arguments.report:
         _report(calls, arguments)

@@ -1,12 +1,15 @@
 """The `callsites` command."""
 
 import argparse
+import contextlib
 import gc
 import io
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from callsites import __version__
 from callsites.cli.common import FAILED, tell
@@ -19,6 +22,7 @@ _COMMANDS = {
     "dump": "list the call sites of a binary",
     "graph": "show the call graph, a part of it, or where tail calls cost frames",
     "stats": "count call sites, what they cover and what they cost",
+    "index": "fill the cache ahead of time",
     "diff": "compare the call sites and tail calls of two builds",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -46,6 +50,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("error", f"{error.filename or 'the output'}: {error.strerror}")
         return FAILED
     return status
+
+
+def run_and_exit() -> NoReturn:
+    """Freeing every object one by one can take as long as the job did."""
+    status = main()
+    for thread in threading.enumerate():
+        if (
+            not thread.daemon
+            and thread is not threading.current_thread()
+            and status != _INTERRUPTED
+        ):
+            thread.join()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
 from callsites.debugfiles.identity import Identity, canonical_arch, debug_id_of
 from callsites.debugfiles.stores import paths_in_store
@@ -38,6 +39,7 @@ class ModuleFiles(NamedTuple):
     notices: tuple[str, ...] = ()
     locate: Callable[[Sequence[str]], list[ObjectFile]] = lambda _: []
     """Opens the further files that DWARF names, given the paths at which one may be."""
+    cache: Cache | None = None
 
     @property
     def main(self) -> ObjectFile | None:
@@ -81,11 +83,13 @@ class FileFinder:
         sysroot: str | None = None,
         arch: str | None = None,
         use_debuginfod: bool = False,
+        cache: Cache | None = None,
     ) -> None:
         paths = [os.path.normpath(path) for path in search_paths]
         self._paths = SearchPaths(paths)
         self._sysroot = sysroot
         self.arch = arch
+        self._cache = cache
         self.servers = None
         if use_debuginfod:
             from callsites.debugfiles.debuginfod import Servers
@@ -206,7 +210,7 @@ class FileFinder:
                 )
         if debug is None and file.debug_map():
             debug = file
-        return ModuleFiles(code, debug, supplement, tuple(notices), self._locate)
+        return ModuleFiles(code, debug, supplement, tuple(notices), self._locate, self._cache)
 
     def _locate(self, paths: Sequence[str]) -> list[ObjectFile]:
         name = os.path.basename(paths[0])

@@ -90,6 +90,7 @@ class DebugInfo:
         self._line_headers.pop(unit, None)
         self._line_tables.pop(unit, None)
         self.declarations.forget(unit)
+        unit.release()
 
     def subprogram_at(self, address: int) -> Subprogram | None:
         """The function whose code holds `address`; of folded twins, the first."""

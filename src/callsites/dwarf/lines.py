@@ -22,7 +22,9 @@ class LineHeader:
     """The file names of a unit's line program, and what is needed to run it."""
 
     def __init__(self, unit: Unit, offset: int) -> None:
-        cursor = unit.file.cursor(".debug_line", offset)
+        cursor = unit.file.window(
+            ".debug_line", offset, unit.file.table_end(".debug_line", offset) - offset
+        )
         end, offset_size = forms.read_initial_length(cursor)
         self.end = end
         version = cursor.u16()

@@ -47,14 +47,15 @@ class Outline:
         return parent
 
     def _scan(self, unit: Unit) -> None:
-        data = unit.data
+        data = unit.data()
         abbreviations = unit.abbreviations()
         plans, plan_starts = abbreviations.plans, abbreviations.plan_starts
         cursor = Cursor(data, 0, unit.file.big_endian)
         offsets, roles, parents, ends = vec[i64](), vec[i64](), vec[i64](), vec[i64]()
         depths = vec[i64]()
-        position: i64 = unit.root_offset
-        end: i64 = unit.end
+        origin: i64 = unit.offset
+        position: i64 = unit.root_offset - origin
+        end: i64 = len(data)
         depth: i64 = 0
         open_row: i64 = -1
         open_depth: i64 = -1
@@ -80,7 +81,7 @@ class Outline:
             header = plans[at]
             if header >> 1 != IGNORED:
                 row: i64 = len(offsets)
-                offsets = append(offsets, start)
+                offsets = append(offsets, origin + start)
                 roles = append(roles, header >> 1)
                 parents = append(parents, open_row)
                 ends = append(ends, row + 1)

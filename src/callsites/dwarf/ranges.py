@@ -3,6 +3,7 @@
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
 from callsites.dwarf.units import DwarfFile, Entry, Unit
+from callsites.model import limits
 from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
@@ -25,11 +26,11 @@ def _written_ranges(entry: Entry) -> list[AddressRange]:
         if unit.encoding.version < 5:
             if unit.skeleton is not None:
                 offset += unit.skeleton.root().number(dw.AT_GNU_ranges_base) or 0
-            listed = _address_pairs(unit.skeleton or unit, ".debug_ranges", offset, False)
+            listed = _read(unit.skeleton or unit, ".debug_ranges", offset)
         else:
             if entry.form(dw.AT_ranges) == dw.FORM_rnglistx:
                 offset = _indexed_list(unit, ".debug_rnglists", dw.AT_rnglists_base, offset)
-            listed = _list(unit, ".debug_rnglists", offset, has_expressions=False)
+            listed = _read(unit, ".debug_rnglists", offset)
         return [(start, end) for start, end, _ in listed]
     low, length = entry.address(dw.AT_low_pc), entry.number(dw.AT_high_pc)
     if low is None or length is None:
@@ -48,14 +49,12 @@ def location_at(entry: Entry, name: int, address: int) -> bytes | None:
     if offset is None or forms.is_block(entry.form(name) or 0):
         return entry.block(name)
     address = address if unit.file.moves is None else unit.file.moves.to_object(address)
-    if unit.encoding.version < 5 and unit.skeleton is not None:
-        listed = _list(unit, ".debug_loc", offset, has_expressions=True)
-    elif unit.encoding.version < 5:
-        listed = _address_pairs(unit, ".debug_loc", offset, has_expressions=True)
+    if unit.encoding.version < 5:
+        listed = _read(unit, ".debug_loc", offset)
     else:
         if entry.form(name) == dw.FORM_loclistx:
             offset = _indexed_list(unit, ".debug_loclists", dw.AT_loclists_base, offset)
-        listed = _list(unit, ".debug_loclists", offset, has_expressions=True)
+        listed = _read(unit, ".debug_loclists", offset)
     # GCC starts a list with an empty range if the first instruction changes the location.
     found = [e for start, end, e in listed if start <= address < end or start == address == end]
     return found[0] if found else None
@@ -66,10 +65,24 @@ def _indexed_list(unit: Unit, section: str, base_name: int, index: int) -> int:
     return unit.indexed(section, base, index, unit.encoding.offset_size) + (base or 0)
 
 
+def _read(unit: Unit, section: str, offset: int) -> list[tuple[int, int, bytes]]:
+    """A list does not say how long it is, so ever more of the section is tried."""
+    has_expressions, size = section.startswith(".debug_loc"), 256
+    while True:
+        cursor = unit.file.window(section, offset, size)
+        try:
+            if unit.encoding.version < 5 and unit.skeleton is None:
+                return _address_pairs(unit, cursor, has_expressions)
+            return _list(unit, cursor, has_expressions)
+        except DamagedDataError:
+            if len(cursor.data) < size or size > limits.LIST_BYTES:
+                raise
+            size *= 16
+
+
 def _address_pairs(
-    unit: Unit, section: str, offset: int, has_expressions: bool
+    unit: Unit, cursor: Cursor, has_expressions: bool
 ) -> list[tuple[int, int, bytes]]:
-    cursor = unit.file.cursor(section, offset)
     size = unit.encoding.address_size
     selects_base = (1 << size * 8) - 1
     base = unit.root().address(dw.AT_low_pc) or 0
@@ -85,10 +98,7 @@ def _address_pairs(
             listed.append((base + start, base + end, expression))
 
 
-def _list(
-    unit: Unit, section: str, offset: int, has_expressions: bool
-) -> list[tuple[int, int, bytes]]:
-    cursor = unit.file.cursor(section, offset)
+def _list(unit: Unit, cursor: Cursor, has_expressions: bool) -> list[tuple[int, int, bytes]]:
     size = unit.encoding.address_size
     base = (unit.skeleton or unit).root().address(dw.AT_low_pc) or 0
     is_gnu = unit.encoding.version < 5  # The forerunner of these lists has lengths of fixed size.

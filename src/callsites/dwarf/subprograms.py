@@ -18,7 +18,6 @@ from callsites.dwarf.ranges import contains, entry_ranges
 from callsites.dwarf.units import Entry, Unit
 from callsites.model.addresses import AddressRange
 from callsites.model.intervals import IntervalMap
-from callsites.objects.cursor import Cursor
 
 
 def live_ranges(ranges: list[AddressRange], code: list[AddressRange]) -> list[AddressRange]:
@@ -57,7 +56,7 @@ class UnitFunctions:
 
     def has_completeness_flag(self, row: int) -> bool:
         """Cheaper than reading the entry, of which C++ has millions."""
-        code = Cursor(self.unit.data, self.outline.offsets[row], False).uleb()
+        code = self.unit.cursor(self.outline.offsets[row]).uleb()
         return code in self.unit.abbreviations().with_completeness_flag
 
     def stray_sites(self, subprogram: Subprogram) -> list[CallSite]:

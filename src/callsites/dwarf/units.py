@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable
-from typing import final
+from typing import Final, final
 
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
@@ -12,6 +12,9 @@ from callsites.dwarf.abbreviations import Abbreviations
 from callsites.dwarf.moves import Moves
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor, string_at
+from callsites.objects.views import View
+
+_LONGEST_HEADER: Final = 40
 
 
 @final
@@ -20,7 +23,7 @@ class DwarfFile:
 
     def __init__(
         self,
-        load_section: Callable[[str], bytes],
+        load_section: Callable[[str], View],
         big_endian: bool,
         supplement: DwarfFile | None = None,
     ) -> None:
@@ -39,7 +42,8 @@ class DwarfFile:
         """In such an object: where the linker put each function."""
         self._objects: list[DwarfFile] | None = None
         self._load_section = load_section
-        self._sections: dict[str, bytes] = {}
+        self._sections: dict[str, View] = {}
+        self._whole: dict[str, bytes] = {}
         self._units: list[Unit] | None = None
         self._unit_offsets: list[int] = []
         self._abbreviations: dict[tuple[int, forms.Encoding], Abbreviations] = {}
@@ -49,17 +53,33 @@ class DwarfFile:
         if description not in self.damage:
             self.damage.append(description)
 
-    def section(self, name: str) -> bytes:
+    def section(self, name: str) -> View:
         if name not in self._sections:
             try:
                 self._sections[name] = self._load_section(name)
             except DamagedDataError as error:
-                self._sections[name] = b""
+                self._sections[name] = View(b"")
                 self.note_damage("a section", error)
         return self._sections[name]
 
     def cursor(self, section: str, offset: int) -> Cursor:
-        return Cursor(self.section(section), offset, self.big_endian)
+        """In a section that is small enough to be copied whole."""
+        if section not in self._whole:
+            self._whole[section] = self.section(section).whole()
+        return Cursor(self._whole[section], offset, self.big_endian)
+
+    def window(self, section: str, offset: int, size: int) -> Cursor:
+        """Its positions count from `offset`."""
+        return Cursor(self.section(section).read(offset, offset + size), 0, self.big_endian)
+
+    def table_end(self, section: str, offset: int) -> int:
+        """Of a table that starts with its length."""
+        cursor = self.window(section, offset, 12)
+        length = cursor.u32()
+        end = offset + (12 + cursor.u64() if length == 0xFFFFFFFF else 4 + length)
+        if end > self.section(section).size:
+            raise DamagedDataError("a table is longer than its section")
+        return end
 
     def units(self) -> list[Unit]:
         if self._units is None:
@@ -76,16 +96,16 @@ class DwarfFile:
 
     def _read_units(self) -> list[Unit]:
         units: list[Unit] = []
-        cursor = self.cursor(".debug_info", 0)
-        while cursor.position < len(cursor.data):
-            offset, end = int(cursor.position), len(cursor.data)
+        offset, size = 0, self.section(".debug_info").size
+        while offset < size:
+            end = size
             try:
-                end, offset_size = forms.read_initial_length(cursor)
-                if end > cursor.position:  # Zeros between units are padding.
-                    units.append(Unit(self, cursor, offset, end, offset_size))
+                end = self.table_end(".debug_info", offset)
+                if end > offset + 4:  # Zeros between units are padding.
+                    units.append(Unit(self, offset, end))
             except DamagedDataError as error:
                 self.note_damage(f"the unit at {offset:#x}", error)
-            cursor.seek(end)
+            offset = end
         return units
 
     def unit_at(self, offset: int) -> Unit:
@@ -98,20 +118,21 @@ class DwarfFile:
     def abbreviations(self, offset: int, encoding: forms.Encoding) -> Abbreviations:
         key = (offset, encoding)
         if key not in self._abbreviations:
-            data = self.section(".debug_abbrev")
+            data = self.cursor(".debug_abbrev", 0).data
             self._abbreviations[key] = Abbreviations(data, offset, encoding)
         return self._abbreviations[key]
 
 
 @final
 class Unit:
-    def __init__(
-        self, file: DwarfFile, header: Cursor, offset: int, end: int, offset_size: int
-    ) -> None:
+    def __init__(self, file: DwarfFile, offset: int, end: int) -> None:
         self.file = file
-        self.data = header.data
         self.offset = offset
         self.end = end
+        self._data: bytes | None = None
+        header = file.window(".debug_info", offset, _LONGEST_HEADER)
+        offset_size = 8 if header.u32() == 0xFFFFFFFF else 4
+        header.skip(8 if offset_size == 8 else 0)
         version = header.u16()
         unit_type = header.u8() if version >= 5 else dw.UT_compile
         if version >= 5:
@@ -125,13 +146,25 @@ class Unit:
         elif unit_type in (dw.UT_skeleton, dw.UT_split_compile):
             self.dwo_id = header.u64()
         self.encoding = forms.encoding_for(version, address_size, offset_size)
-        self.root_offset = int(header.position)
+        self.root_offset = offset + int(header.position)
         self._abbreviations_offset = abbreviations_offset
         self._abbreviations: Abbreviations | None = None
         self._root: Entry | None = None
         self._whole: Unit | None = None
         self.skeleton: Unit | None = None
         """For a split unit: its stand-in in the binary, which has its addresses and lines."""
+
+    def data(self) -> bytes:
+        """From its header on."""
+        if self._data is None:
+            self._data = self.file.section(".debug_info").read(self.offset, self.end)
+        return self._data
+
+    def cursor(self, offset: int) -> Cursor:
+        return Cursor(self.data(), offset - self.offset, self.file.big_endian)
+
+    def release(self) -> None:
+        self._data = None
 
     def abbreviations(self) -> Abbreviations:
         if self._abbreviations is None:
@@ -185,18 +218,18 @@ class Unit:
     def string(self, form: int, value: int) -> str | None:
         """The string that a stored value stands for. None if it is in a file that we lack."""
         if form == dw.FORM_string:
-            return string_at(self.data, value)
+            return string_at(self.data(), value)
         if form == dw.FORM_line_strp:
-            return string_at(self.file.section(".debug_line_str"), value)
+            return self.file.section(".debug_line_str").string(value)
         if form in (dw.FORM_GNU_strp_alt, dw.FORM_strp_sup):
             supplement = self.file.supplement
-            return string_at(supplement.section(".debug_str"), value) if supplement else None
+            return supplement.section(".debug_str").string(value) if supplement else None
         if form in (dw.FORM_strx, dw.FORM_GNU_str_index) or dw.FORM_strx1 <= form <= dw.FORM_strx4:
             base = self.table_base(dw.AT_str_offsets_base, 8)
             value = self.indexed(".debug_str_offsets", base, value, self.encoding.offset_size)
         elif form != dw.FORM_strp:
             return None
-        return string_at(self.file.section(".debug_str"), value)
+        return self.file.section(".debug_str").string(value)
 
 
 @final
@@ -211,7 +244,7 @@ class Entry:
         self.names: list[int] = []
         self.forms: list[int] = []
         self.values: list[int] = []
-        cursor = Cursor(unit.data, offset, unit.file.big_endian)
+        cursor = unit.cursor(offset)
         specification = unit.abbreviations().specification(cursor.uleb())
         self.tag = specification.uleb()
         self.has_children = specification.u8() != 0
@@ -227,13 +260,13 @@ class Entry:
             self.names.append(name)
             self.forms.append(form)
             self.values.append(value)
-        self.size = int(cursor.position) - offset
+        self.size = int(cursor.position) + unit.offset - offset
 
     def children(self) -> list[Entry]:
         unit, children = self.unit, []
         position, depth = self.offset + self.size, int(self.has_children)
         while depth and position < unit.end:
-            if unit.data[position] == 0:
+            if unit.data()[position - unit.offset] == 0:
                 position, depth = position + 1, depth - 1
                 continue
             entry = Entry(unit, position)
@@ -290,7 +323,7 @@ class Entry:
         index = self._find(name)
         if index < 0 or not forms.is_block(self.forms[index]):
             return None
-        cursor = Cursor(self.unit.data, self.values[index], self.unit.file.big_endian)
+        cursor = Cursor(self.unit.data(), self.values[index], self.unit.file.big_endian)
         return cursor.take(forms.block_length(cursor, self.forms[index]))
 
     def reference(self, name: int) -> tuple[Unit, int] | None:

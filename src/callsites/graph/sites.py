@@ -47,7 +47,7 @@ def functions_of(index: ModuleIndex) -> list[Function]:
     binary, dwarf = index.binary, index.binary.dwarf
     binary.prefetch()
     starts = [piece.start for piece in binary.layout.pieces]
-    if dwarf is not None and (binary.isa is None or not binary.symbols):
+    if dwarf is not None and (binary.isa is None or not binary.layout.has_symbols):
         units = [dwarf.functions_of(unit) for unit in dwarf.all_units()]
         starts += [
             each.ranges[0][0] for unit in units if unit is not None for each in unit.subprograms

@@ -1,16 +1,18 @@
 """The tables of one build, each read when it is first needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
+from callsites.debugfiles.cache import Table
 from callsites.debugfiles.finder import ModuleFiles, has_dwarf
 from callsites.dwarf.cfi import Fde, FrameTable
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.frame_rows import Row, rows_of
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
-from callsites.index.references import References, mention_code, mention_data
+from callsites.index.partition import build_layout
+from callsites.index.references import References, build_references, mention_code, mention_data
 from callsites.index.scattered import SplitFiles, mapped_objects
 from callsites.isa.protocol import FindsMentions, InstructionSet, instruction_set
 from callsites.isa.scan import Mentions, Scan
@@ -18,8 +20,24 @@ from callsites.model.errors import DamagedDataError
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer
 from callsites.objects.prefetch import Prefetcher
 from callsites.objects.symbols import Symbol, by_name
+from callsites.objects.views import View
 
 T = TypeVar("T")
+_CACHED_SECTIONS = [
+    f".debug_{name}"
+    for name in (
+        "info",
+        "abbrev",
+        "aranges",
+        "addr",
+        "line",
+        "line_str",
+        "str",
+        "str_offsets",
+        "ranges",
+        "rnglists",
+    )
+]
 
 
 class Binary:
@@ -31,7 +49,8 @@ class Binary:
             for section in main.sections
             if section.executable and not section.holds_stubs
         ]
-        self._debug_sections = Prefetcher((files.debug or main).section_data)
+        self._debug_sections = Prefetcher(partial(self._section, files.debug or main))
+        self._is_prefetched = False
         self.dwarf = self._open_dwarf()
         self._damage: dict[str, str] = {}
         self._rows: dict[int, list[Row]] = {}
@@ -57,11 +76,28 @@ class Binary:
             return "arm code is not decoded without its mapping symbols, which were stripped"
         return f"{arch} code is not decoded"
 
+    def _section(self, file: ObjectFile, name: str) -> View:
+        cache = self.files.cache
+        return file.section_view(name) if cache is None else cache.section(file, name)
+
+    def _tables(self, name: str, build: Callable[[], Sequence[Table]]) -> Sequence[Table]:
+        """What was built from damaged files is not kept, or the notices would be lost."""
+        cache, files = self.files.cache, [file for file in self.files[:2] if file]
+        return (
+            build()
+            if cache is None
+            else cache.tables(files, name, lambda: (build(), not self._damage))
+        )
+
     def _open_dwarf(self) -> DebugInfo | None:
         debug, supplement = self.files.debug, self.files.supplement
         if debug is None or not (has_dwarf(debug) or debug.debug_map()):
             return None
-        shared = DwarfFile(supplement.section_data, supplement.big_endian) if supplement else None
+        shared = (
+            DwarfFile(partial(self._section, supplement), supplement.big_endian)
+            if supplement
+            else None
+        )
         file = DwarfFile(self._debug_sections.take, debug.big_endian, shared)
         file.find_split = SplitFiles(self.files, debug).find
         if not has_dwarf(debug):
@@ -79,8 +115,10 @@ class Binary:
 
     def prefetch(self) -> None:
         """Say that addresses in this module are about to be looked up."""
-        if self.dwarf is not None:
-            self._debug_sections.start((".debug_info", ".debug_line"))
+        debug, names = self.files.debug, (".debug_info", ".debug_line", ".debug_str")
+        if debug is not None and not self._is_prefetched:
+            self._is_prefetched = True
+            self._debug_sections.start([name for name in names if debug.is_compressed(name)])
 
     def load_units(self) -> list[Unit]:
         """The units that can hold code, and with them all that a pass over them would wait for."""
@@ -107,6 +145,13 @@ class Binary:
             found += [f"{self.files.debug.path}: {item}" for item in self.dwarf.file.damage]
         return found
 
+    def fill_cache(self) -> None:
+        self.references or self.layout  # noqa: B018
+        for file in (self.files.debug, self.files.supplement):
+            for name in _CACHED_SECTIONS:
+                if file is not None and file.is_compressed(name):
+                    self._unless_damaged(name, partial(self._section, file, name), None)
+
     def read(self, address: int, size: int) -> bytes:
         return self.main.read(address, size)
 
@@ -120,12 +165,16 @@ class Binary:
 
     @cached_property
     def layout(self) -> Layout:
+        self.prefetch()
+        return Layout(self.code_ranges, self._tables("layout", self._build_layout))
+
+    def _build_layout(self) -> Sequence[Table]:
         none: list[Fde] = []
         tables = [
             self._unless_damaged("its unwind table", t.fdes, none) for t in self._frame_tables
         ]
         extents = [(fde.start, fde.end) for fdes in tables for fde in fdes]
-        return Layout(self.code_ranges, self.symbols, self.main.function_extents() + extents)
+        return build_layout(self.code_ranges, self.symbols, self.main.function_extents() + extents)
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -196,6 +245,15 @@ class Binary:
         high = max((end for _, end in self.code_ranges), default=0)
         if high - low >= 1 << 32 or main.address_size != 8:
             return None
+        tables = self._tables(
+            "references", partial(self._build_references, isa, low, high, encoded)
+        )
+        return References(low, tables, self.layout, self.scan, isa.SHORT_JUMP_REACH)
+
+    def _build_references(
+        self, isa: FindsMentions, low: int, high: int, encoded: list[int]
+    ) -> Sequence[Table]:
+        main = self.main
         found = Mentions(low, high, main.global_offset_table(), main.position_dependent)
         for address in (*encoded, *self.exported_addresses):
             found.add_address(address)
@@ -208,7 +266,7 @@ class Binary:
             # Fixed-address arm64 code may keep pointers in literal pools, among the instructions.
             if not section.executable or (main.position_dependent and main.arch == "arm64"):
                 mention_data(found, data, section.address)
-        return References(found, self.layout, self.scan, isa.SHORT_JUMP_REACH)
+        return build_references(found)
 
     def scan(self, start: int, end: int) -> Scan:
         """Without the code, nothing decodes."""

@@ -56,10 +56,13 @@ class Resolver:
     def __init__(self, binary: Binary, functions: Functions) -> None:
         self._binary = binary
         self._functions = functions
+        self._stubs: dict[int, bool] = {}
         self._by_address: dict[tuple[int, int], Destinations] = {}
 
     def is_stub(self, address: int) -> bool:
-        return self.stub_jump(address) is not None
+        if address not in self._stubs:
+            self._stubs[address] = self.stub_jump(address) is not None
+        return self._stubs[address]
 
     def stub_jump(self, address: int) -> Branch | None:
         """How the stub or thunk at `address` leaves. None if the code there is a function."""

@@ -124,8 +124,8 @@ class Functions:
         # LLVM also outlines cold code into real functions, and names those `f.cold.1`.
         return {
             part: owner
-            for part, name, owner in self._binary.layout.named_parts()
-            if not (name[-1].isdigit() and self._calls(owner, part))
+            for part, owner in self._binary.layout.named_parts()
+            if not (part.symbols[0].name[-1].isdigit() and self._calls(owner, part))
         }
 
     def _calls(self, caller: Piece, callee: Piece) -> bool:

@@ -1,13 +1,10 @@
-"""The partition of a module's code into pieces, each a function or a split-off part of one.
-
-Symbols come first, and unwind tables or the container's own list fill in where they were stripped.
-"""
+"""A module's code as pieces, each a function or a split-off part of one, made when first used."""
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Final, final
 
-from callsites.dwarf.ranges import contains
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
 
@@ -43,55 +40,70 @@ def _obscurity(symbol: Symbol) -> tuple[bool, bool, bool, int, str]:
     return symbol.is_resolver, symbol.is_label, not symbol.is_global, underscores, name
 
 
+def symbol_flags(symbol: Symbol) -> int:
+    return (
+        symbol.is_global + 2 * symbol.is_interposable + 4 * symbol.is_resolver + 8 * symbol.is_label
+    )
+
+
 @final
 class Layout:
     def __init__(
-        self, code: list[AddressRange], symbols: list[Symbol], extents: list[AddressRange]
+        self, code: list[AddressRange], tables: Sequence[bytes | bytearray | memoryview]
     ) -> None:
-        by_start: dict[int, Piece] = {}
-        for symbol in symbols:
-            if contains(code, symbol.address):
-                piece = by_start.get(symbol.address)
-                if piece is None:
-                    piece = by_start[symbol.address] = Piece(symbol.address, symbol.address)
-                piece.end = max(piece.end, symbol.address + symbol.size)
-                piece.symbols.append(symbol)
-        sized = {start for start, piece in by_start.items() if piece.end > start}
-        for start, end in extents:
-            if start not in sized and contains(code, start):
-                by_start.setdefault(start, Piece(start, end)).end = end
-
-        self.pieces: list[Piece] = []
-        sized_until = 0
-        for start in sorted(by_start):
-            piece = by_start[start]
-            # A label or an unwind entry inside a sized symbol does not start a function.
-            if start >= sized_until or any(not symbol.is_label for symbol in piece.symbols):
-                if start < sized_until and piece.end == start:
-                    piece.end = sized_until
-                self.pieces.append(piece)
-                sized_until = piece.end if start in sized else sized_until
-        self._starts = [piece.start for piece in self.pieces]
+        """The tables are those of `build_layout`."""
         self._code = code
-        self._close_pieces()
+        self._starts = _numbers(tables[0])
+        self._ends = _numbers(tables[1])
+        self._first_symbols = memoryview(tables[2]).cast("Q")
+        self._name_offsets = memoryview(tables[3]).cast("Q")
+        self._parts = tables[4]
+        self._flags = bytes(tables[5])
+        self._names = tables[6]
+        self._made: list[Piece | None] = [None] * len(self._starts)
 
-    def _close_pieces(self) -> None:
-        """End each piece by the next one, or by the end of its section."""
-        limits = sorted(self._starts + [end for _, end in self._code])
-        at = 0
-        for piece in self.pieces:
-            while limits[at] <= piece.start:
-                at += 1
-            piece.end = limits[at] if piece.end == piece.start else min(piece.end, limits[at])
+    @property
+    def has_symbols(self) -> bool:
+        return len(self._flags) > 0
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [self._piece(number) for number in range(len(self._starts))]
+
+    def _piece(self, number: int) -> Piece:
+        piece = self._made[number]
+        if piece is None:
+            piece = self._made[number] = Piece(self._starts[number], self._ends[number])
+            first: int = self._first_symbols[number]
+            last: int = self._first_symbols[number + 1]
+            for row in range(first, last):
+                name = bytes(self._names[self._name_offsets[row] : self._name_offsets[row + 1]])
+                flags = self._flags[row]
+                symbol = Symbol(name.decode(), piece.start, piece.end - piece.start, flags & 1 != 0)
+                symbol.is_interposable, symbol.is_resolver = flags & 2 != 0, flags & 4 != 0
+                symbol.is_label = flags & 8 != 0
+                piece.symbols.append(symbol)
+        return piece
 
     def piece_at(self, address: int) -> Piece | None:
-        index = bisect_right(self._starts, address) - 1
-        return self.pieces[index] if index >= 0 and address < self.pieces[index].end else None
+        number = bisect_right(self._starts, address) - 1
+        return self._piece(number) if number >= 0 and address < self._ends[number] else None
 
     def pieces_in(self, start: int, end: int) -> list[Piece]:
         """Those that start in the range."""
-        first = bisect_right(self._starts, start - 1)
-        return self.pieces[first : bisect_right(self._starts, end - 1)]
+        numbers = range(bisect_right(self._starts, start - 1), bisect_right(self._starts, end - 1))
+        return [self._piece(number) for number in numbers]
+
+    def bounds_in(self, start: int, end: int) -> list[int]:
+        """Where pieces start and end within a range, and its own bounds, in order."""
+        bounds = [start]
+        for number in range(
+            bisect_right(self._starts, start - 1), bisect_right(self._starts, end - 1)
+        ):
+            bounds.append(self._starts[number])
+            bounds.append(min(end, self._ends[number]))
+        bounds.append(end)
+        return bounds
 
     def runs(self, start: int, end: int) -> list[tuple[int, int, Piece | None]]:
         """The pieces that overlap a range, and the stretches within it that are in none."""
@@ -114,26 +126,17 @@ class Layout:
             return piece.start, piece.end, piece
         start, end = next((r for r in self._code if r[0] <= address < r[1]), (address, address))
         index = bisect_right(self._starts, address)
-        start = max(start, self.pieces[index - 1].end) if index else start
+        start = max(start, self._ends[index - 1]) if index else start
         return start, min(end, self._starts[index]) if index < len(self._starts) else end, None
 
-    def named_parts(self) -> list[tuple[Piece, str, Piece]]:
-        """Each piece whose symbol says that it is split off: it, that symbol, and its owner."""
-        parts: dict[str, list[tuple[Symbol, Piece]]] = {}
-        for piece in self.pieces:
-            for symbol in piece.symbols:
-                name = owner_name(symbol.name)
-                if name is not None:
-                    parts.setdefault(name, []).append((symbol, piece))
-        owners: dict[Symbol, tuple[Piece, str, Piece]] = {}
-        ranks: dict[Symbol, int] = {}
-        for piece in self.pieces:
-            for symbol in piece.symbols:
-                # Static functions share names. A part is local to its owner's object file.
-                for part_symbol, part in parts.get(symbol.name, []):
-                    is_beside = symbol.source_file == part_symbol.source_file
-                    rank = 3 if is_beside else 2 if symbol.is_global else 1
-                    if rank > ranks.get(part_symbol, 0):
-                        ranks[part_symbol] = rank
-                        owners[part_symbol] = (part, part_symbol.name, piece)
-        return list(owners.values())
+    def named_parts(self) -> list[tuple[Piece, Piece]]:
+        """Each piece whose symbol says that it is split off, and its owner."""
+        numbers = _numbers(self._parts)
+        return [
+            (self._piece(numbers[n]), self._piece(numbers[n + 1]))
+            for n in range(0, len(numbers), 2)
+        ]
+
+
+def _numbers(table: bytes | bytearray | memoryview) -> list[int]:
+    return memoryview(table).cast("Q").tolist()

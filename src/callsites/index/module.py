@@ -23,6 +23,7 @@ class ModuleIndex:
         self.callees = Callees(self.binary, self.resolver)
         self._bodies: dict[Function, Body] = {}
         self._dataflows: dict[Function, Dataflow] = {}
+        self._signal_returns: dict[int, bool] = {}
         self._sources: dict[int, list[Source]] = {}
 
     def body(self, function: Function) -> Body:
@@ -81,6 +82,11 @@ class ModuleIndex:
 
     def is_signal_return(self, address: int) -> bool:
         """Whether a signal handler returns to `address`."""
+        if address not in self._signal_returns:
+            self._signal_returns[address] = self._is_trampoline(address)
+        return self._signal_returns[address]
+
+    def _is_trampoline(self, address: int) -> bool:
         isa = self.binary.isa
         if isa is not None and self.binary.read(address, 16).startswith(
             isa.ABI.signal_frame.trampolines

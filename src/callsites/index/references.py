@@ -4,10 +4,13 @@ One undecoded pass over the module gives a superset, and the few hits that a que
 then decoded. A spurious taken address only costs a proof; a missed one would let a false one pass.
 """
 
-from collections.abc import Callable
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import final
 
 from librt.strings import read_i32_le, read_i64_le
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from callsites.index.layout import Layout, Piece
@@ -21,8 +24,10 @@ def mention_code(
     layout: Layout,
     find_mentions: Callable[[Mentions, bytes, int, int, int], None],
 ) -> None:
-    for start, end, _ in layout.runs(address, address + len(code)):
-        find_mentions(found, code, address - found.low, start - address, end - address)
+    bounds, base = layout.bounds_in(address, address + len(code)), address - found.low
+    for number in range(len(bounds) - 1):
+        if bounds[number] < bounds[number + 1]:
+            find_mentions(found, code, base, bounds[number] - address, bounds[number + 1] - address)
 
 
 def mention_data(found: Mentions, data: bytes, address: int) -> None:
@@ -41,39 +46,58 @@ def mention_data(found: Mentions, data: bytes, address: int) -> None:
             found.add_computed((origin + at + word) & 0xFFFFFFFF)
 
 
+def build_references(found: Mentions) -> list[bytes]:
+    """Bitmaps of what is taken and what is called, and the jumps, sorted by their targets."""
+    count = len(found.jump_targets)
+    jumps = sorted(
+        [int(found.jump_targets[n]) << 32 | int(found.jump_sources[n]) for n in range(count)]
+    )
+    bitmaps = [_bitmap(found.computed, found.size), _bitmap(found.called, found.size)]
+    return [array("Q", jumps).tobytes(), *bitmaps]
+
+
+def _bitmap(offsets: vec[i64], size: i64) -> bytes:
+    bits = bytearray(int(size) // 8 + 1)
+    for offset in offsets:
+        bits[offset >> 3] |= 1 << (offset & 7)
+    return bytes(bits)
+
+
 @final
 class References:
     def __init__(
-        self, found: Mentions, layout: Layout, scan: Callable[[int, int], Scan], short_reach: int
+        self,
+        low: int,
+        tables: Sequence[bytes | bytearray | memoryview],
+        layout: Layout,
+        scan: Callable[[int, int], Scan],
+        short_reach: int,
     ) -> None:
-        self._found = found
+        self._low = low
+        self._jumps = memoryview(tables[0]).cast("Q")
+        self._taken = tables[1]
+        self._called = tables[2]
         self._layout = layout
         self._scan = scan
         self._short_reach = short_reach
-        self._is_taken = bytearray(int(found.size) // 8 + 1)
-        for target in found.computed:
-            self._is_taken[target >> 3] |= 1 << (target & 7)
-        self._called: set[int] | None = None
-        self._jump_sources: dict[Piece, list[int]] = {}
-        for index in range(len(found.jump_targets)):
-            piece = layout.piece_at(found.low + int(found.jump_targets[index]))
-            if piece is not None:
-                source = found.low + int(found.jump_sources[index])
-                self._jump_sources.setdefault(piece, []).append(source)
 
     def is_taken(self, piece: Piece) -> bool:
-        offset = piece.start - self._found.low
-        return bool(self._is_taken[offset >> 3] >> (offset & 7) & 1)
+        offset = piece.start - self._low
+        return bool(self._taken[offset >> 3] >> (offset & 7) & 1)
 
     def is_called(self, piece: Piece) -> bool:
-        if self._called is None:
-            self._called = {int(target) for target in self._found.called}
-        return piece.start - self._found.low in self._called
+        offset = piece.start - self._low
+        return bool(self._called[offset >> 3] >> (offset & 7) & 1)
+
+    def _jump_sources(self, piece: Piece) -> list[int]:
+        first = bisect_left(self._jumps, (piece.start - self._low) << 32)
+        last = bisect_left(self._jumps, (piece.end - self._low) << 32)
+        return sorted([self._low + (jump & 0xFFFFFFFF) for jump in self._jumps[first:last]])
 
     def jumpers(self, piece: Piece, falling_through: bool = True) -> list[Piece] | None:
         """The pieces that jump or may fall into this one. None if code that is in none may."""
         layout, reach = self._layout, self._short_reach
-        suspects = [layout.run_at(source) for source in self._jump_sources.get(piece, [])]
+        suspects = [layout.run_at(source) for source in self._jump_sources(piece)]
         for start, end, _ in layout.runs(piece.start - reach, piece.end + reach):
             suspects += [layout.run_at(start), layout.run_at(end - 1)]
         jumpers: dict[Piece, None] = {}

@@ -10,8 +10,9 @@ from callsites.dwarf.moves import Moves
 from callsites.dwarf.packages import read_index
 from callsites.dwarf.units import DwarfFile
 from callsites.objects.base import DebugMapEntry, ObjectFile
+from callsites.objects.views import View
 
-Reader = Callable[[str], bytes]
+Reader = Callable[[str], View]
 
 _MOST_PADDING = 16
 _SECTIONS = (
@@ -44,19 +45,19 @@ class SplitFiles:
         stems = [file.path for file in (self._files.code, self._debug) if file]
         paths = [f"{stem}.dwp" for each in stems for stem in (each, each.removesuffix(".debug"))]
         return [
-            (file, cache(file.section_data), read_index(index, file.big_endian))
+            (file, cache(file.section_view), read_index(index, file.big_endian))
             for file in self._files.locate(paths)
             if (index := file.section_data(".debug_cu_index"))
         ]
 
 
-def _section_of(sections: dict[str, bytes], name: str) -> bytes:
-    return sections.get(name, b"")
+def _section_of(sections: dict[str, bytes], name: str) -> View:
+    return View(sections.get(name, b""))
 
 
-def _share(read: Reader, slices: dict[str, slice], name: str) -> bytes:
-    data = read(f"{name}.dwo")
-    return data if name == ".debug_str" else data[slices.get(name, slice(0))]
+def _share(read: Reader, slices: dict[str, slice], name: str) -> View:
+    view, part = read(f"{name}.dwo"), slices.get(name, slice(0, 0))
+    return view if name == ".debug_str" else View(view.read(part.start, part.stop))
 
 
 def mapped_objects(files: ModuleFiles, binary: ObjectFile, own: DwarfFile) -> list[DwarfFile]:
@@ -91,7 +92,7 @@ def _fits(file: ObjectFile, entry: DebugMapEntry) -> bool:
 
 def _with_moves(file: ObjectFile, entry: DebugMapEntry) -> DwarfFile:
     addresses = {symbol.name: symbol.address for symbol in file.function_symbols()}
-    dwarf = DwarfFile(file.section_data, file.big_endian)
+    dwarf = DwarfFile(file.section_view, file.big_endian)
     dwarf.moves = Moves(
         [
             (addresses[name], size, linked)

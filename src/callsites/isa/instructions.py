@@ -1,11 +1,7 @@
 """Instructions as capstone prints them."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    import capstone
+from typing import NamedTuple
 
 
 class Instruction(NamedTuple):
@@ -18,24 +14,11 @@ class Instruction(NamedTuple):
         return f"{self.mnemonic} {self.operands}".rstrip()
 
 
-@cache
-def _decoder(arch: str) -> "capstone.Cs":
-    import capstone  # It takes longer to import than most backtraces take to make.
-
-    family, mode = {
-        "x86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-        "x86": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
-        "arm64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-        "arm": (capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM),
-        "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
-        "riscv64": (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV64 | capstone.CS_MODE_RISCVC),
-    }[arch]
-    return capstone.Cs(family, mode)
-
-
 def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:
     """The instructions up to the first that capstone does not know."""
-    return [Instruction(*row) for row in _decoder(arch).disasm_lite(code, address)]
+    from callsites.isa.decoding import decode  # Many backtraces need no instruction's meaning.
+
+    return list(map(Instruction._make, decode(arch, code, address)))
 
 
 def last_write(

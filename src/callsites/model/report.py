@@ -61,6 +61,8 @@ class FoundBy(Enum):
     SYNTHESIS = "synthesis"
     """It is a tail-call frame that a debugger, or an earlier run of ours, put there."""
 
+    __hash__ = object.__hash__  # Frames are keys of memos, and Enum's own hash is slow.
+
 
 class End(Enum):
     """Why a walk went no further."""

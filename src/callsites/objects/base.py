@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
+from callsites.objects.views import View
 
 
 class Section(NamedTuple):
@@ -79,6 +80,8 @@ class ObjectFile(ABC):
     is_relocatable: bool
     """It has not been linked, so its addresses are not final."""
     position_dependent: bool
+    stamp: tuple[int, ...] | None = None
+    """Changes whenever the file on disk does."""
     member: str | None = None
     """Its name in an archive."""
     member_modified = 0
@@ -126,8 +129,14 @@ class ObjectFile(ABC):
         """Whether the file holds the bytes of the section with this ELF-style name."""
 
     @abstractmethod
-    def section_data(self, name: str) -> bytes:
+    def section_view(self, name: str) -> View:
         """That section's bytes, inflated; empty if there is none."""
+
+    def section_data(self, name: str) -> bytes:
+        return self.section_view(name).whole()
+
+    def is_compressed(self, name: str) -> bool:
+        return False
 
     @abstractmethod
     def function_symbols(self) -> list[Symbol]: ...

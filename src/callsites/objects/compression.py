@@ -9,14 +9,15 @@ from callsites.model.errors import DamagedDataError
 _ALWAYS_ALLOWED_BYTES = 16 << 20
 
 
-def inflate_zlib(data: memoryview, size: int) -> bytes:
+def inflate_zlib(data: memoryview, size: int) -> bytes | bytearray:
     import deflate
 
     _check_size(len(data), size)
     try:
-        return bytes(deflate.zlib_decompress(data, size)) if size else b""
+        inflated: bytearray = deflate.zlib_decompress(data, size) if size else bytearray()
     except deflate.DeflateError as error:
         raise DamagedDataError("its zlib data does not inflate") from error
+    return inflated
 
 
 def inflate_zstd(data: memoryview, size: int) -> bytes:

@@ -9,6 +9,7 @@ from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Se
 from callsites.objects.compression import inflate_xz
 from callsites.objects.elf_linking import DT_FLAGS_1, DT_PLTGOT, ElfLinking
 from callsites.objects.symbols import Symbol, read_elf_symbols
+from callsites.objects.views import View
 
 _DF_1_PIE = 0x08000000
 _PAGE_MASK = ~0xFFF
@@ -46,8 +47,11 @@ class ElfFile(ObjectFile):
     def has_section(self, name: str) -> bool:
         return name in self._stored
 
-    def section_data(self, name: str) -> bytes:
-        return self.headers.data(self._stored[name]) if name in self._stored else b""
+    def section_view(self, name: str) -> View:
+        return self.headers.view(self._stored[name]) if name in self._stored else View(b"")
+
+    def is_compressed(self, name: str) -> bool:
+        return name in self._stored and self._stored[name].is_compressed
 
     def function_symbols(self) -> list[Symbol]:
         table = self._stored.get(".symtab")

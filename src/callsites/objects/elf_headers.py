@@ -1,13 +1,14 @@
 """The headers, sections and notes of an ELF file of any class and byte order."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from mmap import mmap
 from typing import Any, NamedTuple
 
 from callsites.model.errors import DamagedDataError
 from callsites.objects.compression import inflate_zlib, inflate_zstd
 from callsites.objects.cursor import string_at
+from callsites.objects.views import View
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
@@ -18,7 +19,10 @@ SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_COMPRESSED = 1, 2, 4, 0x400, 0
 SHF_GROUP = 0x200
 _NT_GNU_BUILD_ID = 3
 _ESCAPE = 0xFFFF  # PN_XNUM and SHN_XINDEX: the real value is in the first section header.
-_INFLATERS = {1: inflate_zlib, 2: inflate_zstd}
+_INFLATERS: dict[int, Callable[[memoryview, int], bytes | bytearray]] = {
+    1: inflate_zlib,
+    2: inflate_zstd,
+}
 _MACHINES = {
     3: "x86",
     8: "mips",
@@ -47,6 +51,10 @@ class SectionHeader(NamedTuple):
     @property
     def is_stored(self) -> bool:
         return self.type not in (SHT_NULL, SHT_NOBITS)
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(self.flags & SHF_COMPRESSED) or self.name.startswith(".zdebug_")
 
 
 class Segment(NamedTuple):
@@ -135,10 +143,13 @@ class ElfHeaders:
         return [Segment(r[0], r[6], r[1], r[2], r[4], r[5], r[7]) for r in rows]
 
     def data(self, section: SectionHeader) -> bytes:
+        return self.view(section).whole()
+
+    def view(self, section: SectionHeader) -> View:
         """A section's bytes, inflated."""
         start, end = section.offset, section.offset + section.size
         if not section.is_stored:
-            return b""
+            return View(b"")
         if section.flags & SHF_COMPRESSED:
             fields = "I4xQQ" if self.address_size == 8 else "III"
             method, size, _ = self.unpack(fields, start)
@@ -147,11 +158,11 @@ class ElfHeaders:
             method, (size,) = 1, self._unpack_at(">4xQ", start)
             start += 12
         else:
-            return self.image[start:end]
+            return View(self.image, start, section.size)
         if method not in _INFLATERS:
             raise DamagedDataError(f"{section.name} is compressed by unknown method {method}")
         try:
-            return _INFLATERS[method](memoryview(self.image)[start:end], size)
+            return View(_INFLATERS[method](memoryview(self.image)[start:end], size))
         except DamagedDataError as error:
             raise DamagedDataError(f"{section.name}: {error}") from error
 

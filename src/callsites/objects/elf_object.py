@@ -11,6 +11,7 @@ from callsites.objects.elf import ElfFile, mapped, takes_address_space
 from callsites.objects.externals import Externals
 from callsites.objects.relocations import FIELDS, relocate
 from callsites.objects.symbols import Symbol
+from callsites.objects.views import View
 
 FIRST_ADDRESS = 0x4000_0000  # Far from any offset, so that a number shows which of the two it is.
 _SHT_SYMTAB_SHNDX = 18
@@ -102,11 +103,11 @@ class ElfObject(ElfFile):
                 relocate(data, offset, field, value, bool(addend), self.big_endian)
         return data
 
-    def section_data(self, name: str) -> bytes:
+    def section_view(self, name: str) -> View:
         header = self._stored.get(name)
         if header is None or header not in self._relocations:
-            return super().section_data(name)
-        return bytes(self._relocated(header, self._addresses[self.headers.sections.index(header)]))
+            return super().section_view(name)
+        return View(self._relocated(header, self._addresses[self.headers.sections.index(header)]))
 
     def _symbol_table(self, table: elf.SectionHeader) -> bytes:
         return self._table

@@ -14,6 +14,7 @@ from callsites.objects.cursor import Cursor
 from callsites.objects.externals import Externals
 from callsites.objects.relocations import ARM64_BRANCH, RELATIVE_32, SLOT_32, relocate
 from callsites.objects.symbols import Symbol
+from callsites.objects.views import View
 
 _FAT_MAGIC, _FAT_MAGIC_64 = 0xCAFEBABE, 0xCAFEBABF
 _CPU_TYPES = {7: "x86", 12: "arm", 0x1000007: "x86_64", 0x100000C: "arm64", 0x200000C: "arm64_32"}
@@ -145,8 +146,9 @@ class MachOFile(ObjectFile):
     def has_section(self, name: str) -> bool:
         return _section_name(name) in self._stored
 
-    def section_data(self, name: str) -> bytes:
-        return self.image[self._stored.get(_section_name(name), slice(0))]
+    def section_view(self, name: str) -> View:
+        start, end, _ = self._stored.get(_section_name(name), slice(0)).indices(len(self.image))
+        return View(self.image, start, max(0, end - start))
 
     def function_symbols(self) -> list[Symbol]:
         symbols = []

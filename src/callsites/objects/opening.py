@@ -42,10 +42,20 @@ def open_objects(path: str) -> list[ObjectFile]:
     try:
         if is_dsym(path):
             return _open_bundle(path)
+        status = os.stat(path)
         image = _map(path)
-        return _open_image(
+        files = _open_image(
             path, inflate_file(image[:]) if path.endswith(_PACKED_MODULES) else image
         )
+        for file in files:
+            file.stamp = (
+                status.st_dev,
+                status.st_ino,
+                status.st_size,
+                status.st_mtime_ns,
+                status.st_ctime_ns,
+            )
+        return files
     except OSError as error:
         raise unreadable(path, error) from error
     except DamagedDataError as error:

@@ -1,6 +1,8 @@
 """A backtrace for programs, as docs/backtrace.schema.json describes it."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from callsites.model.errors import InputError
 from callsites.model.frames import Argument, Backtrace, Frame, Gap, Slot, Thread
@@ -16,6 +18,25 @@ def backtrace_to_json(backtrace: Backtrace) -> dict[str, object]:
         "notices": backtrace.notices,
         "threads": [_thread(thread) for thread in backtrace.threads],
     }
+
+
+def backtrace_line(backtrace: Backtrace) -> str:
+    """The same as text. Most frames have been written before."""
+    threads = (
+        _filled(_thread(thread._replace(frames=[])), map(_text, thread.frames))
+        for thread in backtrace.threads
+    )
+    return _filled(backtrace_to_json(backtrace._replace(threads=[])), threads)
+
+
+def _filled(fields: dict[str, object], items: Iterable[str]) -> str:
+    """The last field is an empty list, which gets the items."""
+    return f"{json.dumps(fields)[:-2]}{', '.join(items)}]}}"
+
+
+@lru_cache(maxsize=32768)
+def _text(item: Frame | Gap) -> str:
+    return json.dumps(_gap(item) if isinstance(item, Gap) else _frame(item))
 
 
 def failure_to_json(name: str, error: InputError) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """What every format gives: a report, and a way to write it back with frames added."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Protocol
 
 from callsites.model.report import Additions, Report, ReportedFrame
@@ -20,20 +19,23 @@ def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame
     Symbolised rows repeat an address for each inlined call; recursion repeats all of them.
     """
     joined: list[tuple[int, ReportedFrame]] = []
-    position = 0
-    for (address, _), group in groupby(rows, lambda row: (row.address, row.relative_to)):
-        run = list(group)
-        if len(run) == 1 or address is None or not all(row.sources for row in run):
-            joined += enumerate(run, position)
-        else:
-            sources = [row.sources[0] for row in run]
-            period = sources.index(sources[0], 1) if sources[0] in sources[1:] else len(run)
-            for start in range(0, len(run), period):
-                physical = run[start : start + period]
-                frame = physical[-1]._replace(
-                    sources=tuple(sources[start : start + period]),
-                    follows_omission=any(row.follows_omission for row in physical),
-                )
-                joined.append((position + start, frame))
-        position += len(run)
+    start = 0
+    while start < len(rows):
+        first, end = rows[start], start + 1
+        while end < len(rows) and first.sources and _is_inlined_into(first, rows[end]):
+            end += 1
+        frame = rows[end - 1]
+        if end - start > 1:
+            frame = frame._replace(
+                sources=tuple([row.sources[0] for row in rows[start:end]]),
+                follows_omission=any(row.follows_omission for row in rows[start:end]),
+            )
+        joined.append((start, frame))
+        start = end
     return joined
+
+
+def _is_inlined_into(first: ReportedFrame, row: ReportedFrame) -> bool:
+    is_at_same_place = row.address == first.address and row.relative_to == first.relative_to
+    is_other_source = bool(row.sources) and row.sources[0] != first.sources[0]
+    return row.address is not None and is_at_same_place and is_other_source

@@ -1,6 +1,7 @@
 """Sentry native events. Their frames run outermost first, and almost any field may be absent."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from callsites.model.errors import DamagedDataError
@@ -161,14 +162,20 @@ def _module(image: Json) -> Module:
 def _convention(adjustment: object, rows: list[Json]) -> Callers:
     if adjustment == "none":
         return Callers.INSIDE_CALLS
-    is_processed = any("symbolicator_status" in an_object(row.get("data")) for row in rows)
+    is_processed = any(
+        "data" in row and "symbolicator_status" in an_object(row["data"]) for row in rows
+    )
     return Callers.EITHER if is_processed else Callers.RETURN_ADDRESSES
 
 
+@lru_cache(maxsize=65536)
+def _bare_frame(address: str) -> ReportedFrame:
+    return ReportedFrame(number({"instruction_addr": address}, "instruction_addr"))
+
+
 def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
-    address = number(row, "instruction_addr")
-    if len(row) == 1 and address is not None:
-        return ReportedFrame(address)
+    if len(row) == 1 and isinstance(bare := row.get("instruction_addr"), str):
+        return _bare_frame(bare)
     source = Source(
         text(row, "function"),
         text(row, "abs_path", "filename"),
@@ -177,7 +184,7 @@ def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
     )
     found_by = TRUST.get(text(row, "trust") or "", FoundBy.UNWINDING)
     return ReportedFrame(
-        address,
+        number(row, "instruction_addr"),
         _base_module(text(row, "addr_mode") or "abs", modules),
         FoundBy.SYNTHESIS if "synthetic" in an_object(row.get("data")) else found_by,
         sources=(source,) if any(source) else (),

@@ -1,0 +1,57 @@
+"""Capstone's C library, called directly.
+
+Importing its Python package, with the constants of every architecture, takes a third of a whole
+backtrace's time. The layouts here are those of capstone 5's `capstone.h`; tests compare the two.
+"""
+
+import ctypes
+import os
+import struct
+from functools import cache
+from importlib.util import find_spec
+
+# cs_arch and cs_mode.
+_MODES = {
+    "arm": (0, 0),
+    "thumb": (0, 1 << 4),
+    "arm64": (1, 0),
+    "x86": (3, 1 << 2),
+    "x86_64": (3, 1 << 3),
+    "riscv64": (15, 1 << 1 | 1 << 2),
+}
+_CS_INSN = struct.Struct("@8xQH24x32s160sP")
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    package = find_spec("capstone")
+    folder = os.path.join(os.path.dirname((package and package.origin) or ""), "lib")
+    names = [n for n in os.listdir(folder) if not n.endswith(".a")] if os.path.isdir(folder) else []
+    # A distribution's package uses the system's library.
+    library = ctypes.CDLL(os.path.join(folder, names[0]) if names else "libcapstone.so.5")
+    size, pointer = ctypes.c_size_t, ctypes.c_void_p
+    library.cs_disasm.argtypes = [size, ctypes.c_char_p, size, ctypes.c_uint64, size, pointer]
+    library.cs_disasm.restype = size
+    library.cs_free.argtypes = [pointer, size]
+    return library
+
+
+@cache
+def _handle(arch: str) -> int:
+    handle = ctypes.c_size_t()
+    _library().cs_open(*_MODES[arch], ctypes.byref(handle))
+    return handle.value
+
+
+def decode(arch: str, code: bytes, address: int) -> list[tuple[int, int, str, str]]:
+    """The address, size, mnemonic and operands of each instruction, up to an unknown one."""
+    library, rows = _library(), ctypes.c_void_p()
+    count = library.cs_disasm(_handle(arch), code, len(code), address, 0, ctypes.byref(rows))
+    if not count:
+        return []
+    data = ctypes.string_at(rows, count * _CS_INSN.size)
+    library.cs_free(rows, count)
+    return [
+        (at, size, mnemonic.partition(b"\0")[0].decode(), operands.partition(b"\0")[0].decode())
+        for at, size, mnemonic, operands, _ in _CS_INSN.iter_unpack(data)
+    ]

@@ -1,0 +1,175 @@
+"""Times callsites side by side with its peers, as whole processes, and prints the ratios.
+
+    python tools/benchmark.py [--only PATTERN] [--runs N] CORPUS
+
+CORPUS has `lua`, `sqlite` and `python` folders of cores and events, `jvm/core` and
+`sqlite-clang22`. The variable GDB may name a GDB. Rows whose peers are missing are left out.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from truth.building import LLVM
+from truth.images import system_debug_file
+
+CALLSITES = str(Path(sys.executable).with_name("callsites"))
+PYTHON = "/usr/bin/python3.11"
+JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
+LIBJVM, CEPH = f"{JDK}/lib/server/libjvm.so", "/usr/bin/ceph-osd"
+EVENTS = 10_000
+API_LOOP = """
+import sys
+from callsites import Session
+session = Session()
+for line in open(sys.argv[1], "rb"):
+    session.backtrace_report(line)
+"""
+
+
+class Row(NamedTuple):
+    name: str
+    ours: list
+    peers: dict[str, list]
+    is_warm: bool = False
+
+
+def measure(command, cache):
+    """Seconds, and the peak memory of the largest process in MB."""
+    settings = os.environ | {"CALLSITES_CACHE_DIR": str(cache), "DEBUGINFOD_URLS": ""}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with tempfile.NamedTemporaryFile("r") as figures:
+        words = ["/usr/bin/time", "-q", "-f", "%M", "-o", figures.name, *map(str, command)]
+        start = time.perf_counter()
+        status = subprocess.run(words, env=settings, **quiet).returncode
+        seconds = time.perf_counter() - start
+        if status > 1:
+            raise SystemExit(f"{command} ended with status {status}")
+        return seconds, int(figures.read()) / 1024
+
+
+def debuggers(program, core):
+    gdb = [os.environ.get("GDB", "gdb"), "-nx", "-batch", "-iex", "set auto-load off"]
+    gdb += ["-iex", "set debug-file-directory /usr/lib/debug", "-ex", "thread apply all bt"]
+    return {
+        "GDB": [*gdb, program, core],
+        "LLDB": [LLVM / "lldb", "-x", "-b", "-c", core, program, "-o", "bt all"],
+    }
+
+
+def varied_events(corpus, scratch):
+    """Real stacks, each cut at a random depth, with the libraries at new addresses."""
+    chance = random.Random(1)
+    real = [json.loads(path.read_text()) for path in sorted(corpus.glob("python/*.event.json"))]
+    with open(scratch / "events", "w") as events, open(scratch / "addresses", "w") as addresses:
+        for _ in range(EVENTS):
+            event = json.loads(json.dumps(chance.choice(real)))
+            frames = event["exception"]["values"][0]["stacktrace"]["frames"]
+            del frames[chance.randint(len(frames) // 2, len(frames)) :]
+            slide, rows = (
+                chance.randrange(1 << 20) << 12,
+                [int(f["instruction_addr"], 16) for f in frames],
+            )
+            for image in event["debug_meta"]["images"]:
+                start = int(image["image_addr"], 16)
+                moved = 0 if image["code_file"] == PYTHON else slide
+                image["image_addr"] = hex(start - moved)
+                for frame, address in zip(frames, rows, strict=True):
+                    if 0 <= address - start < image["image_size"]:
+                        frame["instruction_addr"] = hex(address - moved)
+                        print(
+                            image["code_file"], hex(address - start * bool(moved)), file=addresses
+                        )
+            print(json.dumps(event), file=events)
+    return scratch / "events", scratch / "addresses"
+
+
+def rows(corpus, scratch):
+    sqlite = corpus / "sqlite-clang22"
+    for name, program, core in [
+        ("JVM core", f"{JDK}/bin/java", corpus / "jvm/core"),
+        ("python3.11 core", PYTHON, corpus / "python/100.core"),
+        ("Lua core", "/usr/bin/lua5.4", corpus / "lua/100.core"),
+        ("SQLite core", sqlite, corpus / "sqlite/100.core"),
+    ]:
+        yield Row(f"{name}, empty cache", [CALLSITES, "backtrace", core], debuggers(program, core))
+        yield Row(f"{name}, warm", [CALLSITES, "backtrace", core], debuggers(program, core), True)
+    events, addresses = varied_events(corpus, scratch)
+    peer = {
+        "llvm-symbolizer": ["sh", "-c", f"{LLVM}/llvm-symbolizer --output-style=JSON <{addresses}"]
+    }
+    yield Row("10,000 events", [CALLSITES, "backtrace", "--format=json", events], peer, True)
+    yield Row(
+        "10,000 events, written back", [CALLSITES, "backtrace", "--format=same", events], peer, True
+    )
+    yield Row("10,000 events, API", [sys.executable, "-c", API_LOOP, events], peer, True)
+
+    def statistics_of(path):
+        return {
+            "llvm-dwarfdump --statistics": [
+                LLVM / "llvm-dwarfdump",
+                "--statistics",
+                system_debug_file(path),
+            ]
+        }
+
+    for path in filter(os.path.exists, (LIBJVM, CEPH, PYTHON)):
+        yield Row(f"`verify` {Path(path).name}", [CALLSITES, "verify", path], statistics_of(path))
+    peer = {"llvm-dwarfdump --verify": [LLVM / "llvm-dwarfdump", "--verify", sqlite]}
+    yield Row("`verify` SQLite", [CALLSITES, "verify", sqlite], peer)
+    for job in (["stats"], ["dump"], ["graph"], ["index"], ["diff", PYTHON]):
+        yield Row(f"`{job[0]}` python3.11", [CALLSITES, *job, PYTHON], statistics_of(PYTHON))
+    query = [CALLSITES, "graph", "--function", "Parse::do_call", LIBJVM]
+    yield Row("`graph --function` libjvm.so", query, statistics_of(LIBJVM))
+
+
+def median(command, runs, cache, is_warm=True):
+    results = []
+    while len(results) <= runs and sum(seconds for seconds, _ in results) < 10:
+        if not is_warm:
+            shutil.rmtree(cache, ignore_errors=True)
+        results.append(measure(command, cache))
+    # The first run fills the system's cache of files, and ours.
+    return [statistics.median(column) for column in zip(*results[1:] or results, strict=True)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--only", default="")
+    parser.add_argument("--runs", type=int, default=5)
+    options, known = parser.parse_args(), {}
+    print("| Job | callsites | Fastest peer | Its figures | Times as fast | Share of its memory |")
+    print("|---|--:|---|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Path(folder, "cache")
+        for row in rows(options.corpus.resolve(), Path(folder)):
+            peers = {
+                name: tuple(words) for name, words in row.peers.items() if shutil.which(words[0])
+            }
+            if re.search(options.only, row.name) and peers:
+                known |= {
+                    w: median(w, options.runs, cache) for w in peers.values() if w not in known
+                }
+                (their_time, their_size), peer = min((known[w], name) for name, w in peers.items())
+                seconds, size = median(row.ours, options.runs, cache, row.is_warm)
+                ours, theirs = (
+                    f"{seconds:.2f} s, {size:,.0f} MB",
+                    f"{their_time:.2f} s, {their_size:,.0f} MB",
+                )
+                ratios = f"{their_time / seconds:.1f} | {size / their_size:.0%}"
+                print(f"| {row.name} | {ours} | {peer} | {theirs} | {ratios} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
