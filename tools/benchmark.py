@@ -23,6 +23,8 @@ from typing import NamedTuple
 from truth.building import LLVM
 from truth.images import system_debug_file
 
+from callsites import Session
+
 CALLSITES = str(Path(sys.executable).with_name("callsites"))
 PYTHON = "/usr/bin/python3.11"
 JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
@@ -70,7 +72,12 @@ def debuggers(program, core):
 def varied_events(corpus, scratch):
     """Real stacks, each cut at a random depth, with the libraries at new addresses."""
     chance = random.Random(1)
-    real = [json.loads(path.read_text()) for path in sorted(corpus.glob("python/*.event.json"))]
+    real, session = [], Session(cache=False)
+    for core in sorted(corpus.glob("python/*.core")):  # The recorded events have only a few frames.
+        frames = session.backtrace_report(core).threads[0].frames
+        rows = [{"instruction_addr": hex(f.address)} for f in frames[::-1] if f.kind == "physical"]
+        real.append(json.loads(core.with_suffix(".event.json").read_text()))
+        real[-1]["exception"]["values"][0]["stacktrace"]["frames"] = rows
     with open(scratch / "events", "w") as events, open(scratch / "addresses", "w") as addresses:
         for _ in range(EVENTS):
             event = json.loads(json.dumps(chance.choice(real)))

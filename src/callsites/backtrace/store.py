@@ -26,7 +26,7 @@ class Found(NamedTuple):
 class Store:
     def __init__(self, finder: FileFinder) -> None:
         self._finder = finder
-        self._found: dict[tuple[Module, tuple[str, ...]], Found] = {}
+        self._found: dict[tuple[str, Hashable, tuple[str, ...]], Found] = {}
         self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
         self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
@@ -46,7 +46,7 @@ class Store:
         return self._memos[key]
 
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
-        key = (Module(module.path, None, None, *module[3:]), also_at)
+        key = (module.path, module[3:], also_at)  # Where it was loaded makes no difference.
         if key not in self._found:
             files = self._finder.find(module, also_at)
             self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
@@ -71,7 +71,7 @@ class Store:
         for module in modules if self.may_fetch else ():
             index = self.find(module).member.module
             if self._finder.fetch(module, index.binary.files if index else None):
-                self._found = {k: v for k, v in self._found.items() if k[0].path != module.path}
+                self._found = {k: v for k, v in self._found.items() if k[0] != module.path}
                 self.answers.clear()
                 has_come = True
         return has_come

@@ -30,7 +30,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Nearly every object made here lives to the end, so frequent collections only cost time.
-    gc.set_threshold(200_000, 50, 50)
+    gc.set_threshold(2_000_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parse(sys.argv[1:] if argv is None else argv)

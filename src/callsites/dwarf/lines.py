@@ -27,6 +27,7 @@ class LineHeader:
         )
         end, offset_size = forms.read_initial_length(cursor)
         self.end = end
+        self._paths: dict[int, str | None] = {}
         version = cursor.u16()
         cursor.skip(2 if version >= 5 else 0)
         header_length = cursor.unsigned(offset_size)
@@ -49,6 +50,11 @@ class LineHeader:
             self._files = _read_files(cursor)
 
     def path(self, file: int) -> str | None:
+        if file not in self._paths:
+            self._paths[file] = self._joined(file)
+        return self._paths[file]
+
+    def _joined(self, file: int) -> str | None:
         if not 0 <= file < len(self._files) or not self._files[file][0]:
             return None
         name, index = self._files[file]

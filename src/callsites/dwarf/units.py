@@ -151,6 +151,8 @@ class Unit:
         self._abbreviations: Abbreviations | None = None
         self._root: Entry | None = None
         self._whole: Unit | None = None
+        self.valid_expressions: set[bytes] = set()
+        """A memo for whoever checks them: a unit repeats a few many times."""
         self.skeleton: Unit | None = None
         """For a split unit: its stand-in in the binary, which has its addresses and lines."""
 
@@ -164,6 +166,7 @@ class Unit:
         return Cursor(self.data(), offset - self.offset, self.file.big_endian)
 
     def release(self) -> None:
+        self.valid_expressions.clear()
         self._data = None
 
     def abbreviations(self) -> Abbreviations:

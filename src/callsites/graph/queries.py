@@ -25,7 +25,7 @@ def around(
     edges: Sequence[Edge], callers_of: Sequence[str], callees_of: Sequence[str], depth: int
 ) -> list[Edge]:
     """The calls that lead to or from some functions, in at most `depth` steps."""
-    shape = _shape(edges)
+    shape = _shape(edges if depth > 1 else [])
     above = {n for start in callers_of for n in _distances(shape.reverse(False), start, depth - 1)}
     below = {n for start in callees_of for n in _distances(shape, start, depth - 1)}
     return [edge for edge in edges if edge[1] in above or edge[0] in below]

@@ -5,7 +5,6 @@ looks like a tail call and is none, so each source of knowledge gets its turn to
 DWARF, then the symbol's name, then, in a stripped file, the order of the unwind table.
 """
 
-from functools import cached_property
 from typing import final
 
 from callsites.dwarf.ranges import contains
@@ -91,7 +90,7 @@ class Functions:
         subprogram = self._compiled_at(piece.start)
         if subprogram is not None:
             return self._entry_of(subprogram)
-        owner = self._owners_by_name.get(piece) if piece.symbols else self._owner_by_order(piece)
+        owner = self._owner_by_name(piece) if piece.symbols else self._owner_by_order(piece)
         return (owner or piece).start
 
     def _entered_at(self, entry: int) -> Function:
@@ -106,7 +105,10 @@ class Functions:
         layout = self._binary.layout
         piece = layout.piece_at(entry)
         if piece is not None and subprogram is None:
-            parts = [*self._parts_by_name.get(piece, []), *self._parts_by_order(piece)]
+            parts = [
+                *filter(self._owner_by_name, layout.named_parts(piece)),
+                *self._parts_by_order(piece),
+            ]
             return [(part.start, part.end) for part in [piece, *parts]]
         subprogram = subprogram or self._subprogram_at(entry)
         ranges = []
@@ -119,26 +121,18 @@ class Functions:
     def _branches(self, piece: Piece) -> list[Branch]:
         return self._binary.scan(piece.start, piece.end).branches
 
-    @cached_property
-    def _owners_by_name(self) -> dict[Piece, Piece]:
+    def _owner_by_name(self, part: Piece) -> Piece | None:
+        owner = self._binary.layout.named_owner(part)
         # LLVM also outlines cold code into real functions, and names those `f.cold.1`.
-        return {
-            part: owner
-            for part, owner in self._binary.layout.named_parts()
-            if not (part.symbols[0].name[-1].isdigit() and self._calls(owner, part))
-        }
+        is_function = owner and part.symbols[0].name[-1].isdigit() and self._calls(owner, part)
+        return None if is_function else owner
 
     def _calls(self, caller: Piece, callee: Piece) -> bool:
         return any(b.is_call and b.target == callee.start for b in self._branches(caller))
 
-    @cached_property
-    def _parts_by_name(self) -> dict[Piece, list[Piece]]:
-        parts: dict[Piece, list[Piece]] = {}
-        for part, owner in self._owners_by_name.items():
-            parts.setdefault(owner, []).append(part)
-        return parts
-
     def _parts_by_order(self, piece: Piece) -> list[Piece]:
+        if self._subprogram_at(piece.start) is not None:  # It is assembly, which no compiler split.
+            return []
         fde = self._binary.linked_fde_at(piece.start)
         part = fde and fde.following and self._binary.layout.piece_at(fde.following.start)
         return [part] if part and not part.symbols and self._owner_by_order(part) is piece else []

@@ -57,7 +57,13 @@ class Layout:
         self._ends = _numbers(tables[1])
         self._first_symbols = memoryview(tables[2]).cast("Q")
         self._name_offsets = memoryview(tables[3]).cast("Q")
-        self._parts = tables[4]
+        self._owners: dict[int, int] = {}
+        self._parts: dict[int, list[int]] = {}
+        pairs = _numbers(tables[4])
+        for at in range(0, len(pairs), 2):
+            self._owners[pairs[at]] = pairs[at + 1]
+        for part, owner in self._owners.items():
+            self._parts.setdefault(owner, []).append(part)
         self._flags = bytes(tables[5])
         self._names = tables[6]
         self._made: list[Piece | None] = [None] * len(self._starts)
@@ -129,13 +135,14 @@ class Layout:
         start = max(start, self._ends[index - 1]) if index else start
         return start, min(end, self._starts[index]) if index < len(self._starts) else end, None
 
-    def named_parts(self) -> list[tuple[Piece, Piece]]:
-        """Each piece whose symbol says that it is split off, and its owner."""
-        numbers = _numbers(self._parts)
-        return [
-            (self._piece(numbers[n]), self._piece(numbers[n + 1]))
-            for n in range(0, len(numbers), 2)
-        ]
+    def named_owner(self, part: Piece) -> Piece | None:
+        """The piece from which this one's symbol says that it was split off."""
+        owner = self._owners.get(bisect_right(self._starts, part.start) - 1)
+        return None if owner is None else self._piece(owner)
+
+    def named_parts(self, owner: Piece) -> list[Piece]:
+        numbers = self._parts.get(bisect_right(self._starts, owner.start) - 1, [])
+        return [self._piece(number) for number in numbers]
 
 
 def _numbers(table: bytes | bytearray | memoryview) -> list[int]:

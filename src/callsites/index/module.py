@@ -1,5 +1,7 @@
 """A module's index: the one object through which the jobs ask about a binary."""
 
+from functools import cached_property
+
 from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
@@ -106,7 +108,11 @@ class ModuleIndex:
         body = self.body(function)
         return body.is_decoded(address - 1) and body.call_returning_to(address) is None
 
-    @property
+    @cached_property
+    def _may_fold(self) -> bool:
+        return self.binary.main.may_fold_functions()
+
+    @cached_property
     def injects_calls(self) -> bool:
         """Go's runtime makes it look as if an interrupted instruction had been a call."""
         return self.binary.main.has_section(".gopclntab") or self.binary.main.has_section(
@@ -116,8 +122,10 @@ class ModuleIndex:
     def twins(self, function: Function) -> list[str]:
         """The symbols of the source functions that the linker folded into this body, if several."""
         dwarf = self.binary.dwarf
+        if len(function.symbols) < 2 or dwarf is None or not self._may_fold:
+            return []
         symbols = {function_name(s.name): s.name for s in function.symbols if not s.is_label}
-        if len(symbols) < 2 or dwarf is None or not self.binary.main.may_fold_functions():
+        if len(symbols) < 2:
             return []
         defined = sorted(name for name in symbols.values() if dwarf.defines(name))
         return defined if len(defined) > 1 else []

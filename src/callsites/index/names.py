@@ -39,8 +39,9 @@ def signature(symbol: str) -> str:
         name = pycxxfilt.demangle(symbol) or symbol
     except ValueError:
         return symbol
-    name = re.sub(r" \(\.[\w.]+\)$", "", name)  # A clone's suffix.
-    if re.search(_LEGACY_RUST_HASH, name):
+    if "." in symbol:
+        name = re.sub(r" \(\.[\w.]+\)$", "", name)  # A clone's suffix.
+    if "::h" in name and re.search(_LEGACY_RUST_HASH, name):
         name = re.sub(_LEGACY_RUST_HASH, "", name).replace("..", "::")
         name = re.sub(r"(?:(?<![^:])_)?\$(\w+)\$", _unescape_rust, name)
     return name
@@ -59,6 +60,9 @@ def function_name(symbol: str) -> str:
     ending = symbol.startswith("_Z") and re.search(r"\)( const| volatile| restrict| &&?)*$", name)
     if not ending:
         return name
+    start = name.find("(")
+    if name.count("(") == 1 and " " not in name[:start] and "operator" not in name:
+        return name[:start]
     # Blank the operators, so that only real brackets are left to count.
     masked = re.sub(_OPERATOR, lambda match: "_" * len(match[0]), name)
     depth, end = 0, 0

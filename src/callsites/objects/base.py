@@ -85,6 +85,7 @@ class ObjectFile(ABC):
     member: str | None = None
     """Its name in an archive."""
     member_modified = 0
+    _last_section: Section | None = None
 
     def modified(self) -> int:
         return self.member_modified if self.member else int(os.path.getmtime(self.path))
@@ -105,10 +106,12 @@ class ObjectFile(ABC):
         return any(s.executable and s.offset is not None for s in self.sections)
 
     def section_at(self, address: int) -> Section | None:
-        for section in self.sections:
-            if 0 <= address - section.address < section.size:
-                return section
-        return None
+        section = self._last_section
+        if section is None or not 0 <= address - section.address < section.size:
+            found = (each for each in self.sections if 0 <= address - each.address < each.size)
+            section = next(found, None)
+            self._last_section = section or self._last_section
+        return section
 
     def read(self, address: int, size: int) -> bytes:
         """The bytes at `address`; fewer than asked for where their section ends."""

@@ -8,6 +8,7 @@ from callsites.model.errors import InputError
 from callsites.model.frames import Argument, Backtrace, Frame, Gap, Slot, Thread
 
 VERSION = 1
+_KEYS = Frame._fields[: Frame._fields.index("folded_with")]
 
 
 def backtrace_to_json(backtrace: Backtrace) -> dict[str, object]:
@@ -83,11 +84,12 @@ def _gap(gap: Gap) -> dict[str, object]:
 
 
 def _frame(frame: Frame) -> dict[str, object]:
-    known: dict[str, object] = {
-        key: list(value) if isinstance(value, tuple) else value
-        for key, value in zip(frame._fields, frame, strict=True)
-        if value is not None and value != ()
-    }
+    known: dict[str, object] = {k: v for k, v in zip(_KEYS, frame, strict=False) if v is not None}
+    for key, names in (("folded_with", frame.folded_with), ("explanation", frame.explanation)):
+        if names:
+            known[key] = list(names)
+    if frame.found_by is not None:
+        known["found_by"] = frame.found_by
     if frame.address is not None:
         known["address"] = hex(frame.address)
     if frame.module_offset is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from callsites.model.errors import InputError
 from callsites.model.report import Additions, Module, Report, ReportedFrame, Stack
 
-_LINE = re.compile(r"(?:(?P<module>.*\S)\s*\+\s*)?(?:0[xX])?(?P<number>[0-9a-fA-F]{1,16}),?")
+_NUMBER = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16}),?")
 _REMEDY = "give one 0xADDRESS or module+0xOFFSET a line, or a report that docs/formats.md lists"
 _ADDED = "# tail call: "
 
@@ -16,13 +16,18 @@ def _content(line: str) -> str:
     return "" if line.startswith(("#", "```")) else line
 
 
-def _match(content: str) -> re.Match[str] | None:
-    return _LINE.fullmatch(content) if len(content) < 5000 and "\0" not in content else None
+def _match(content: str) -> tuple[str | None, int] | None:
+    module, _, number = content.rpartition("+")
+    match = _NUMBER.fullmatch(number.lstrip())
+    is_sound = len(content) < 5000 and "\0" not in content
+    return (module.rstrip() or None, int(match[1], 16)) if match and is_sound else None
 
 
 def recognises(lines: Sequence[str]) -> bool:
     """Most of the first lines are addresses. Any other is then an error, and not a log's text."""
     contents = list(filter(None, map(_content, lines)))
+    if contents and contents[0].startswith("{"):
+        return False
     if any(re.match(r"\s*#\d+ +\S", line) for line in lines):  # A numbered frame is no comment.
         return False
     return 2 * sum(_match(content) is not None for content in contents) >= len(contents) > 0
@@ -41,14 +46,14 @@ class Reader:
             match, number = _match(line), position + 1
             if match is None:
                 raise InputError(name, f"line {number} is not an address: {line[:40]!r}", _REMEDY)
-            path = match["module"]
+            path, address = match
             if path is None and executable is None:
                 remedy = "name the program with --exe, or write module+0xOFFSET"
                 raise InputError(name, f"the address on line {number} has no module", remedy)
             if path is not None and path not in indexes:
                 indexes[path] = len(modules)
                 modules.append(Module(path))
-            frames.append(ReportedFrame(int(match["number"], 16), indexes.get(path or "")))
+            frames.append(ReportedFrame(address, indexes.get(path or "")))
             self._positions.append(position)
         if not frames:
             raise InputError(name, "it holds no addresses", _REMEDY)

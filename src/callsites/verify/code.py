@@ -81,8 +81,8 @@ class Code:
         function = self.index.functions.at(branch.address)
         return function is not None and self.index.body(function).is_surely_tail_call(branch)
 
-    def instruction_at(self, address: int) -> str | None:
-        code = self.index.binary.read(address, 16)
+    def instruction_at(self, address: int, size: int = 16) -> str | None:
+        code = self.index.binary.read(address, size)
         instructions = self.isa.disassemble(code, address) if self.isa is not None else []
         return str(instructions[0]) if instructions else None
 

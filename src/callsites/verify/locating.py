@@ -12,6 +12,12 @@ from callsites.verify.rule import Fault, Rule
 
 def name_routine(routine: Routine, dwarf: DebugInfo) -> tuple[str | None, str | None]:
     """Its name, and the name of the file that defines it."""
+    if routine.naming is None:
+        routine.naming = _naming(routine, dwarf)
+    return routine.naming
+
+
+def _naming(routine: Routine, dwarf: DebugInfo) -> tuple[str | None, str | None]:
     declaration = None if routine.entry is None else dwarf.declaration(routine.entry)
     layout = routine.code.index.binary.layout
     piece = layout.piece_at(routine.ranges[0][0]) if routine.ranges else None
@@ -31,7 +37,7 @@ def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Find
         address: int | None = branch.address
         within: int | None = branch.address
         target = code.callee_name(branch)
-        instruction = code.instruction_at(branch.address)
+        instruction = code.instruction_at(branch.address, branch.end - branch.address)
         if instruction is not None and target is not None:
             instruction += f" <{target}>"
         callee = callee or target

@@ -55,6 +55,7 @@ class Routine:
         self.code = code
         self.ranges: list[AddressRange] = []
         self.dead_ends: list[int] = []
+        self.naming: tuple[str | None, str | None] | None = None
         self.sites: list[Site] = []
         self.scans: list[Scan] = []
         """One for each range, if the code is there."""

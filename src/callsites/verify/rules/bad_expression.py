@@ -9,6 +9,7 @@ from callsites.verify.rule import Fault, Rule
 
 def _check_entry(entry: Entry, site: Site, faults: list[Fault]) -> None:
     unit = entry.unit
+    valid = unit.valid_expressions
     for attribute in entry.names:
         name = "DW_AT_location" if attribute == dw.AT_location else EXPRESSIONS.get(attribute)
         expression = None if name is None else entry.block(attribute)
@@ -18,7 +19,9 @@ def _check_entry(entry: Entry, site: Site, faults: list[Fault]) -> None:
         ):
             continue
         try:
-            validate(expression, unit.encoding, unit.file.big_endian)
+            if expression not in valid:
+                validate(expression, unit.encoding, unit.file.big_endian)
+                valid.add(expression)
         except DamagedDataError as error:
             faults.append(
                 Fault(f"{name} of the entry at {entry.offset:#x} is not valid: {error}", site)
