@@ -25,6 +25,7 @@ from truth.images import system_debug_file
 
 from callsites import Session
 
+ROOT = Path(__file__).resolve().parents[1]
 CALLSITES = str(Path(sys.executable).with_name("callsites"))
 PYTHON = "/usr/bin/python3.11"
 JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
@@ -138,6 +139,14 @@ def rows(corpus, scratch):
         yield Row(f"`{job[0]}` python3.11", [CALLSITES, *job, PYTHON], statistics_of(PYTHON))
     query = [CALLSITES, "graph", "--function", "Parse::do_call", LIBJVM]
     yield Row("`graph --function` libjvm.so", query, statistics_of(LIBJVM))
+    core = corpus / "python/100.core"
+    peer = {"pystack": [Path(CALLSITES).with_name("pystack"), "core", "--native", core, PYTHON]}
+    yield Row("Mixed stacks, warm", [CALLSITES, "backtrace", core], peer, True)
+    plain = ["env", f"PYTHONPATH={ROOT / 'src'}", sys.executable, "-m", "callsites"]
+    for library in ROOT.glob(".venv/dotnet10/lib/dotnet/shared/*/*/System.Private.CoreLib.dll"):
+        for job in ("gcinfo", "verify"):
+            peer = {"the same, uncompiled": [*plain, job, library]}
+            yield Row(f"`{job}` CoreLib", [CALLSITES, job, library], peer)
 
 
 def median(command, runs, cache, is_warm=True):

@@ -28,6 +28,13 @@ GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
 COLLECT = "-ffunction-sections -Wl,--gc-sections"
 # What the toolchains really get wrong. docs/verify.md lists these.
 REAL_FAULTS = {"clang": {"wrong-target", "clobbered-target"}, "gcc": set()}
+STALE = (
+    "address-outside-function",
+    "no-call-at-address",
+    "wrong-origin",
+    "wrong-tail-flag",
+    "duplicate-site",
+)
 
 
 class Cell(NamedTuple):
@@ -73,7 +80,7 @@ CELLS = [
         CLANG,
         "-Wl,--emit-relocs",
         "bolt",
-        ("address-outside-function", "no-call-at-address"),
+        STALE,
     ),
     Cell("GNU ld, collection", GCC, COLLECT),
     Cell("gold, collection and folding", GCC, f"{COLLECT} -fuse-ld=gold -Wl,--icf=all"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from callsites.backtrace.from_reports import ReportJob
-from callsites.backtrace.options import Inlined, Options
+from callsites.backtrace.options import Inlined, Options, Starts
 from callsites.backtrace.store import Store
 from callsites.debugfiles.cache import Cache, default_folder
 from callsites.debugfiles.finder import FileFinder
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
     executable: Module | None = None
     input_format: str | None = None
-    registers: Mapping[str, int] | None = None
+    starts: Starts = Starts()
     rewrite: bool = False
     annotate: bool = False
 
@@ -111,15 +111,21 @@ class Session:
         executable: Module | None = None,
         input_format: str | None = None,
         registers: Mapping[str, int] | None = None,
+        contexts: Iterable[str] = (),
+        goroutines: bool = False,
         name: str = "-",
     ) -> Backtrace:
         """Rebuild every stack of a report or a dump, given its path, its bytes or an open file.
 
         `executable` is the module to which a report's bare addresses belong, or the program of a
-        dump that names none. `registers` start a walk in a dump, in place of its threads. `name`
-        is what to call an input that has no path. Raises InputError if it cannot be read.
+        dump that names none. `registers`, `contexts` and `goroutines` are walked in place of
+        a dump's threads. `name` is what to call an input that has no path. Raises InputError if
+        it cannot be read.
         """
-        parts = self._sound(report, Request(executable, input_format, registers), name)
+        starts = Starts(
+            registers, [contexts] if isinstance(contexts, str) else [*contexts], goroutines
+        )
+        parts = self._sound(report, Request(executable, input_format, starts), name)
         return merged([part.backtrace for part in parts if part.backtrace])
 
     def rewrite_report(
@@ -132,7 +138,7 @@ class Session:
         name: str = "-",
     ) -> bytes:
         """The report in its own format, with the missing frames added or, in JSON, noted aside."""
-        request = Request(executable, input_format, None, True, annotate)
+        request = Request(executable, input_format, Starts(), True, annotate)
         return b"".join(part.output for part in self._sound(report, request, name))
 
     def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:
@@ -165,7 +171,7 @@ class Session:
         text, document, error, is_separate = piece
         backtrace = None
         try:
-            if document is not None and request.registers is not None:
+            if document is not None and request.starts.is_given:
                 cause = "it has no memory to walk"
                 raise InputError(document.report.name, cause, "give a core or a minidump")
             if document is not None:
@@ -197,7 +203,7 @@ class Session:
             dump = open_dump(
                 name, head, stream, lambda paths, arch: store.find_program(named + paths, arch)
             )
-            backtrace = rebuild_dump(dump, store, self._options, request.registers)
+            backtrace = rebuild_dump(dump, store, self._options, request.starts)
             backtrace.notices.extend(self._finder.take_notices())
             yield Part(backtrace)
         except InputError as error:

@@ -55,7 +55,7 @@ def _names(address, erased, slack):
 
 def notation(frames):
     """A backtrace in short: `*` marks a tail call, `+` an inlined call and `...` a certain gap."""
-    marks = {"physical": "", "tail_call": "*", "inlined": "+"}
+    marks = {"physical": "", "tail_call": "*", "inlined": "+", "managed": ""}
     return " ".join(
         "..." if frame.kind == "gap" else f"{frame.function}{marks[frame.kind]}"
         for frame in frames

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.explaining import explain
 from callsites.backtrace.options import Options
+from callsites.index.destinations import INDIRECT_CALL
 from callsites.index.functions import Function
 from callsites.index.symbolize import (
     describe_address,
@@ -63,7 +64,7 @@ class Bridges:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._known: dict[tuple[Function, int, Node, Options], Bridge] = {}
+        self._known: dict[tuple[Function | None, int, Node, Options], Bridge] = {}
 
     def between(
         self,
@@ -79,6 +80,16 @@ class Bridges:
             # Evidence that leaves no path is false: a register was not saved as the tables say.
             return bridge if informed.items == [Gap("certain", NO_PATH)] else informed
         return bridge
+
+    def from_outside(self, running: Function, options: Options) -> Bridge | None:
+        """Code that is in no known module can enter only a function whose address is taken."""
+        key = (None, 0, running, options)
+        if key not in self._known:
+            self._known[key] = self._search(
+                None, Transfer(None, (INDIRECT_CALL,)), running, options
+            )
+        bridge = self._known[key]
+        return bridge if any(isinstance(item, Erased) for item in bridge.items) else None
 
     def _from_files(
         self, caller: Function, return_address: FileAddress, running: Node, options: Options
@@ -97,7 +108,7 @@ class Bridges:
 
     def _search(
         self,
-        caller: Function,
+        caller: Function | None,
         call: Transfer,
         running: Node,
         options: Options,
@@ -136,11 +147,11 @@ class Bridges:
         is_doubtful = any(link.between or len(link.edges) > 1 for link in proven.links)
         return Bridge(items[::-1], explanation, entered, is_doubtful)
 
-    def _identify(self, link: Link[Step], caller: Function) -> Identified:
+    def _identify(self, link: Link[Step], caller: Function | None) -> Identified:
         """Of folded twins, the call site's origin picks the name."""
         source = link.source if isinstance(link.source, Function) else caller
         target = link.target
-        if not isinstance(target, Function) or len(target.symbols) < 2:
+        if source is None or not isinstance(target, Function) or len(target.symbols) < 2:
             return Identified()
         module = self.program.module_of(source)
         if link.between or len(link.edges) != 1 or module.twins(source):

@@ -11,9 +11,11 @@ _FAULTS = {
 }
 
 
-def check_stack(frames: list[Frame | Gap], end: End | None) -> Check:
+def check_stack(frames: list[Frame | Gap], end: End | None, doubted: Check | None) -> Check:
     """The walk has stopped already where the stack does not advance."""
-    physical = [index for index, frame in enumerate(frames) if frame.kind == "physical"]
+    physical = [
+        index for index, frame in enumerate(frames) if frame.kind in ("physical", "managed")
+    ]
     for index, frame in enumerate(frames):
         if isinstance(frame, Gap) and frame.reason in _FAULTS:
             return Check(
@@ -21,4 +23,4 @@ def check_stack(frames: list[Frame | Gap], end: End | None) -> Check:
             )
     if end is not None and end in _DAMAGE and physical:
         return Check(physical[-1], end.value)
-    return Check()
+    return doubted or Check()

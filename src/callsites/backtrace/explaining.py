@@ -9,9 +9,11 @@ from callsites.tailcall.solver import ANY, CALL, Edge, Link, Node, Solution
 _MOST_LISTED = 12
 
 
-def explain(caller: Function, running: Node, solution: Solution[Step]) -> tuple[str, ...]:
+def explain(caller: Function | None, running: Node, solution: Solution[Step]) -> tuple[str, ...]:
     """Addresses are those of the file, as a disassembler shows them."""
-    lines = [f"{label(caller)} calls {_edge(solution.considered[CALL][0])}"]
+    lines = [
+        f"{label(caller) if caller else 'unknown code'} calls {_edge(solution.considered[CALL][0])}"
+    ]
     on_the_way = {node for link in solution.links for node in (link.source, *link.between)}
     functions = [node for node in solution.considered if isinstance(node, Function)]
     shown = [f for f in functions if f in on_the_way or not solution.links][:_MOST_LISTED]

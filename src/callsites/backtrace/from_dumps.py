@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from callsites.backtrace.memo import Memo
-from callsites.backtrace.options import Options
+from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.rebuilding import Rebuilder
 from callsites.backtrace.store import Found, Store
 from callsites.isa.abi import PC, Abi
@@ -16,16 +16,14 @@ from callsites.model.report import Stack
 from callsites.objects.base import ObjectFile
 from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.process.memory import Process
+from callsites.runtimes.finding import find_runtimes
 from callsites.tailcall.linking import Member
 from callsites.unwind.walking import Walker
 
 _DT_DEBUG = 21
 
 
-def rebuild_dump(
-    dump: Dump, store: Store, options: Options, registers: Mapping[str, int] | None = None
-) -> Backtrace:
-    """With `registers`, the one stack that starts from them, in place of the threads."""
+def rebuild_dump(dump: Dump, store: Store, options: Options, starts: Starts) -> Backtrace:
     isa = instruction_set(dump.arch)
     assert isa is not None
     found = [_find(entry, dump, store) for entry in dump.modules]
@@ -34,26 +32,45 @@ def rebuild_dump(
         for entry, each in zip(dump.modules, found, strict=True)
     ]
     process = Process(dump, AddressSpace(modules), isa.ABI)
-    threads = dump.threads
-    if registers is not None:
-        threads = [DumpThread("registers", _numbered(registers, isa.ABI, dump.name))]
-    for thread in threads:
+    for thread in dump.threads:
         process.space.prefetch(thread.registers.get(PC, 0))
-
+    runtimes, notices = find_runtimes(process, store.finder)
+    walker = Walker(process, runtimes)
     members = tuple(dict.fromkeys(each.member for each in found))
     rebuilder = Rebuilder(process.space, store.bridges(members, True), options, Memo(), process)
-    walker, frames_left, results = Walker(process), limits.STACK_FRAMES, []
-    for thread in threads:
-        frames, end = walker.walk(thread.registers, max(frames_left, 1))
+    frames_left, results = limits.STACK_FRAMES, []
+    for thread in _threads(process, walker, starts):
+        frames, end = walker.walk_thread(thread, max(frames_left, 1))
         frames_left -= len(frames)
-        results.append(
-            rebuilder.thread(Stack(frames, thread.id, thread.name, thread.crashed, end=end))
+        stack = Stack(
+            frames,
+            thread.id,
+            thread.name,
+            thread.crashed,
+            starts_at_pc=thread.starts_at_pc,
+            end=end,
         )
+        result = rebuilder.thread(stack, [each.overlay(stack, options.slots) for each in runtimes])
+        results.append(result._replace(signal=dump.signal) if thread.crashed else result)
     if store.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
-        return rebuild_dump(dump, store, options, registers)
-    if results[0].crashed:
-        results[0] = results[0]._replace(signal=dump.signal)
-    return Backtrace(dump.name, results, [*dump.notices, *rebuilder.notices()])
+        return rebuild_dump(dump, store, options, starts)
+    notices += dict.fromkeys(notice for runtime in runtimes for notice in runtime.notices)
+    return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices()])
+
+
+def _threads(process: Process, walker: Walker, starts: Starts) -> list[DumpThread]:
+    dump, threads = process.dump, []
+    if starts.registers is not None:
+        threads.append(DumpThread("registers", _numbered(starts.registers, process.abi, dump.name)))
+    if starts.contexts:
+        from callsites.runtimes.contexts import saved_context
+
+        threads += [saved_context(process, walker, request) for request in starts.contexts]
+    if starts.goroutines:
+        from callsites.runtimes.go import goroutines
+
+        return threads + goroutines(process)
+    return threads or dump.threads
 
 
 def _find(entry: DumpModule, dump: Dump, store: Store) -> Found:

@@ -27,12 +27,21 @@ def bridge_above(
         return Bridge([])
     callee, caller = places[depth], places[depth + 1]
     if caller.frame.follows_omission:
+        if caller.frame.state is not None:
+            return unbridged(
+                Gap("possible", "the walk goes on from registers that the runtime saved")
+            )
         return unbridged(Gap("certain", "the report omits frames here"))
     if callee.is_signal_return:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
     reason = _doubt_about_frames(callee, caller, places[depth - 1] if depth else None)
     if reason is not None:
         return unbridged(Gap("possible", reason))
+    if caller.code is None and caller.frame.found_by is FoundBy.CFI and callee.code is not None:
+        function = callee.code.function
+        bridge = None if function is None else bridges.from_outside(function, options)
+        if bridge is not None:
+            return bridge
     if caller.code is None or caller.code.function is None:
         is_missing = caller.module is not None and caller.code is None
         reason = "the caller's module was not found" if is_missing else "the caller is not known"

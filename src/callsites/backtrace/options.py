@@ -1,5 +1,6 @@
 """What the caller can choose about a backtrace."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 Inlined = Literal["all", "skip", "only"]
@@ -12,3 +13,15 @@ class Options(NamedTuple):
     args: bool = False
     slots: bool = False
     check: bool = False
+
+
+class Starts(NamedTuple):
+    """Where the walks in a dump start, if not in its threads."""
+
+    registers: Mapping[str, int] | None = None
+    contexts: Sequence[str] = ()
+    goroutines: bool = False
+
+    @property
+    def is_given(self) -> bool:
+        return self.registers is not None or bool(self.contexts) or self.goroutines

@@ -1,7 +1,7 @@
 """One stack in, one thread out."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from callsites.backtrace.activations import Activation
 from callsites.backtrace.arguments import arguments_of
@@ -9,6 +9,7 @@ from callsites.backtrace.bridging import Bridge, Bridges, Erased, Identified
 from callsites.backtrace.checking import check_stack
 from callsites.backtrace.gaps import bridge_above
 from callsites.backtrace.memo import Memo
+from callsites.backtrace.mixing import overlaid
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, follows_call, place_frames
 from callsites.backtrace.slots import slots_of
@@ -16,10 +17,13 @@ from callsites.backtrace.spanning import Span, span_stack
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
-from callsites.model.frames import Frame, Gap, Thread
+from callsites.model.frames import Check, Frame, Gap, Thread
 from callsites.model.report import Source, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.process.memory import Process
+
+if TYPE_CHECKING:
+    from callsites.runtimes.protocol import Overlay
 
 
 class Rebuilder:
@@ -46,13 +50,17 @@ class Rebuilder:
     def modules_with_frames(self) -> list[LoadedModule]:
         return [m for m in dict.fromkeys([place.module for place in self._places]) if m is not None]
 
-    def thread(self, stack: Stack) -> Thread:
+    def thread(self, stack: Stack, overlays: "Sequence[Overlay]" = ()) -> Thread:
         places = [place for place in self.place(stack) if place.is_physical]
-        frames = self._reported(places) if self._process is None else self._walked(places)
+        doubted: Check | None = None
+        if self._process is None:
+            frames = self._reported(places)
+        else:
+            frames, doubted = overlaid(self._walked(places), overlays)
         if self._options.inlined != "all":
             keep_inlined = self._options.inlined == "only"
             frames = [frame for frame in frames if (frame.kind == "inlined") == keep_inlined]
-        check = check_stack(frames, stack.end) if self._options.check else None
+        check = check_stack(frames, stack.end, doubted) if self._options.check else None
         return Thread(
             stack.id, stack.name, stack.crashed, frames, stack.end and stack.end.value, check=check
         )
@@ -87,19 +95,20 @@ class Rebuilder:
             frames += [item] if isinstance(item, Gap) else self._erased(item)
         return frames
 
-    def _walked(self, places: list[Place]) -> list[Frame | Gap]:
+    def _walked(self, places: list[Place]) -> list[list[Frame | Gap]]:
+        """For each frame of the walk: it, and all that stands between it and its caller."""
         assert self._process is not None
         spans = span_stack(places, self._bridges, self._options, self._process)
-        frames: list[Frame | Gap] = []
+        segments: list[list[Frame | Gap]] = []
         repeated: dict[object, list[Frame | Gap]] = {}
         # Outermost first, so that each frame finds its caller's arguments worked out.
         for depth in reversed(range(len(places))):
             place = places[depth]
             key = (place.address, place.is_caller, place.frame.found_by, id(spans[depth].bridge))
             if key not in repeated or self._options.args or self._options.slots:
-                repeated[key] = self._walked_segment(places, depth, spans[depth])[::-1]
-            frames += repeated[key]
-        return frames[::-1]
+                repeated[key] = self._walked_segment(places, depth, spans[depth])
+            segments.append(repeated[key])
+        return segments[::-1]
 
     def _walked_segment(self, places: list[Place], depth: int, span: Span) -> list[Frame | Gap]:
         above: list[Frame | Gap] = []

@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
 class Store:
     def __init__(self, finder: FileFinder) -> None:
-        self._finder = finder
+        self.finder = finder
         self._found: dict[tuple[str, Hashable, tuple[str, ...]], Found] = {}
         self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
@@ -48,7 +48,7 @@ class Store:
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
         key = (module.path, module[3:], also_at)  # Where it was loaded makes no difference.
         if key not in self._found:
-            files = self._finder.find(module, also_at)
+            files = self.finder.find(module, also_at)
             self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
         return self._found[key]
 
@@ -63,14 +63,14 @@ class Store:
 
     @property
     def may_fetch(self) -> bool:
-        return self._finder.servers is not None
+        return self.finder.servers is not None
 
     def fetch(self, modules: Iterable[Module]) -> bool:
         """Asks the servers, if the user allows that, for what is lacking. True if any came."""
         has_come = False
         for module in modules if self.may_fetch else ():
             index = self.find(module).member.module
-            if self._finder.fetch(module, index.binary.files if index else None):
+            if self.finder.fetch(module, index.binary.files if index else None):
                 self._found = {k: v for k, v in self._found.items() if k[0] != module.path}
                 self.answers.clear()
                 has_come = True
@@ -78,7 +78,7 @@ class Store:
 
     def likely_modules(self, listed: Sequence[Module]) -> list[Module]:
         """What a report may have left out: the user's binaries, and everyone's libraries."""
-        own = [Module(path) for path in self._finder.named_binaries]
+        own = [Module(path) for path in self.finder.named_binaries]
         found = (self.find(module).member for module in [*listed, *own])
         members = tuple(member for member in found if member.module)
         libraries = self.memo(members, lambda: self._with_libraries(members)[len(members) :])
@@ -88,7 +88,7 @@ class Store:
         if image not in self._in_memory:
             try:
                 file = ElfFile(module.path, image)
-                index = ModuleIndex(file, self._finder.complete(file))
+                index = ModuleIndex(file, self.finder.complete(file))
             except DamagedDataError:
                 index = None
             self._in_memory[image] = Found(Member(module.name, index), ())
@@ -123,7 +123,7 @@ class Store:
             for name in binary.dependencies.needed:
                 if not any(other.is_called(name) for other in members):
                     run_paths = binary.dependencies.run_paths
-                    paths = self._finder.library_paths(name, run_paths, binary.main)
+                    paths = self.finder.library_paths(name, run_paths, binary.main)
                     library = Module(posixpath.basename(name), arch=binary.main.arch)
                     members.append(self.find(library, tuple(paths)).member)
         return tuple(members)

@@ -18,6 +18,7 @@ import contextlib
 import os
 import sys
 
+from callsites.backtrace.options import Starts
 from callsites.cli import common
 from callsites.cli.backtrace_tasks import (
     Input,
@@ -80,6 +81,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="pc=ADDR,sp=ADDR",
         help="walk from these, not from the threads",
     )
+    add(
+        "--context",
+        action="append",
+        default=[],
+        metavar="KIND:WHERE",
+        help="walk a suspended ucontext, jmp_buf or fcontext, at an address or in a global",
+    )
+    add("--goroutines", action="store_true", help="walk a Go program's parked goroutines")
+    add("--interpreter-frames", action="store_true", help="also show CPython's own C frames")
     common.add_color_option(parser)
 
 
@@ -110,12 +120,17 @@ def run(arguments: argparse.Namespace) -> int:
         Request(
             executable,
             arguments.input_format,
-            arguments.registers,
+            Starts(arguments.registers, arguments.context, arguments.goroutines),
             output_format == "same",
             arguments.annotate,
         ),
         output_format,
-        TextStyle(palette, arguments.verbose, arguments.explain),
+        TextStyle(
+            palette,
+            arguments.verbose,
+            arguments.explain,
+            arguments.interpreter_frames or arguments.verbose or arguments.explain,
+        ),
         len(inputs) > 1 and arguments.output_dir is None,
     )
     if arguments.scheduler is None:

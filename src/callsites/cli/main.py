@@ -22,6 +22,7 @@ _COMMANDS = {
     "dump": "list the call sites of a binary",
     "graph": "show the call graph, a part of it, or where tail calls cost frames",
     "stats": "count call sites, what they cover and what they cost",
+    "gcinfo": "show the safepoints and live references of a .NET ReadyToRun image",
     "index": "fill the cache ahead of time",
     "diff": "compare the call sites and tail calls of two builds",
 }

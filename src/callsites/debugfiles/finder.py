@@ -121,7 +121,7 @@ class FileFinder:
 
     def _is_linked_binary(self, path: str) -> bool:
         try:
-            return not any(file.is_relocatable for file in self.open(path))
+            return not any(f.is_relocatable or f.format == "pe" for f in self.open(path))
         except InputError:
             return False
 
@@ -165,7 +165,8 @@ class FileFinder:
         paths = [self.rooted(module.path)] if "/" in module.path or not also_at else []
         paths += also_at
         file = search.first(
-            self._candidates(module.name, paths, wanted), lambda f: not f.is_relocatable
+            self._candidates(module.name, paths, wanted),
+            lambda f: not f.is_relocatable and f.format != "pe",
         )
         if file is None:
             return ModuleFiles(None, None, None, (self._not_found(module, paths, search),))
@@ -176,8 +177,8 @@ class FileFinder:
         wanted = Identity(file.build_id, b"", file.arch)
         name, bundle = os.path.basename(file.path), file.path.rpartition(".dSYM/")[0]
         notices = []
-        if file.is_relocatable:
-            return ModuleFiles(file, file if has_dwarf(file) else None, None, (), self._locate)
+        if file.is_relocatable or file.format == "pe":
+            return ModuleFiles(file, file if has_dwarf(file) else None, None, (), self.locate)
         code: ObjectFile | None = file if file.has_code else None
         debug: ObjectFile | None = file if _is_debug_file(file) else None
         if code is None:
@@ -210,14 +211,18 @@ class FileFinder:
                 )
         if debug is None and file.debug_map():
             debug = file
-        return ModuleFiles(code, debug, supplement, tuple(notices), self._locate, self._cache)
+        return ModuleFiles(code, debug, supplement, tuple(notices), self.locate, self._cache)
 
-    def _locate(self, paths: Sequence[str]) -> list[ObjectFile]:
+    def existing(self, paths: Sequence[str]) -> list[str]:
+        """The files at these paths of another machine, or else their namesakes under `-d`."""
         name = os.path.basename(paths[0])
         places = [*map(self.rooted, paths), *paths, *self._paths.nearby(name)]
         found = [path for path in places if os.path.isfile(path)] or self._paths.named(name)
+        return list(dict.fromkeys(map(os.path.realpath, found)))
+
+    def locate(self, paths: Sequence[str]) -> list[ObjectFile]:
         files = []
-        for path in dict.fromkeys(map(os.path.realpath, found)):
+        for path in self.existing(paths):
             with contextlib.suppress(InputError):
                 files += open_objects(path)
         return files

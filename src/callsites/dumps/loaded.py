@@ -64,7 +64,9 @@ def modules_from_mappings(
         start, path = members[0][0], members[0][3].removesuffix(" (deleted)")
         regions = [memory.region_at(member[0]) for member in members]
         # gcore leaves out code. A binary that is only read as data is mapped in one piece.
-        if any(r and r.is_executable for r in regions) or (header and len(members) > 1):
+        is_managed = path.endswith(".dll") or ("memfd:" in path and header is None)
+        is_code = any(r and r.is_executable for r in regions) or (header and len(members) > 1)
+        if is_code and not is_managed:
             size = header.size if header else members[-1][1] - start
             modules.append(
                 DumpModule(Module(path, start, size, header and header.build_id, arch=arch))

@@ -8,6 +8,7 @@ from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
 from callsites.model.calls import Listing
+from callsites.readytorun.metadata import NO_NAMES, has_names
 
 
 def notices_of(path: str, index: ModuleIndex) -> list[str]:
@@ -18,7 +19,9 @@ def notices_of(path: str, index: ModuleIndex) -> list[str]:
     ]
     if binary.missing_dwarf:
         notices.append(f"{path}: {binary.missing_dwarf}; add its folder with -d")
-    if binary.dwarf is None:
+    if binary.main.format == "pe":
+        notices += [f"{path}: {NO_NAMES}"] * (not has_names())
+    elif binary.dwarf is None:
         notices.append(f"{path}: it has no DWARF, so its calls come from the code alone")
     if binary.files.code is None:
         notices.append(f"{path}: its binary was not found, so only DWARF is used; add it with -d")

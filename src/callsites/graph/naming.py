@@ -40,7 +40,9 @@ def matching(pattern: str, names: dict[Function, str]) -> list[Function]:
         ]
     found = [function for function, name in names.items() if name == pattern]
     found = found or [f for f, name in names.items() if pattern in _spellings(f, name)]
-    found = found or [f for f, name in names.items() if name.endswith(f"::{pattern}")]
+    found = found or [
+        f for f, name in names.items() if name.endswith((f"::{pattern}", f".{pattern}"))
+    ]
     found = found or [f for f, name in names.items() if fnmatchcase(name, pattern)]
     file, _, rest = pattern.partition(":")
     if found or not rest or rest.startswith(":"):

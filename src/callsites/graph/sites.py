@@ -26,6 +26,7 @@ class Site:
         self.is_tail = is_tail
         self.branch = branch
         self.entry = entry
+        self.is_safepoint = False
         self.callee: Function | str | None = None
         """A function of the same module, or a symbol of another."""
 
@@ -68,8 +69,12 @@ def sites_of(index: ModuleIndex, function: Function) -> list[Site]:
                 matched.add(entry)
     unmatched = [entry for entry in body.sites or [] if entry not in matched]
     sites += [Site(function, entry.is_tail, None, entry) for entry in unmatched]
+    safepoints = set(
+        index.binary.safepoints(function.entry) if index.binary.main.format == "pe" else []
+    )
     for site in sites:
         site.callee = _callee(index, site)
+        site.is_safepoint = site.return_address in safepoints
     return (
         sorted(sites, key=lambda site: site.address or site.return_address or 0)
         if unmatched
@@ -132,7 +137,11 @@ def describe(
         callee,
         "tail_call" if site.is_tail else "call",
         callee is None or (branch is not None and branch.target is None and branch.slot is None),
-        "code" if entry is None else "dwarf" if branch is None else "both",
+        "code"
+        if entry is None and not site.is_safepoint
+        else "dwarf"
+        if branch is None
+        else "both",
         address,
         return_address,
         section,

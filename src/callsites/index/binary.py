@@ -145,6 +145,16 @@ class Binary:
             found += [f"{self.files.debug.path}: {item}" for item in self.dwarf.file.damage]
         return found
 
+    def address_of(self, name: str) -> int | None:
+        files = dict.fromkeys(file for file in self.files[:2] if file)
+        found = (
+            self._unless_damaged("its symbols", partial(f.address_of, name), None) for f in files
+        )
+        return next((address for address in found if address is not None), None)
+
+    def safepoints(self, function: int) -> list[int]:
+        return self._unless_damaged("its GC info", partial(self.main.safepoints, function), [])
+
     def fill_cache(self) -> None:
         self.references or self.layout  # noqa: B018
         for file in (self.files.debug, self.files.supplement):

@@ -255,9 +255,7 @@ class Body:
             return False
         if scan.ending == ending.CALLS:
             # A compiler ends a function with a call only if that does not return.
-            is_compiled = (
-                self.function.subprogram is not None or self._binary.main.format == "macho"
-            )
+            is_compiled = self.function.subprogram is not None or self._binary.main.format != "elf"
             if is_compiled or not isa.CALL_KEEPS_RETURN_ADDRESS:
                 return False
             return not self._frame_is_set_up(end - 1)

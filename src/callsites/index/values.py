@@ -121,7 +121,7 @@ class Values:
         program = [(instruction, isa.effects(instruction)) for instruction in instructions]
         arrivals: dict[int, dict[int, State]] = {}
         for _ in range(_MOST_PASSES):
-            exposed: int | None = self.lowest_exposed
+            exposed = self.lowest_exposed
             if not self._pass(program, outside, arrivals) and exposed == self.lowest_exposed:
                 return
         self.before, self.is_whole = {}, False

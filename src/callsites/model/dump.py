@@ -59,6 +59,8 @@ class DumpThread(NamedTuple):
     """By DWARF number, with the program counter as `abi.PC`."""
     name: str | None = None
     crashed: bool = False
+    starts_at_pc: bool = True
+    """False where a call has saved the registers."""
 
 
 class DumpModule(NamedTuple):

@@ -15,10 +15,11 @@ class Argument(NamedTuple):
 class Slot(NamedTuple):
     """A word on the stack."""
 
-    address: int
+    address: int | None
+    """None for a reference that is only in a register."""
     value: int | None
     role: str | None
-    """`return address`, or `saved` and a register."""
+    """`return address`, `saved` and a register, or what a garbage collector holds live."""
     points_to: str | None
     """A place in a module."""
 
@@ -26,7 +27,7 @@ class Slot(NamedTuple):
 class Frame(NamedTuple):
     """A function that was running. What is not known is None."""
 
-    kind: Literal["physical", "inlined", "tail_call"]
+    kind: Literal["physical", "inlined", "tail_call", "managed"]
     address: int | None
     """The pc or return address. For a tail call the jump, or the entry if the jump is not known."""
     function: str | None = None
@@ -48,6 +49,13 @@ class Frame(NamedTuple):
     """For a physical frame of a dump: how the walk came to it."""
     args: tuple[Argument, ...] | None = None
     slots: tuple[Slot, ...] | None = None
+    runtime: str | None = None
+    """For a managed frame: whose it is."""
+    role: str | None = None
+    """At the boundary with a runtime. `entry` is the managed frame that native code called,
+    `host` the native frame that runs those before it, and `interpreter` any other of its own."""
+    locals: tuple[tuple[str, str], ...] | None = None
+    """On request, for an interpreted frame: names and values."""
 
 
 class Gap(NamedTuple):

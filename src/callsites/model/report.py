@@ -55,6 +55,7 @@ class FoundBy(Enum):
     CALL = "call"
     """The function below had not touched the stack yet."""
     FRAME_POINTER = "frame pointer"
+    RUNTIME = "the runtime's tables"
     PLANTED = "planted"
     """It made no call. Whoever set the stack up put its address there, as the place to end."""
     SCANNING = "scanning"

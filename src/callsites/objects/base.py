@@ -90,6 +90,14 @@ class ObjectFile(ABC):
     def modified(self) -> int:
         return self.member_modified if self.member else int(os.path.getmtime(self.path))
 
+    def address_of(self, name: str) -> int | None:
+        """Of a defined symbol of any kind."""
+        return None
+
+    def safepoints(self, function: int) -> list[int]:
+        """For a .NET method: the return addresses that its GC info lists."""
+        return []
+
     def debug_map(self) -> list[DebugMapEntry]:
         return []
 

@@ -1,5 +1,7 @@
 """ELF executables, libraries and debug files."""
 
+import os
+import re
 import struct
 from mmap import mmap
 
@@ -59,6 +61,21 @@ class ElfFile(ObjectFile):
             return self._linking.symbols + self._mini_debug_symbols()
         names, data = self.headers.linked_data(table), self._symbol_table(table)
         return read_elf_symbols(data, names, self.address_size, self.big_endian, self.arch == "arm")
+
+    def address_of(self, name: str) -> int | None:
+        """Searches the raw tables, since reading every symbol for one name is slow."""
+        headers, is_wide = self.headers, self.address_size == 8
+        row = struct.Struct(headers.layout("6xHQ8x" if is_wide else "4xI6xH"))
+        for table in filter(None, map(self._stored.get, (".dynsym", ".symtab"))):
+            names, rows = headers.linked_data(table), headers.data(table)
+            for text in re.finditer(re.escape(os.fsencode(name) + b"\0"), names):
+                wanted = re.escape(struct.pack(headers.layout("I"), text.start()))
+                for at in (match.start() for match in re.finditer(b"(?=" + wanted + b")", rows)):
+                    if at % row.size == 0 and at + row.size <= len(rows):
+                        section, address = row.unpack_from(rows, at)[:: 1 if is_wide else -1]
+                        if section:
+                            return int(address)
+        return None
 
     def _symbol_table(self, table: elf.SectionHeader) -> bytes:
         return self.headers.data(table)

@@ -17,6 +17,7 @@ _MACH_O_MAGICS = (
     b"\xca\xfe\xba\xbf",
 )
 _ARCHIVE_MAGICS = (archives.MAGIC, archives.THIN_MAGIC)
+_PE_MAGICS = (b"MZ\x90\x00", b"MZ\x00\x00", b"MZx\x00")
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
 _REMEDY = "give an executable, a library, a debug file or a .dSYM bundle"
@@ -27,10 +28,13 @@ class NotABinaryError(InputError):
 
 
 def is_binary(start: bytes) -> bool:
-    """Whether a file that begins with these bytes is ELF, Mach-O or an archive."""
+    """Whether a file that begins with these bytes is ELF, Mach-O, PE or an archive."""
     # Java class files share the universal magic. Their version stands where the slice count would.
     is_java = start[:4] == b"\xca\xfe\xba\xbe" and int.from_bytes(start[4:8], "big") >= 45
-    return start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS)) and not is_java
+    return (
+        start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS, *_PE_MAGICS))
+        and not is_java
+    )
 
 
 def is_dsym(path: str) -> bool:
@@ -43,7 +47,7 @@ def open_objects(path: str) -> list[ObjectFile]:
         if is_dsym(path):
             return _open_bundle(path)
         status = os.stat(path)
-        image = _map(path)
+        image = map_binary(path)
         files = _open_image(
             path, inflate_file(image[:]) if path.endswith(_PACKED_MODULES) else image
         )
@@ -65,6 +69,14 @@ def open_objects(path: str) -> list[ObjectFile]:
 def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
     if image[:8] in _ARCHIVE_MAGICS:
         return _open_archive(path, image)
+    if image[:4] in _PE_MAGICS:
+        from callsites.objects.pe import OtherKindError, ReadyToRunImage
+
+        try:
+            return [ReadyToRunImage(path, image)]
+        except OtherKindError as error:
+            remedy = "give an assembly that was published with PublishReadyToRun, on its own"
+            raise NotABinaryError(path, str(error), remedy) from error
     if image[:4] != elf_headers.MAGIC:
         from callsites.objects.macho import MachOFile, slices_of  # lief takes long to import.
 
@@ -88,7 +100,7 @@ def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
 def _open_archive(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
     files = []
     for name, modified, data in archives.members(image):
-        data = _map(os.path.join(os.path.dirname(path), name))[:] if data is None else data
+        data = map_binary(os.path.join(os.path.dirname(path), name))[:] if data is None else data
         if data.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS[:2])):
             files += _open_image(path, data)
             files[-1].member, files[-1].member_modified = name, modified
@@ -105,7 +117,7 @@ def _open_bundle(path: str) -> list[ObjectFile]:
     return [part for name in names for part in open_objects(os.path.join(folder, name))]
 
 
-def _map(path: str) -> mmap.mmap:
+def map_binary(path: str) -> mmap.mmap:
     # Paths come from strangers' reports, and merely opening a pipe or a device can block or act.
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise NotABinaryError(path, "not a regular file", _REMEDY)

@@ -1,9 +1,12 @@
 """A process's memory: the dump's, and the modules' files for what never changes."""
 
+from collections.abc import Iterable
+
 from callsites.isa.abi import Abi
-from callsites.model.addresses import RuntimeAddress
+from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.model.dump import Dump
-from callsites.process.address_space import AddressSpace
+from callsites.model.errors import DamagedDataError
+from callsites.process.address_space import AddressSpace, LoadedModule
 
 
 class Process:
@@ -29,6 +32,20 @@ class Process:
         size = size or self.abi.word
         found = self.read(address, size)
         return int.from_bytes(found, "little") if len(found) == size else None
+
+    def word(self, address: int, size: int = 0) -> int:
+        """Raises DamagedDataError if the dump lacks it."""
+        value = self.number(address, size)
+        if value is None:
+            raise DamagedDataError(f"the dump lacks the memory at {address:#x}")
+        return value
+
+    def address_of(self, name: str, modules: Iterable[LoadedModule] | None = None) -> int | None:
+        for module in self.space.modules if modules is None else modules:
+            address = module.index.binary.address_of(name) if module.index else None
+            if address is not None:
+                return module.to_runtime(FileAddress(address))
+        return None
 
     def is_read_only(self, address: int) -> bool:
         """Whether it still holds what it held at the time of a call.

@@ -56,7 +56,9 @@ def _rule(rule: Rule) -> dict[str, object]:
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": f"{rule.reason} See DWARF 5, section {rule.clause}."},
+        "fullDescription": {
+            "text": rule.reason + f" See DWARF 5, section {rule.clause}." * bool(rule.clause)
+        },
         "defaultConfiguration": {"level": rule.severity},
     }
 

@@ -69,7 +69,7 @@ def _argument(argument: Argument) -> dict[str, object]:
 
 def _slot(slot: Slot) -> dict[str, object]:
     value = None if slot.value is None else hex(slot.value)
-    return _known(slot._asdict() | {"address": hex(slot.address), "value": value})
+    return _known(slot._asdict() | {"address": slot.address and hex(slot.address), "value": value})
 
 
 def _gap(gap: Gap) -> dict[str, object]:
@@ -88,8 +88,15 @@ def _frame(frame: Frame) -> dict[str, object]:
     for key, names in (("folded_with", frame.folded_with), ("explanation", frame.explanation)):
         if names:
             known[key] = list(names)
-    if frame.found_by is not None:
-        known["found_by"] = frame.found_by
+    for key, text in (
+        ("found_by", frame.found_by),
+        ("runtime", frame.runtime),
+        ("role", frame.role),
+    ):
+        if text is not None:
+            known[key] = text
+    if frame.locals is not None:
+        known["locals"] = [{"name": name, "value": value} for name, value in frame.locals]
     if frame.address is not None:
         known["address"] = hex(frame.address)
     if frame.module_offset is not None:

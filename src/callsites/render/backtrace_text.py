@@ -18,6 +18,7 @@ class TextStyle(NamedTuple):
     verbose: bool = False
     """Show addresses, modules and whole paths."""
     all_gaps: bool = False
+    interpreter_frames: bool = False
 
 
 def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
@@ -46,6 +47,8 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
     numbers = list(accumulate((frame.kind != "gap" for frame in frames), initial=0))
     indent = " " * (len(str(numbers[-1] - 1)) + 3)
     parts = fold([_identity(frame) for frame in frames])
+    hidden = set() if style.interpreter_frames else _interpreters_own(frames)
+    parts = [part for part in parts if part not in hidden]
     shown = [frames[part] for part in parts if isinstance(part, int)]
     cells = [[*_cells(f, style), _marks(f, style)] for f in shown if isinstance(f, Frame)]
     rows = table(cells, "<" * len(cells[0])) if cells else iter(())
@@ -60,8 +63,16 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
             yield _styled(f"{f'#{numbers[part]}':<{len(indent)}}{next(rows)}", frame, palette)
             yield from (palette.faint(f"{indent}| {printable(line)}") for line in frame.explanation)
             yield from (palette.faint(indent + line) for line in _slot_lines(frame))
-        elif frame.missing == "certain" or frame.likely or style.all_gaps:
+        elif (
+            frame.missing == "certain"
+            or frame.likely
+            or "runtime" in frame.reason
+            or style.all_gaps
+        ):
             yield indent + palette.doubtful(printable(_gap_text(frame, style)))
+    if count := sum(frames[index].kind != "gap" for index in hidden):
+        left_out = f"{counted(count, 'frame')} of the interpreter left out"
+        yield indent + palette.faint(f"({left_out}; see --interpreter-frames)")
     if thread.end and (style.verbose or thread.end != End.OUTERMOST.value):
         yield indent + palette.doubtful(f"... the walk ends: {thread.end}")
     if thread.check is not None and thread.check.frame is not None:
@@ -70,6 +81,19 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
         )
     elif thread.check is not None:
         yield "check passed"
+
+
+def _interpreters_own(frames: list[Frame | Gap]) -> set[int]:
+    """With the gaps among them, but not those at the top of the stack, where it stopped."""
+    hidden: set[int] = set()
+    is_top = is_own = True
+    for index, frame in enumerate(frames):
+        if isinstance(frame, Frame):
+            is_own = frame.role in ("interpreter", "host")
+            is_top = is_top and is_own
+        if is_own and not is_top:
+            hidden.add(index)
+    return hidden
 
 
 def _identity(frame: Frame | Gap) -> Hashable:
@@ -110,18 +134,20 @@ def _argument(argument: Argument) -> str:
 def _slot_lines(frame: Frame) -> Iterator[str]:
     rows = [
         [
-            f"{s.address:#x}:",
+            "" if s.address is None else f"{s.address:#x}:",
             "?" if s.value is None else f"{s.value:#x}",
             s.role or "",
             s.points_to or "",
         ]
         for s in frame.slots or ()
     ]
-    return table(rows, "<><<")
+    yield from table(rows, "<><<")
+    yield from (printable(f"{name} = {value}") for name, value in frame.locals or ())
 
 
 def _marks(frame: Frame, style: TextStyle) -> str:
-    marks = {"inlined": ["inlined"], "tail_call": ["tail call"], "physical": []}[frame.kind]
+    kind = {"inlined": "inlined", "tail_call": "tail call"}.get(frame.kind, frame.runtime)
+    marks = [kind] if kind else []
     if frame.evidence == "likely":
         marks.append("likely")
     if frame.found_by == FoundBy.SIGNAL.value:

@@ -9,7 +9,8 @@ from callsites.verify.rule import Rule
 
 
 def _facts(rule: Rule) -> str:
-    facts = [rule.severity, f"group {rule.group}", f"DWARF 5 section {rule.clause}"]
+    facts = [rule.severity, f"group {rule.group}"]
+    facts += [f"DWARF 5 section {rule.clause}"] * bool(rule.clause)
     facts += ["needs the code"] * rule.needs_code + ["off by default"] * (not is_default(rule))
     return ", ".join(facts)
 

@@ -11,6 +11,8 @@ from callsites.process.memory import Process
 from callsites.unwind.compact import compact_row
 
 _LONGEST_TRAMPOLINE = 16
+# Nothing calls these, or they change stacks, and their tables say neither.
+_FIRST_IN_GO = ("runtime.goexit.abi0", "runtime.rt0_go", "runtime.mstart.abi0", "runtime.mcall")
 
 
 class Step(NamedTuple):
@@ -54,6 +56,10 @@ class Rules:
 
     def _in_module(self, index: ModuleIndex, address: int, is_return_address: bool) -> Step | None:
         binary = index.binary
+        if index.injects_calls and (piece := binary.layout.piece_at(address)):
+            is_first = any(symbol.name.startswith(_FIRST_IN_GO) for symbol in piece.symbols)
+            if is_first:
+                return Step(Row(0, 0, {PC: Saved(UNDEFINED)}, PC), FoundBy.CFI)
         rows = [row for row in binary.frame_rows(address) if row.address <= address]
         if rows:
             return Step(rows[-1], FoundBy.SIGNAL if rows[-1].is_signal_frame else FoundBy.CFI)

@@ -1,11 +1,14 @@
 """The walk. It starts from registers and memory, wherever they come from, and never guesses."""
 
+from collections.abc import Sequence
+
 from callsites.dwarf import frame_rows as rules
 from callsites.dwarf.evaluation import Machine, evaluate
 from callsites.dwarf.forms import encoding_for
 from callsites.dwarf.frame_rows import Row, Saved
 from callsites.isa.abi import PC
 from callsites.model.addresses import RuntimeAddress
+from callsites.model.dump import DumpThread
 from callsites.model.report import End, FoundBy, FrameState, ReportedFrame
 from callsites.process.memory import Process
 from callsites.unwind.rules import Rules, Step
@@ -32,16 +35,54 @@ class _Frame(Machine):
         return self._process.number(address, size)
 
 
+class Guide:
+    """Knows code that no module holds: what a runtime has compiled."""
+
+    def step_from(self, pc: int, is_return_address: bool) -> Step | None:
+        return None
+
+    def is_interrupted(self, state: FrameState) -> bool:
+        """Whether the runtime made it look as if this frame, which faulted, had made a call."""
+        return False
+
+    def resume(self, thread: int | str, lowest: int) -> dict[int, int] | None:
+        """The registers that the runtime saved at its next way out, up the stack from `lowest`."""
+        return None
+
+
 class Walker:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, guides: Sequence[Guide] = ()) -> None:
+        self._guides = guides
         self._process = process
         self._abi = process.abi
         self._rules = Rules(process)
         self._encoding = encoding_for(4, process.abi.word, 4)
         self._returns: dict[int, tuple[int, End | None]] = {}
 
-    def walk(
-        self, registers: dict[int, int], most_frames: int, starts_at_pc: bool = True
+    def is_return_address(self, address: int) -> bool:
+        return self._fault_of(address) is None
+
+    def walk_thread(self, thread: DumpThread, most_frames: int) -> tuple[list[ReportedFrame], End]:
+        """Where native code cannot be unwound, a runtime may know how it was entered."""
+        frames, end = self._walk(thread.registers, most_frames, thread.starts_at_pc)
+        for guide in self._guides:
+            while frames and (state := frames[-1].state) and len(frames) < most_frames:
+                lowest = state.registers.get(self._abi.stack_pointer, state.inner_cfa) or 0
+                registers = guide.resume(thread.id, lowest)
+                if registers is None:
+                    break
+                is_pc = guide.is_interrupted(FrameState(registers, {}))
+                (first, *rest), end = self._walk(registers, most_frames - len(frames), is_pc)
+                found_by = FoundBy.SIGNAL if is_pc else FoundBy.RUNTIME
+                frames += [first._replace(found_by=found_by, follows_omission=True), *rest]
+        return frames, end
+
+    def _guided(self, pc: int, is_return_address: bool) -> Step | None:
+        steps = (guide.step_from(pc, is_return_address) for guide in self._guides)
+        return next(filter(None, steps), None) if self._guides else None
+
+    def _walk(
+        self, registers: dict[int, int], most_frames: int, starts_at_pc: bool
     ) -> tuple[list[ReportedFrame], End]:
         if PC not in registers:
             return [], End.NO_REGISTERS
@@ -54,10 +95,12 @@ class Walker:
                 frames.append(ReportedFrame(pc, found_by=found_by, state=state))
                 if found_by is FoundBy.PLANTED:
                     return frames, End.OUTERMOST
-                step = self._rules.step_from(pc, not is_pc)
+                step = self._guided(pc, not is_pc) or self._rules.step_from(pc, not is_pc)
                 if step is None:
                     return frames, End.NO_INFORMATION
                 state, found_by = self._caller(state, step)
+                if self._guides and any(guide.is_interrupted(state) for guide in self._guides):
+                    found_by = FoundBy.SIGNAL
                 is_pc = found_by is FoundBy.SIGNAL
                 place = (state.registers[PC], state.inner_cfa)
                 if place in seen:
@@ -164,7 +207,7 @@ class Walker:
     def _fault_of(self, address: int) -> End | None:
         if address == 0:
             return End.OUTERMOST
-        if self._rules.is_signal_return(address):
+        if self._rules.is_signal_return(address) or self._guided(address, True):
             return None
         if not self._process.is_code(address - 1):
             return End.NOT_CODE

@@ -52,6 +52,9 @@ def audit_paths(
         try:
             if isinstance(index, InputError):
                 raise index
+            if index.binary.main.format == "pe":
+                yield _audit_managed(path, index, plan)
+                continue
             require_dwarf(path, index)
             if plan.min_coverage and index.binary.isa is None:
                 cause = "its coverage cannot be measured without its code"
@@ -68,6 +71,7 @@ def _audit(
     assert dwarf is not None
     code = Code(index)
     rules = [rule for rule in plan.rules if code.is_present or not rule.needs_code]
+    rules = [rule for rule in rules if rule.group != "readytorun"]
     plan = plan._replace(rules=rules)
     results = map_units(index, partial(_audit_unit, dwarf, code, plan), plan.jobs, progress)
 
@@ -95,15 +99,29 @@ def _audit(
         found.findings.extend(Finding("damaged-dwarf", "error", item) for item in damage)
     else:
         found.skipped.extend(f"what could not be read: {item}" for item in damage)
-    coverage = found.tally.coverage
-    if (
-        "low-coverage" in found.rules
-        and coverage is not None
-        and coverage < (plan.min_coverage or 0)
-    ):
-        message = f"{coverage:.2f}% of the calls have an entry, and {plan.min_coverage:g}% must"
-        found.findings.append(Finding("low-coverage", "error", message))
-    return found
+    return _with_coverage(found, plan)
+
+
+def _audit_managed(name: str, index: ModuleIndex, plan: Plan) -> Audit:
+    from callsites.objects.pe import ReadyToRunImage
+    from callsites.verify.managed import audit_image
+
+    image, isa = index.binary.main, index.binary.isa
+    assert isinstance(image, ReadyToRunImage)
+    assert isa is not None
+    rules = [r.name for r in plan.rules if r.group == "readytorun" or r.name == "low-coverage"]
+    try:
+        return _with_coverage(audit_image(name, image, isa, rules), plan)
+    except DamagedDataError as error:
+        raise InputError(name, str(error), "copy or build the file again") from error
+
+
+def _with_coverage(audit: Audit, plan: Plan) -> Audit:
+    coverage, least = audit.tally.coverage, plan.min_coverage or 0
+    if "low-coverage" in audit.rules and coverage is not None and coverage < least:
+        message = f"{coverage:.2f}% of the calls have an entry, and {least:g}% must"
+        audit.findings.append(Finding("low-coverage", "error", message))
+    return audit
 
 
 def _audit_unit(dwarf: DebugInfo, code: Code, plan: Plan, unit: Unit) -> _UnitResult:

@@ -9,7 +9,7 @@ from callsites.model.errors import InputError, suggestion
 from callsites.verify import rules
 from callsites.verify.rule import Rule
 
-GROUPS = ("structure", "addresses", "code", "completeness", "portability")
+GROUPS = ("structure", "addresses", "code", "completeness", "portability", "readytorun")
 
 
 @cache
