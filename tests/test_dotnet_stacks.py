@@ -116,7 +116,8 @@ def test_frames_gaps_and_references(way, tiers, program, tmp_path):
     }
     for thread, rows in theirs.items():
         shown = {f.address for t in result.threads for f in t.frames if f.kind == "managed"}
-        near = {pc for pc, *_ in rows if any(abs(pc - address) < 64 for address in shown)}
+        nameless = (r for t in reported for r in t["stack_frames"] if r.get("token") == "0x0")
+        near = shown | {int(row["native_address"], 16) for row in nameless}
         assert ours[thread] == sorted(value for pc, _, value in rows if value and pc in near)
     assert sum(map(len, ours.values())) > 5
     core.unlink()

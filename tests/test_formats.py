@@ -10,8 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-import report_writers as writers
 from support import FIXTURES, command, fixture_recording
+from truth import reports as writers
 from truth.building import LLVM, Toolchain
 from truth.crashing import PEER_ENVIRONMENT, crash
 from truth.judging import faults, notation

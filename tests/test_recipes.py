@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import pytest
-import report_writers
 from support import DEMO, FIXTURES, ROOT, fixture_recording
+from truth import reports
 from truth.building import Toolchain
 from truth.crashing import crash
 
@@ -55,7 +55,7 @@ def test_a_stored_core(follow, tmp_path):
 def test_coredumpctl_info(follow, tmp_path):
     shutil.copy(FIXTURES / "elf-x86_64-gcc-dwarf5/situations", tmp_path / "build")
     recording = fixture_recording("elf-x86_64-gcc-dwarf5")
-    (tmp_path / "info").write_text(report_writers.coredumpctl(recording, recording["landmarks"][0]))
+    (tmp_path / "info").write_text(reports.coredumpctl(recording, recording["landmarks"][0]))
     assert "alternate3 [tail call]" in follow("info", coredumpctl="cat info").stdout
 
 

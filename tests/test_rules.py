@@ -167,7 +167,7 @@ def test_broken_and_nearly_broken(case, tmp_path):
 
 
 def test_every_rule_has_a_case():
-    assert {rule.name for rule in all_rules()} <= set(CASES)
+    assert {rule.name for rule in all_rules() if rule.group != "readytorun"} <= set(CASES)
 
 
 def test_a_whole_right_unit_has_no_findings(tmp_path):

@@ -68,7 +68,7 @@ def test_elfutils_server(tmp_path, monkeypatch):
     run("objcopy", "--strip-all", DEMO / "shop", served / "b")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    words = ["debuginfod", "-F", "-d", ":memory:", "-p", str(port), served]
+    words = ["debuginfod", "-F", "-c", "1", "-d", tmp_path / "index", "-p", str(port), served]
     server = subprocess.Popen(
         words, env=os.environ | {"DEBUGINFOD_URLS": ""}, stderr=subprocess.DEVNULL
     )

@@ -54,8 +54,9 @@ class Session:
     between threads.
 
     `search_paths` are files and folders in which binaries and debug files are sought, and
-    `sysroot` stands for the crashed machine's `/`. `arch` picks the slice of a universal binary
-    where a report does not. `likely` adds frames that are probable but not proven, `explain`
+    `sysroot` stands for the crashed machine's `/`. With `confine`, no other file is read.
+    `arch` picks the slice of a universal binary where a report does not.
+    `likely` adds frames that are probable but not proven, `explain`
     records the reasoning on each physical frame, and `inlined` selects frames. `args` and `slots`
     add a dump's arguments and stack words, and `check` names the first frame to distrust.
     """
@@ -66,6 +67,7 @@ class Session:
         *,
         sysroot: StrPath | None = None,
         arch: str | None = None,
+        confine: bool = False,
         debuginfod: bool = False,
         cache: bool = True,
         likely: bool = False,
@@ -86,6 +88,7 @@ class Session:
             arch,
             debuginfod,
             Cache(default_folder()) if cache else None,
+            confine,
         )
         self._kept = Store(self._finder)
         self._options = Options(likely, explain, inlined, args, slots, check)
@@ -138,7 +141,7 @@ class Session:
         name: str = "-",
     ) -> bytes:
         """The report in its own format, with the missing frames added or, in JSON, noted aside."""
-        request = Request(executable, input_format, Starts(), True, annotate)
+        request = Request(executable, input_format, Starts(), True, bool(annotate))
         return b"".join(part.output for part in self._sound(report, request, name))
 
     def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:

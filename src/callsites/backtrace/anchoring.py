@@ -16,6 +16,7 @@ from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.model.report import Callers, FoundBy, Module, Report, ReportedFrame, Stack
 
 _PAGE = 4096
+_LONGEST_NAME = 2048
 _FITS_PER_MISFIT = 4  # Unwinders end in junk, and tools choose among aliases.
 
 
@@ -32,7 +33,9 @@ class _Sighting(NamedTuple):
 @lru_cache(maxsize=65536)
 def _word(name: str | None) -> str | None:
     """The unqualified name, which a mangled symbol contains too."""
-    name = function_name(name or "").replace("(anonymous namespace)", "")
+    if name is None or len(name) > _LONGEST_NAME:
+        return None
+    name = function_name(name).replace("(anonymous namespace)", "")
     for _ in range(name.count("<")):
         name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
     match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])

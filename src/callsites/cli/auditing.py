@@ -37,7 +37,8 @@ def _on_cluster(
     """A task is one binary. A folder that only the workers can see is one task."""
     from callsites.cli.batches import Batch
 
-    search = (arguments.debug_path, arguments.sysroot, arguments.arch)
+    keys = ("debug_path", "sysroot", "arch", "cache", "confine")
+    search = argparse.Namespace(**{key: getattr(arguments, key) for key in keys})
     names = [rule.name for rule in plan.rules]
     work = partial(_audit_path, search, names, plan._replace(rules=[], jobs=1))
     tasks = (
@@ -54,6 +55,8 @@ def _on_cluster(
 
 
 def _audit_path(
-    search: tuple[list[str], str | None, str | None], rules: list[str], plan: Plan, path: str
+    search: argparse.Namespace, rules: list[str], plan: Plan, path: str
 ) -> Iterator[Audit | InputError]:
-    return audit_paths([path], FileFinder(*search), plan._replace(rules=chosen_rules(rules, [])))
+    return audit_paths(
+        [path], common.finder_for(search), plan._replace(rules=chosen_rules(rules, []))
+    )

@@ -144,6 +144,7 @@ def _settings(arguments: argparse.Namespace) -> tuple[tuple[str, object], ...]:
         "arch",
         "debuginfod",
         "cache",
+        "confine",
         "likely",
         "explain",
         "inlined",

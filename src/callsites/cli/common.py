@@ -25,6 +25,9 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
         help="a file or folder in which to seek binaries and debug files; may be repeated",
     )
     parser.add_argument("--sysroot", metavar="DIR", help="a copy of the other machine's /")
+    parser.add_argument(
+        "--confine", action="store_true", help="follow no path out of -d and --sysroot"
+    )
     parser.add_argument("--arch", help="the slice of a universal binary, such as arm64")
     parser.add_argument(
         "--no-cache", dest="cache", action="store_false", help="neither read nor write the cache"
@@ -37,7 +40,13 @@ def finder_for(arguments: argparse.Namespace, fills_cache: bool = False) -> "Fil
     from callsites.debugfiles.finder import FileFinder
 
     cache = Cache(default_folder(), fills_cache) if arguments.cache else None
-    return FileFinder(arguments.debug_path, arguments.sysroot, arguments.arch, cache=cache)
+    return FileFinder(
+        arguments.debug_path,
+        arguments.sysroot,
+        arguments.arch,
+        cache=cache,
+        is_confined=arguments.confine,
+    )
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:

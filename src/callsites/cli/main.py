@@ -68,19 +68,41 @@ def run_and_exit() -> NoReturn:
     os._exit(status)
 
 
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=96)  # Asking for the terminal's width is slow to import.
+
+
+def _version() -> str:
+    from callsites.objects import cursor
+
+    return f"callsites {__version__} ({'not ' * cursor.__file__.endswith('.py')}compiled)"
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    name = argv[0] if argv else ""
+    if name not in _COMMANDS:
+        _parse_without_command(argv)
+    module = import_module(f"callsites.cli.{name}")
     parser = argparse.ArgumentParser(
-        prog="callsites", description="Recover the frames that tail calls erased."
+        f"callsites {name}", description=module.__doc__, formatter_class=_Formatter
     )
-    parser.add_argument("--version", action="version", version=f"callsites {__version__}")
+    parser.set_defaults(run=module.run)
+    module.add_arguments(parser)
+    arguments, rest = parser.parse_known_args(argv[1:])
+    return parser.parse_intermixed_args(argv[1:]) if rest else arguments
+
+
+def _parse_without_command(argv: Sequence[str]) -> NoReturn:
+    description = (
+        "Recover the frames that tail calls erased.\n\nexample:\n  callsites backtrace core"
+    )
+    parser = argparse.ArgumentParser(
+        "callsites", description=description, formatter_class=_Formatter
+    )
+    parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
-        if name in argv[:1]:
-            module = import_module(f"callsites.cli.{name}")
-            command.description = module.__doc__
-            command.set_defaults(run=module.run)
-            module.add_arguments(command)
-    return parser.parse_args(argv)
+        commands.add_parser(name, help=summary)
+    parser.parse_args(argv)
+    parser.error("the command comes first")

@@ -64,6 +64,10 @@ class Cache:
             self._save(key, [len(table) for table in tables], b"".join(tables))
         return tables
 
+    def has(self, file: ObjectFile, name: str) -> bool:
+        key = _key([file], name)
+        return key is not None and os.path.exists(self._path(key))
+
     def section(self, file: ObjectFile, name: str) -> View:
         key = _key([file], name) if file.is_compressed(name) else None
         found = key and self._open(key)

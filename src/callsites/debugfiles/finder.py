@@ -84,6 +84,7 @@ class FileFinder:
         arch: str | None = None,
         use_debuginfod: bool = False,
         cache: Cache | None = None,
+        is_confined: bool = False,
     ) -> None:
         paths = [os.path.normpath(path) for path in search_paths]
         self._paths = SearchPaths(paths)
@@ -95,11 +96,25 @@ class FileFinder:
             from callsites.debugfiles.debuginfod import Servers
 
             self.servers = Servers()
+        roots = [*paths, *filter(None, [sysroot, self.servers.folder if self.servers else None])]
+        self._roots = (
+            tuple(os.path.join(os.path.realpath(root), "") for root in roots)
+            if is_confined
+            else None
+        )
         self._opened: dict[str, list[ObjectFile] | InputError] = {}
         if sysroot is not None and not os.path.isdir(sysroot):
             raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
         for path in self._paths.files:
             self.open(path)
+
+    def may_try(self, path: str) -> bool:
+        """For a path that an input names, or that is made from one."""
+        if "\0" in path or not os.path.exists(path):
+            return False
+        return self._roots is None or os.path.join(os.path.realpath(path), "").startswith(
+            self._roots
+        )
 
     def open(self, path: str) -> list[ObjectFile]:
         key = os.path.realpath(path)
@@ -217,7 +232,8 @@ class FileFinder:
         """The files at these paths of another machine, or else their namesakes under `-d`."""
         name = os.path.basename(paths[0])
         places = [*map(self.rooted, paths), *paths, *self._paths.nearby(name)]
-        found = [path for path in places if os.path.isfile(path)] or self._paths.named(name)
+        found = [path for path in places if self.may_try(path) and os.path.isfile(path)]
+        found = found or list(filter(self.may_try, self._paths.named(name)))
         return list(dict.fromkeys(map(os.path.realpath, found)))
 
     def locate(self, paths: Sequence[str]) -> list[ObjectFile]:
@@ -344,7 +360,7 @@ class _Search:
     ) -> ObjectFile | None:
         tried = set()
         for path in paths:
-            if path in tried or not os.path.exists(path):
+            if path in tried or not self._finder.may_try(path):
                 continue
             tried.add(path)
             try:

@@ -28,6 +28,34 @@ PARAMETER: Final = 5
 STEP_BITS: Final = 3
 STEP_MASK: Final = 7
 
+_STANDARD_ATTRIBUTES: Final = 0x90
+
+
+@final
+class Shape:
+    """One abbreviation in full, which all its entries share."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.tag = cursor.uleb()
+        self.has_children = cursor.u8() != 0
+        self.names: list[int] = []
+        self.forms: list[int] = []
+        self.constants: list[int] = []
+        positions = bytearray(_STANDARD_ATTRIBUTES)
+        while True:
+            name, form = cursor.uleb(), cursor.uleb()
+            if name == 0 and form == 0:
+                break
+            if len(self.names) == 255:
+                raise DamagedDataError("an abbreviation has more attributes than there are")
+            self.names.append(name)
+            self.forms.append(form)
+            self.constants.append(cursor.sleb() if form == dw.FORM_implicit_const else 0)
+            if name < _STANDARD_ATTRIBUTES and not positions[name]:
+                positions[name] = len(self.names)
+        self.positions = bytes(positions)
+        """By standard attribute: one more than its index, or zero."""
+
 
 @final
 class Abbreviations:
@@ -41,6 +69,7 @@ class Abbreviations:
         self.offsets = vec[i64]([0])
         """By code: where its tag is in the section."""
         self.with_completeness_flag: set[int] = set()
+        self._shapes: dict[int, Shape] = {}
         cursor = Cursor(data, offset, False)
         while cursor.position < len(data):
             code = cursor.uleb()
@@ -87,11 +116,17 @@ class Abbreviations:
         if has_completeness_flag:
             self.with_completeness_flag.add(code)
 
-    def specification(self, code: int) -> Cursor:
-        """A cursor at the tag of an abbreviation."""
-        if code > limits.ABBREVIATION_CODE or code >= len(self.offsets) or self.offsets[code] == 0:
-            raise DamagedDataError(f"abbreviation {code} is not defined")
-        return Cursor(self.data, self.offsets[code], False)
+    def shape(self, code: int) -> Shape:
+        shape = self._shapes.get(code)
+        if shape is None:
+            if (
+                code > limits.ABBREVIATION_CODE
+                or code >= len(self.offsets)
+                or self.offsets[code] == 0
+            ):
+                raise DamagedDataError(f"abbreviation {code} is not defined")
+            shape = self._shapes[code] = Shape(Cursor(self.data, self.offsets[code], False))
+        return shape
 
 
 def is_completeness_flag(name: int) -> bool:

@@ -8,6 +8,7 @@ from mypy_extensions import i64
 
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
+from callsites.dwarf.ranges import contains
 from callsites.dwarf.units import Unit
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
@@ -112,11 +113,9 @@ class LineTable:
         self._files = vec[i64]()
         self._lines = vec[i64]()
         self._columns = vec[i64]()
-        sequences = self._run(header)
         # A sequence that starts outside the code describes a function that the linker discarded.
-        self._sequences = IntervalMap[tuple[int, int, int]](
-            [s for s in sequences if any(start <= s[0] < end for start, end in code)]
-        )
+        sequences = [each for each in self._run(header) if contains(code, each[0])]
+        self._sequences = IntervalMap[tuple[int, int, int]](sequences)
 
     def _run(self, header: LineHeader) -> list[tuple[int, int, tuple[int, int, int]]]:
         cursor = Cursor(header.program.data, header.program.position, header.program.big_endian)

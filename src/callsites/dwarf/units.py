@@ -244,25 +244,24 @@ class Entry:
             raise DamagedDataError(f"the entry at {offset:#x} lies outside its unit")
         self.unit = unit
         self.offset = offset
-        self.names: list[int] = []
-        self.forms: list[int] = []
         self.values: list[int] = []
         cursor = unit.cursor(offset)
-        specification = unit.abbreviations().specification(cursor.uleb())
-        self.tag = specification.uleb()
-        self.has_children = specification.u8() != 0
-        while True:
-            name, form = specification.uleb(), specification.uleb()
-            if name == 0 and form == 0:
-                break
-            if form == dw.FORM_implicit_const:
-                value = specification.sleb()
-            else:
+        shape = unit.abbreviations().shape(cursor.uleb())
+        self.tag = shape.tag
+        self.has_children = shape.has_children
+        self.names = shape.names
+        self.forms = shape.forms
+        self._positions = shape.positions
+        encoding = unit.encoding
+        for index in range(len(shape.forms)):
+            form = shape.forms[index]
+            if form == dw.FORM_indirect:
                 form = forms.actual_form(cursor, form)
-                value = unit.encoding.read(cursor, form)
-            self.names.append(name)
-            self.forms.append(form)
-            self.values.append(value)
+                self.forms = [*self.forms[:index], form, *self.forms[index + 1 :]]
+            is_implicit = form == dw.FORM_implicit_const
+            self.values.append(
+                shape.constants[index] if is_implicit else encoding.read(cursor, form)
+            )
         self.size = int(cursor.position) + unit.offset - offset
 
     def children(self) -> list[Entry]:
@@ -287,10 +286,9 @@ class Entry:
         return None if place is None else Entry(place[0], place[1])
 
     def _find(self, wanted: int) -> int:
-        for index, name in enumerate(self.names):
-            if name == wanted:
-                return index
-        return -1
+        if wanted < len(self._positions):
+            return self._positions[wanted] - 1
+        return self.names.index(wanted) if wanted in self.names else -1
 
     def has(self, name: int) -> bool:
         return self._find(name) >= 0

@@ -118,7 +118,8 @@ class Binary:
         debug, names = self.files.debug, (".debug_info", ".debug_line", ".debug_str")
         if debug is not None and not self._is_prefetched:
             self._is_prefetched = True
-            self._debug_sections.start([name for name in names if debug.is_compressed(name)])
+            cache, packed = self.files.cache, filter(debug.is_compressed, names)
+            self._debug_sections.start([n for n in packed if not (cache and cache.has(debug, n))])
 
     def load_units(self) -> list[Unit]:
         """The units that can hold code, and with them all that a pass over them would wait for."""
@@ -184,7 +185,8 @@ class Binary:
             self._unless_damaged("its unwind table", t.fdes, none) for t in self._frame_tables
         ]
         extents = [(fde.start, fde.end) for fdes in tables for fde in fdes]
-        return build_layout(self.code_ranges, self.symbols, self.main.function_extents() + extents)
+        listed = self._unless_damaged("its function starts", self.main.function_extents, None) or []
+        return build_layout(self.code_ranges, self.symbols, listed + extents)
 
     @cached_property
     def dependencies(self) -> Dependencies:
@@ -248,7 +250,7 @@ class Binary:
     def references(self) -> References | None:
         """None if the module may hold pointers to its functions that we cannot find."""
         main, isa = self.main, self.isa
-        encoded = main.encoded_pointers()
+        encoded = self._unless_damaged("its relocations", main.encoded_pointers, None)
         if not isinstance(isa, FindsMentions) or encoded is None or self.exports is None:
             return None
         low = min((start for start, _ in self.code_ranges), default=0)

@@ -87,19 +87,22 @@ class ElfLinking:
         return [string_at(names, name) for name, section in rows if name and not section]
 
     def exports(self) -> list[Symbol]:
-        versions = self._symbol_versions
         exports = [symbol for symbol in self.symbols if symbol.is_global]
-        for symbol in exports:
-            symbol.version = versions.get(symbol.index)
+        for symbol in exports if self._version_names else ():
+            symbol.version = self._version_of(symbol.index)
         return exports
 
     @cached_property
-    def _symbol_versions(self) -> dict[int, str | None]:
-        """By symbol index. Versions 0 and 1 stand for local and for unversioned."""
+    def _version_numbers(self) -> tuple[int, ...]:
         data = self._table(_SHT_GNU_VERSYM)[0]
-        numbers = struct.unpack_from(self._headers.layout(f"{len(data) // 2}H"), data)
-        names = {**self._version_names, 0: None, 1: None}
-        return {index: names.get(number & 0x7FFF) for index, number in enumerate(numbers)}
+        return struct.unpack_from(self._headers.layout(f"{len(data) // 2}H"), data)
+
+    def _version_of(self, symbol: int) -> str | None:
+        """Versions 0 and 1 stand for local and for unversioned."""
+        number = (
+            self._version_numbers[symbol] & 0x7FFF if symbol < len(self._version_numbers) else 0
+        )
+        return self._version_names.get(number) if number > 1 else None
 
     @cached_property
     def _version_names(self) -> dict[int, str]:
@@ -158,4 +161,4 @@ class ElfLinking:
             return None
         table, names = self._symbol_table
         name = self._cursor(table, symbol * elf_symbol_size(self._headers.address_size)).u32()
-        return Import(string_at(names, name), self._symbol_versions.get(symbol))
+        return Import(string_at(names, name), self._version_of(symbol))

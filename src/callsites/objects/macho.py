@@ -1,20 +1,23 @@
-"""Mach-O executables, libraries and dSYM files, thin or universal, read through lief."""
+"""Mach-O executables, libraries, objects and dSYM files, thin or universal."""
 
+import contextlib
 import struct
-from bisect import bisect_right
 from functools import cached_property
 from mmap import mmap
-
-import lief
+from typing import TYPE_CHECKING
 
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.objects.base import DebugMapEntry, Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
 from callsites.objects.externals import Externals
+from callsites.objects.macho_headers import Entry, MachOHeaders, SectionHeader
 from callsites.objects.relocations import ARM64_BRANCH, RELATIVE_32, SLOT_32, relocate
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
+
+if TYPE_CHECKING:
+    from callsites.objects.macho_linking import MachOLinking
 
 _FAT_MAGIC, _FAT_MAGIC_64 = 0xCAFEBABE, 0xCAFEBABF
 _CPU_TYPES = {7: "x86", 12: "arm", 0x1000007: "x86_64", 0x100000C: "arm64", 0x200000C: "arm64_32"}
@@ -30,12 +33,9 @@ _BRANCH_FIELDS = {
     "arm64": {2: ARM64_BRANCH},
 }
 _N_WEAK_DEF = 0x80
-_EXPORT_REEXPORT, _EXPORT_STUB_AND_RESOLVER = 0x08, 0x10
 _NAME_LENGTH = 16
 _STUB_SECTIONS = {"__stub_helper", "__objc_stubs"}
 _UNWIND_SECTIONS = {"__eh_frame", "__unwind_info", "__gcc_except_tab"}
-
-lief.logging.disable()
 
 
 def slices_of(image: mmap | bytes) -> list[AddressRange]:
@@ -56,73 +56,61 @@ def slices_of(image: mmap | bytes) -> list[AddressRange]:
     return slices
 
 
-def _text(name: str | bytes) -> str:
-    """lief gives bytes for a name that is not UTF-8."""
-    return name if isinstance(name, str) else name.decode("utf-8", "replace")
-
-
-def _source_name(name: str | bytes) -> str:
-    return _text(name).removeprefix("_")
-
-
 class MachOFile(ObjectFile):
     def __init__(self, path: str, image: mmap | bytes, offset: int, size: int) -> None:
-        contents = image[offset : offset + size]
-        self._owner = lief.MachO.parse(contents)  # The Binary lives only as long as this does.
-        binary = self._owner.at(0) if self._owner is not None else None
-        if binary is None:
-            raise DamagedDataError("its Mach-O headers are damaged or cut short")
-        header = Cursor(contents[:28], 4, big_endian=False)
-        cpu_type, _, file_type, commands, _, flags = (header.u32() for _ in range(6))
-        needed = max((s.file_offset + s.file_size for s in binary.segments), default=0)
-        if needed > len(contents) or len(binary.commands) < commands:
-            raise DamagedDataError("it is cut short")
-        self._binary = binary
+        self._contents = memoryview(image)[offset : offset + size]
+        self._headers = headers = MachOHeaders(self._contents)
         self.path = path
         self.image = image
         self.format = "macho"
-        self.arch = _CPU_TYPES.get(cpu_type, f"machine {cpu_type}")
-        self.address_size = 8 if contents[0] == 0xCF else 4
+        self.arch = _CPU_TYPES.get(headers.cpu_type, f"machine {headers.cpu_type}")
+        self.address_size = headers.address_size
         self.big_endian = False
-        self.build_id = bytes(binary.uuid.uuid) if binary.uuid is not None else b""
-        self.base_address = binary.imagebase
-        mapped = [s for s in binary.segments if s.name not in ("__LINKEDIT", "__DWARF")]
-        self.end_address = max((s.virtual_address + s.virtual_size for s in mapped), default=0)
+        self.build_id = headers.uuid
+        self.base_address = next((s.address for s in headers.segments if s.name == "__TEXT"), 0)
+        mapped = [s for s in headers.segments if s.name not in ("__LINKEDIT", "__DWARF")]
+        self.end_address = max((s.address + s.size for s in mapped), default=0)
         self.sections = [
-            _mapped(s, offset) for s in binary.sections if s.size and s.segment_name != "__DWARF"
+            _mapped(s, offset) for s in headers.sections if s.size and s.segment != "__DWARF"
         ]
         self._stored = {
-            _text(s.name): slice(offset + s.offset, offset + s.offset + s.size)
-            for s in binary.sections
-            if s.offset and s.size
+            s.name: (offset + s.offset, s.size) for s in headers.sections if s.offset and s.size
         }
-        self.is_program = file_type == _MH_EXECUTE
-        self.is_relocatable = file_type == _MH_OBJECT
-        self.position_dependent = self.is_program and not flags & _MH_PIE
+        self.is_program = headers.file_type == _MH_EXECUTE
+        self.is_relocatable = headers.file_type == _MH_OBJECT
+        self.position_dependent = self.is_program and not headers.flags & _MH_PIE
         self._externals = Externals((self.end_address + 31) & -16)
         if self.is_relocatable:
             self._link_branches(offset)
 
+    @cached_property
+    def _symbols(self) -> list[Entry]:
+        return self._headers.symbols()
+
+    @cached_property
+    def _linking(self) -> "MachOLinking | None":
+        """An object or a dSYM has nothing for dyld, and lief takes long to import."""
+        if self.is_relocatable or not self.has_code:
+            return None
+        from callsites.objects.macho_linking import MachOLinking
+
+        return MachOLinking(bytes(self._contents), self.base_address)
+
     def _link_branches(self, offset: int) -> None:
         """An object's DWARF has its addresses already, but its branches have no targets."""
         linked, fields = bytearray(self.image), _BRANCH_FIELDS.get(self.arch, {})
-        symbols = list(self._binary.symbols)
-        for section in self._binary.sections:
-            # lief leaves the symbols of some relocations out.
-            start = offset + section.relocation_offset
-            table = self.image[start : start + 8 * section.numberof_relocations]
-            is_code = int(section.flags) & _S_ATTR_INSTRUCTIONS
-            for at, info in struct.iter_unpack("<II", table[: len(table) & -8] if is_code else b""):
+        for section in (s for s in self._headers.sections if s.flags & _S_ATTR_INSTRUCTIONS):
+            table = self._contents[section.relocations_at :][: 8 * section.relocation_count]
+            for at, info in struct.iter_unpack("<II", table[: len(table) & -8]):
                 field, number, is_external = fields.get(info >> 28), info & 0xFFFFFF, info >> 27 & 1
-                if field is None or not is_external or number >= len(symbols):
+                if field is None or not is_external or number >= len(self._symbols):
                     continue
-                symbol = symbols[number]
-                target = symbol.value
-                if symbol.raw_type & _N_TYPE != _N_SECT:
-                    target = self._externals.address_of(Import(_source_name(symbol.name)))
+                name, kind, _, target = self._symbols[number]
+                if kind & _N_TYPE != _N_SECT:
+                    target = self._externals.address_of(Import(name.removeprefix("_")))
                 elif field is SLOT_32:
                     target = self._externals.address_of(Pointer(target))
-                origin = section.virtual_address + at + 4 * (self.arch == "x86_64")
+                origin = section.address + at + 4 * (self.arch == "x86_64")
                 relocate(linked, offset + section.offset + at, field, target - origin, False)
         self.image = bytes(linked)
         self.sections.append(self._externals.section())
@@ -134,79 +122,47 @@ class MachOFile(ObjectFile):
     def _debug_map(self) -> list[DebugMapEntry]:
         entries: list[DebugMapEntry] = []
         name, address = "", 0
-        for stab in self._binary.symbols:
-            if stab.raw_type == _N_OSO:
-                entries.append(DebugMapEntry(_text(stab.name), stab.value, []))
-            elif stab.raw_type == _N_FUN and stab.name:
-                name, address = _source_name(stab.name), stab.value
-            elif stab.raw_type == _N_FUN and entries:  # The second of a pair has the size.
-                entries[-1].functions.append((name, address, stab.value))
+        with contextlib.suppress(DamagedDataError):  # Whoever reads the symbols reports it.
+            for stab in self._symbols:
+                if stab.type == _N_OSO:
+                    entries.append(DebugMapEntry(stab.name, stab.value, []))
+                elif stab.type == _N_FUN and stab.name:
+                    name, address = stab.name.removeprefix("_"), stab.value
+                elif stab.type == _N_FUN and entries:  # The second of a pair has the size.
+                    entries[-1].functions.append((name, address, stab.value))
         return entries
 
     def has_section(self, name: str) -> bool:
         return _section_name(name) in self._stored
 
     def section_view(self, name: str) -> View:
-        start, end, _ = self._stored.get(_section_name(name), slice(0)).indices(len(self.image))
-        return View(self.image, start, max(0, end - start))
+        start, size = self._stored.get(_section_name(name), (0, 0))
+        return View(self.image, start, max(0, min(size, len(self.image) - start)))
 
     def function_symbols(self) -> list[Symbol]:
         symbols = []
-        for entry in self._binary.symbols:
-            kind, name = entry.raw_type, _text(entry.name)
+        for name, kind, description, value in self._symbols:
             is_assembler_label = name.startswith(("l", "L"))
             if kind & (_N_STAB | _N_TYPE) == _N_SECT and name and not is_assembler_label:
-                is_global = bool(kind & (_N_EXT | _N_PEXT))
-                symbol = Symbol(_source_name(name), entry.value, 0, is_global)
-                symbol.is_weak = bool(entry.description & _N_WEAK_DEF)
-                symbol.is_interposable = symbol.is_weak and bool(kind & _N_EXT)
+                symbol = Symbol(name.removeprefix("_"), value, 0, bool(kind & (_N_EXT | _N_PEXT)))
+                symbol.is_interposable = bool(description & _N_WEAK_DEF and kind & _N_EXT)
                 symbols.append(symbol)
         return symbols
 
     def function_extents(self) -> list[AddressRange]:
-        table, data = self._binary.function_starts, self._binary.data_in_code
-        starts = [self.base_address + offset for offset in table.functions] if table else []
-        # On x86-64 a function's jump tables follow it in the code section.
-        tables = [self.base_address + entry.offset for entry in data.entries] if data else []
-        ends = sorted([*starts, *tables, self.end_address])
-        return [(s, ends[bisect_right(ends, s)]) for s in starts if s < self.end_address]
+        return self._linking.function_extents(self.end_address) if self._linking else []
 
     def dependencies(self) -> Dependencies:
-        own_name, needed = None, []
-        for library in self._binary.libraries:
-            if library.command == lief.MachO.LoadCommand.TYPE.ID_DYLIB:
-                own_name = _text(library.name)
-            else:
-                needed.append(_text(library.name))
-        return Dependencies(own_name, needed, [_text(r.path) for r in self._binary.rpaths])
+        return self._linking.dependencies if self._linking else Dependencies(None, [], [])
 
     def exports(self) -> list[Symbol]:
-        if self.is_relocatable:
+        if self._linking is None:
             return [symbol for symbol in self.function_symbols() if symbol.is_global]
-        indirect = _EXPORT_REEXPORT | _EXPORT_STUB_AND_RESOLVER
-        return [
-            Symbol(_source_name(symbol.name), self.base_address + info.address, 0, is_global=True)
-            for symbol in self._binary.symbols
-            if (info := symbol.export_info) is not None and not info.flags & indirect
-        ]
+        return self._linking.exports()
 
-    @cached_property
+    @property
     def _fixups(self) -> dict[int, Pointer | Import]:
-        fixups: dict[int, Pointer | Import] = {
-            rebase.address: Pointer(rebase.target)
-            for rebase in self._binary.relocations
-            if isinstance(rebase, lief.MachO.RelocationFixup)
-        }
-        for binding in self._binary.bindings:
-            if binding.symbol is not None:
-                # A weak symbol is bound twice, the second time to whichever module is first.
-                is_rebound = isinstance(fixups.get(binding.address), Import)
-                library = None if is_rebound else binding.library
-                fixups[binding.address] = Import(
-                    _source_name(binding.symbol.name),
-                    library=None if library is None else _text(library.name),
-                )
-        return fixups
+        return self._linking.fixups if self._linking else {}
 
     def imported_names(self) -> list[str]:
         bound = [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
@@ -219,12 +175,14 @@ class MachOFile(ObjectFile):
 
     def encoded_pointers(self) -> list[int]:
         pointers = [fixup.address for fixup in self._fixups.values() if isinstance(fixup, Pointer)]
-        if self._binary.main_command is not None:
-            pointers.append(self.base_address + self._binary.main_command.entrypoint)
-        for section in self._binary.sections:
-            if section.type.value == _S_INIT_FUNC_OFFSETS:
-                offsets = Cursor(bytes(section.content), 0, big_endian=False)
-                pointers += [self.base_address + offsets.u32() for _ in range(section.size // 4)]
+        pointers += filter(None, [self._linking.entry_point] if self._linking else [])
+        for section in self._headers.sections:
+            if section.flags & 0xFF == _S_INIT_FUNC_OFFSETS:
+                table = self.read(section.address, section.size)
+                pointers += [
+                    self.base_address + n
+                    for (n,) in struct.iter_unpack("<I", table[: len(table) & -4])
+                ]
         return pointers
 
     def global_offset_table(self) -> None:
@@ -238,17 +196,17 @@ def _section_name(elf_name: str) -> str:
     return ("__" + elf_name.removeprefix("."))[:_NAME_LENGTH]
 
 
-def _mapped(section: lief.MachO.Section, slice_offset: int) -> Section:
-    kind = section.type.value
+def _mapped(section: SectionHeader, slice_offset: int) -> Section:
+    kind = section.flags & 0xFF
     is_binding_table = kind in (_S_NON_LAZY_SYMBOL_POINTERS, _S_LAZY_SYMBOL_POINTERS)
     return Section(
-        name=_text(section.name),
-        address=section.virtual_address,
+        name=section.name,
+        address=section.address,
         size=section.size,
         offset=slice_offset + section.offset if section.offset else None,
-        executable=bool(int(section.flags) & _S_ATTR_INSTRUCTIONS),
-        constant=is_binding_table or section.segment_name == "__TEXT",
-        is_written=section.segment_name != "__TEXT",
+        executable=bool(section.flags & _S_ATTR_INSTRUCTIONS),
+        constant=is_binding_table or section.segment == "__TEXT",
+        is_written=section.segment != "__TEXT",
         holds_stubs=kind == _S_SYMBOL_STUBS or section.name in _STUB_SECTIONS,
         holds_unwind_data=section.name in _UNWIND_SECTIONS,
     )

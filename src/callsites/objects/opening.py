@@ -78,7 +78,7 @@ def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
             remedy = "give an assembly that was published with PublishReadyToRun, on its own"
             raise NotABinaryError(path, str(error), remedy) from error
     if image[:4] != elf_headers.MAGIC:
-        from callsites.objects.macho import MachOFile, slices_of  # lief takes long to import.
+        from callsites.objects.macho import MachOFile, slices_of
 
         return [
             file

@@ -9,7 +9,6 @@ _STT_FUNC: Final = 2
 _STT_FILE: Final = 4
 _STT_GNU_IFUNC: Final = 10
 _STB_LOCAL: Final = 0
-_STB_WEAK: Final = 2
 _STV_DEFAULT: Final = 0
 _SHN_UNDEF: Final = 0
 
@@ -24,7 +23,6 @@ class Symbol:
         self.size = size
         """Zero if the table does not say."""
         self.is_global = is_global
-        self.is_weak = False
         self.is_interposable = False
         """Another module's definition may be used in its place."""
         self.is_resolver = False
@@ -62,7 +60,6 @@ def read_elf_symbols(
             source_file = index
         elif section != _SHN_UNDEF and (kind in (_STT_FUNC, _STT_GNU_IFUNC) or is_label):
             symbol = Symbol(string_at(names, name), address & ~int(has_thumb_bits), size, is_global)
-            symbol.is_weak = binding == _STB_WEAK
             symbol.is_interposable = is_global and other & 3 == _STV_DEFAULT
             symbol.is_resolver = kind == _STT_GNU_IFUNC
             symbol.is_label = is_label

@@ -25,6 +25,7 @@ class Apple(Dialect):
         rf"(?<!\S)(?P<number>\d{{1,6}}) +(?P<module>\S(?:\S| (?! )){{0,80}}?)(?P<space>[ \t]+)"
         rf"(?P<address>0x{HEX}{{8,16}}) (?P<rest>\S.* (?:\+ \d|\(\S+:\d+\)).*)"
     )
+    START = re.compile(r"(?<!\S)\d{1,6} ")
     NOTE = re.compile(
         r"(?P<begins>Incident Identifier: |^Process: .*\[\d+\])|(?P<ends>^EOF$|^Full Report$)"
         r"|Thread (?P<thread>\d+)(?P<crashed> Crashed)?::?(?: +(?P<name>.*))?$"

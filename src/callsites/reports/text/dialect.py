@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from enum import Enum
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 from callsites.model.report import Addition, Callers, Module, Source
@@ -12,6 +13,7 @@ ADDRESS = f"0x{HEX}{{1,16}}"
 NUMBER = r"(?<!\S)#(?P<number>\d{1,9})"
 BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
 MARK = re.compile(r" \[(?:likely )?tail call\]")
+_LONGEST_PREFIX, _MOST_STARTS, _LONGEST_NOTE = 1024, 24, 2048
 _NO_NAMES = ("??", "n/a", "<null>", "[unknown]", "<unknown>", "___lldb_unnamed_symbol")
 
 
@@ -52,6 +54,8 @@ class Context:
 class Dialect(ABC):
     ROW: ClassVar[re.Pattern[str]]
     """Starts where a log's prefix ends. Its group `number`, if any, counts the frames."""
+    START: ClassVar[re.Pattern[str]] = re.compile(r"#\d")
+    """Where a row may start."""
     NOTE: ClassVar[re.Pattern[str] | None] = None
     """The other lines that say something. The group `begins` or `ends` bounds a report."""
     CALLERS: ClassVar[Callers] = Callers.RETURN_ADDRESSES
@@ -63,6 +67,16 @@ class Dialect(ABC):
     MAY_HIDE_INLINING: ClassVar[bool] = False
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
+
+    def find_row(self, text: str) -> re.Match[str] | None:
+        """Only a few starts are tried, so that the time is linear in the length of a line."""
+        for start in islice(self.START.finditer(text, 0, _LONGEST_PREFIX), _MOST_STARTS):
+            if row := self.ROW.match(text, start.start()):
+                return row
+        return None
+
+    def find_note(self, text: str) -> re.Match[str] | None:
+        return self.NOTE.search(text[:_LONGEST_NOTE]) if self.NOTE else None
 
     @abstractmethod
     def read(self, row: re.Match[str]) -> Row: ...

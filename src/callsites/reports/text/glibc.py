@@ -22,6 +22,7 @@ class Glibc(Dialect):
         rf"(?:\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?|^)\[(?P<address>{ADDRESS})\]"
         r"(?: .* \[(?:likely )?tail call\])?$"
     )
+    START = re.compile(r"(?<!\S)\S")
     STARTS_AT_PC = False
     PATIENCE = 0
 

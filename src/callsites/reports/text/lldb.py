@@ -20,6 +20,7 @@ class Lldb(Dialect):
     ROW = re.compile(
         rf"frame #(?P<number>\d{{1,9}}): (?P<address>{ADDRESS})(?: (?P<module>[^`]+)`(?P<rest>.*))?"
     )
+    START = re.compile("frame #")
     NOTE = re.compile(
         r"(?P<selected>\* )?thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         r"|(?:executable set to|launched:) '(?P<program>[^']+)'|(?P<ends>\(lldb\))"
@@ -35,7 +36,7 @@ class Lldb(Dialect):
         rest = row["rest"] or ""
         role = Role.SYNTHETIC if "[artificial]" in rest else Role.FRAME
         role = Role.INLINED if "[inlined]" in rest else role
-        rest = re.sub(r"(?: \[(?:artificial|inlined|opt|likely)\])+$", "", rest)
+        rest = re.sub(r"(?: \[(?:artificial|inlined|opt|likely)\]){1,4}$", "", rest)
         rest = rest.rpartition(" [inlined] ")[2]  # Before version 20, the host's name came first.
         where = re.search(r" at ([^ ()]+)$| \+ (\d{1,9})$", rest)
         place, offset = where.groups() if where else (None, None)

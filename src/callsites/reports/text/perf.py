@@ -19,9 +19,10 @@ _KERNEL_START = 1 << 63
 
 class Perf(Dialect):
     ROW = re.compile(
-        r"^(?:\t| {2,})\s*(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
+        r"^(?:\t|  )\s*+(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
         r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
     )
+    START = re.compile("^")
     NOTE = re.compile(
         r"^(?P<name>\S.{0,40}?) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
     )

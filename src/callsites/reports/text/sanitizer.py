@@ -19,7 +19,7 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
-_MODULE = re.compile(rf" *\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDRESS})\){BUILD_ID}$")
+_MODULE = re.compile(rf" {{0,2}}\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDRESS})\){BUILD_ID}$")
 
 
 class Sanitizer(Dialect):

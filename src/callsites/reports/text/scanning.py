@@ -47,7 +47,7 @@ class Scanner:
         passage = self._open
         if _MAY_BE_ROW.search(text):
             for dialect in [passage.dialect, *self._dialects] if passage else self._dialects:
-                if match := dialect.ROW.search(text):
+                if match := dialect.find_row(text):
                     if self._open is None or self._open.dialect is not dialect:
                         yield from self.finish()
                         self._open = self._start(dialect)
@@ -67,7 +67,7 @@ class Scanner:
 
     def _start(self, dialect: Dialect) -> Passage:
         for text in self._recent:
-            if dialect.NOTE and (note := dialect.NOTE.search(text)):
+            if note := dialect.find_note(text):
                 self._note(dialect, note)
         self._recent.clear()
         return Passage(self._name, dialect, self._contexts[dialect])
@@ -79,7 +79,7 @@ class Scanner:
 
     def _continue(self, passage: Passage, line: str, text: str) -> Iterator[Passage | str]:
         dialect = passage.dialect
-        note = dialect.NOTE.search(text) if dialect.NOTE else None
+        note = dialect.find_note(text)
         groups = note.groupdict() if note else {}
         is_over = passage.lines_since_row >= (self._contexts[dialect].patience or dialect.PATIENCE)
         if (

@@ -1,0 +1,103 @@
+"""The load commands of a Mach-O file, with its segments and sections."""
+
+import struct
+from typing import NamedTuple
+
+from callsites.model.errors import DamagedDataError
+
+_LC_SEGMENT, _LC_SYMTAB, _LC_SEGMENT_64, _LC_UUID = 0x1, 0x2, 0x19, 0x1B
+
+
+class Segment(NamedTuple):
+    name: str
+    address: int
+    size: int
+    offset: int
+    file_size: int
+
+
+class SectionHeader(NamedTuple):
+    name: str
+    segment: str
+    address: int
+    size: int
+    offset: int
+    relocations_at: int
+    relocation_count: int
+    flags: int
+
+
+class Entry(NamedTuple):
+    """Of the symbol table."""
+
+    name: str
+    type: int
+    description: int
+    value: int
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode("utf-8", "replace")
+
+
+class MachOHeaders:
+    def __init__(self, contents: memoryview) -> None:
+        self._contents = contents
+        self.segments: list[Segment] = []
+        self.sections: list[SectionHeader] = []
+        self.uuid = b""
+        self._symbol_table = (0, 0, 0, 0)
+        try:
+            magic, self.cpu_type, _, self.file_type, count, _, self.flags = struct.unpack_from(
+                "<7I", contents
+            )
+            self.address_size = 8 if magic & 1 else 4
+            position = 24 + self.address_size
+            for _ in range(count):
+                kind, size = struct.unpack_from("<II", contents, position)
+                if size < 8 or position + size > len(contents):
+                    raise DamagedDataError("its Mach-O headers are damaged or cut short")
+                self._read_command(kind, contents[position + 8 : position + size])
+                position += size
+        except struct.error as error:
+            raise DamagedDataError("its Mach-O headers are damaged or cut short") from error
+        if any(segment.offset + segment.file_size > len(contents) for segment in self.segments):
+            raise DamagedDataError("it is cut short")
+
+    def _read_command(self, kind: int, body: memoryview) -> None:
+        if kind == _LC_UUID:
+            self.uuid = bytes(body[:16])
+        elif kind == _LC_SYMTAB:
+            self._symbol_table = struct.unpack_from("<4I", body)
+        elif kind in (_LC_SEGMENT, _LC_SEGMENT_64):
+            word, spare = ("Q", 12) if kind == _LC_SEGMENT_64 else ("I", 8)
+            segment, section = (
+                struct.Struct(f"<16s4{word}8xI4x"),
+                struct.Struct(f"<16s16s2{word}I4x3I{spare}x"),
+            )
+            name, *bounds, count = segment.unpack_from(body)
+            self.segments.append(Segment(_text(name), *bounds))
+            for number in range(count):
+                name, owner, *fields = section.unpack_from(
+                    body, segment.size + number * section.size
+                )
+                self.sections.append(SectionHeader(_text(name), _text(owner), *fields))
+
+    def symbols(self) -> list[Entry]:
+        start, count, names_at, names_size = self._symbol_table
+        row = struct.Struct("<IBxHQ" if self.address_size == 8 else "<IBxHI")
+        table, names = (
+            self._contents[start : start + count * row.size],
+            bytes(self._contents[names_at : names_at + names_size]),
+        )
+        if len(table) < count * row.size:
+            raise DamagedDataError("its symbol table is cut short")
+        return [
+            Entry(
+                names[at : names.find(b"\0", at)].decode("utf-8", "replace"),
+                kind,
+                description,
+                value,
+            )
+            for at, kind, description, value in row.iter_unpack(table)
+        ]

@@ -1,0 +1,243 @@
+"""What tools/fuzz.py damages, and what it then asks of the product."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from elftools.elf.elffile import ELFFile
+from truth import reports
+from truth.judging import event_for
+
+from callsites import InputError, Session, to_json
+from callsites.cli.main import main
+from callsites.dwarf import expressions
+from callsites.dwarf.cfi import FrameTable
+from callsites.dwarf.evaluation import Machine, evaluate
+from callsites.dwarf.forms import encoding_for
+from callsites.dwarf.frame_rows import rows_of
+from callsites.model.dump import DumpMemory
+from callsites.model.errors import DamagedDataError
+from callsites.readytorun.gcinfo import GcInfo
+from callsites.render.backtrace_text import TextStyle, backtrace_lines
+from callsites.render.terminal import Palette
+from callsites.verify.baseline import read_baseline
+
+TESTDATA = Path(__file__).resolve().parents[1] / "testdata"
+BUILT = TESTDATA / "built"
+PLAIN = BUILT / "elf-x86_64-gcc-dwarf5"
+EXPRESSIONS = [
+    "7708 8000 3f1a 3b2a 3324 22",
+    "a301 55 2301 9f",
+    "9168 06 1232 2b28 0100 1613",
+    "a500 2a a800",
+]
+GC_INFO = [
+    "22659e24b40c9701",
+    "8180290038c26ca0082cca754466b7b703",
+    "89b819200d00073096d91ba84e130651e80c7e",
+]
+ROWS = {
+    "sanitizer": "    #{n} {inside:#x} in {name} ({path}+{offset:#x})\n",
+    "glibc": "{path}({name}+0x1)[{address:#x}]\n",
+    "gdb": "#{n}  {address:#018x} in {name} (x=1) at a.c:3\n",
+    "lldb": "    frame #{n}: {address:#018x} situations`{name}(x=1) at a.c:3:1 [opt]\n",
+    "eu-stack": "#{n}  {address:#018x} - 1 {name} - {path}\n",
+    "perf": "\t{offset:x} {name}+0x1 ({path})\n",
+    "addresses": "situations+{offset:#x}\n",
+}
+
+
+class Seed(NamedTuple):
+    name: str
+    data: bytes
+    spans: list[tuple[int, int]]
+
+
+class Target(NamedTuple):
+    seeds: list[Seed]
+    attempt: Callable[[Seed, bytes], object]
+    is_text: bool = False
+
+
+def whole(name, data):
+    return Seed(str(name), data, [(0, len(data))])
+
+
+def binary(path):
+    """Each section is a span, so that small tables get their turn."""
+    data = path.read_bytes()
+    spans = [(0, min(len(data), 2048)), (0, len(data))]
+    if data.startswith(b"\x7fELF"):
+        elf = ELFFile(io.BytesIO(data))
+        stored = [s.header for s in elf.iter_sections() if s["sh_type"] != "SHT_NOBITS"]
+        spans += [(s.sh_offset, s.sh_offset + s.sh_size) for s in stored if s.sh_size]
+        spans += [
+            (s["p_offset"], s["p_offset"] + s["p_filesz"]) for s in elf.iter_segments("PT_NOTE")
+        ]
+        spans += [(elf["e_shoff"], len(data))] * bool(elf["e_shoff"])
+    return Seed(str(path), data, spans)
+
+
+def head_of(path):
+    with path.open("rb") as file:
+        return file.read(18)
+
+
+def recording_of(folder):
+    return json.loads((folder / "recording.json").read_text())
+
+
+def shown(result):
+    json.dumps(to_json(result))
+    return list(backtrace_lines(result, TextStyle(Palette(False), True, True)))
+
+
+def command(*words):
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8")
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(io.StringIO()):
+        assert main([str(word) for word in words]) in (0, 1, 2)
+
+
+def report_seeds():
+    recording = recording_of(PLAIN)
+    sample, image = recording["landmarks"][0], recording["images"][0]
+    writers = [
+        reports.sentry,
+        reports.stackwalk,
+        reports.apple_crash,
+        reports.logcat,
+        reports.coredumpctl,
+    ]
+    seeds = [whole(write.__name__, write(recording, sample).encode()) for write in writers]
+    apple = recording_of(BUILT / "macho-arm64-clang-dwarf5")
+    seeds.append(whole("ips", reports.ips(apple, apple["landmarks"][0]).encode()))
+    for name, row in ROWS.items():
+        text = ""
+        for n, frame in enumerate(sample):
+            address, start = frame["address"], int(image["image_addr"], 16)
+            fields = {"address": address, "inside": address - 1, "offset": address - start}
+            text += row.format(n=n, name=frame["function"], path=PLAIN / "situations", **fields)
+        seeds.append(whole(name, text.encode()))
+    return seeds
+
+
+def all_targets(folder, files=()):
+    kept = Session([BUILT], cache=False, args=True, slots=True, check=True)
+
+    def on_report(_, data):
+        with contextlib.suppress(InputError):
+            shown(kept.backtrace_report(data))
+            kept.rewrite_report(data, annotate=len(data) % 2 == 0)
+
+    def on_binary(seed, data):
+        origin, own = Path(seed.name), folder / "binaries"
+        home = next((p for p in origin.parents if p.parent == BUILT), None)
+        shutil.rmtree(own, ignore_errors=True)
+        shutil.copytree(home, own) if home else own.mkdir()
+        path = own / (origin.relative_to(home) if home else origin.name)
+        path.write_bytes(data)
+        if home:
+            recording = recording_of(home)
+            session = Session([own], cache=False, likely=True, explain=True)
+            for sample in recording["landmarks"][:6]:
+                shown(session.backtrace_report(event_for(recording, sample)))
+        command("verify", "--no-cache", "--select=all", path)
+        command("dump", "--no-cache", "--parameters", "--instructions", path)
+        command(
+            *["gcinfo"] if data.startswith(b"MZ") else ["graph", "--no-cache", "--report=gaps"],
+            path,
+        )
+
+    def on_dump(_, data):
+        with contextlib.suppress(InputError):
+            shown(kept.backtrace_report(data))
+
+    def on_memory(seed, data):
+        """The mutation seeds damage to whatever the walk and the runtimes happen to read."""
+        read, chance = DumpMemory.read, random.Random(data)
+        rate = chance.choice([0.001, 0.01, 0.05])
+
+        def damaged(memory, address, size):
+            found = bytearray(read(memory, address, size))
+            if found and chance.random() < rate:
+                at = chance.randrange(len(found))
+                found[at : at + 1] = chance.randbytes(1)
+            return bytes(found)
+
+        with mock.patch.object(DumpMemory, "read", damaged), contextlib.suppress(InputError):
+            shown(kept.backtrace_report(seed.name, goroutines="goroutines" in seed.name))
+
+    def on_expression(_, data):
+        machine = Machine()
+        evaluate(data, encoding_for(5, 8, 4), machine, 7)
+        with contextlib.suppress(DamagedDataError):
+            expressions.validate(data, encoding_for(5, 8, 4), False)
+
+    def on_frames(_, data):
+        with contextlib.suppress(DamagedDataError):
+            table = FrameTable(data, 0x2000, 8, False)
+            for fde in table.fdes():
+                rows_of(table, fde)
+
+    def on_gc_info(_, data):
+        with contextlib.suppress(DamagedDataError):
+            info = GcInfo(data, 0, 2 + sum(data) % 3, sum(data) % 5 == 0)
+            for slot in info.live_at(20, True):
+                info.location(slot)
+
+    def on_baseline(_, data):
+        (folder / "baseline").write_bytes(data)
+        with contextlib.suppress(InputError):
+            read_baseline(str(folder / "baseline"))
+
+    cache, compressed = folder / "cache", BUILT / "elf-x86_64-clang-dwarf5"
+    event = event_for(recording_of(compressed), recording_of(compressed)["landmarks"][0])
+
+    def with_cache():
+        with mock.patch.dict(os.environ, CALLSITES_CACHE_DIR=str(cache)):
+            return Session([compressed]).backtrace_report(event)
+
+    def on_cache(seed, data):
+        Path(seed.name).write_bytes(data)
+        assert with_cache() == expected
+
+    expected = with_cache()
+    command("verify", "--update-baseline", "--baseline", folder / "baseline", compressed)
+    source = TESTDATA / "programs/demo/shop.c"
+    subprocess.run(["cc", "-O2", "-g", "-c", source, "-o", folder / "shop.o"], check=True)
+    subprocess.run(["ar", "rc", folder / "shop.a", folder / "shop.o"], check=True)
+    heads = {path: head_of(path) for path in files}
+    dumps = [p for p, head in heads.items() if head.startswith(b"MDMP") or head[16:] == b"\4\0"]
+    others = [path for path in files if path not in dumps]
+    eh_frame = ELFFile(io.BytesIO((PLAIN / "situations").read_bytes())).get_section_by_name(
+        ".eh_frame"
+    )
+    apple = [p for p in (BUILT / "macho-arm64-clang-dwarf5").rglob("situations") if p.is_file()]
+    return {
+        "elf": Target([binary(p) for p in sorted(BUILT.glob("elf*/situations"))], on_binary),
+        "mach-o": Target([binary(p) for p in sorted(apple)], on_binary),
+        "objects": Target([binary(folder / "shop.o"), binary(folder / "shop.a")], on_binary),
+        "files": Target([binary(path) for path in others], on_binary),
+        "dumps": Target([binary(p) for p in dumps if p.stat().st_size < 1 << 22], on_dump),
+        "memory": Target([whole(path, bytes(64)) for path in dumps], on_memory),
+        "reports": Target(report_seeds(), on_report, is_text=True),
+        "expressions": Target(
+            [whole(text, bytes.fromhex(text)) for text in EXPRESSIONS], on_expression
+        ),
+        "cfi": Target([whole(".eh_frame", eh_frame.data())], on_frames),
+        "gcinfo": Target([whole(text, bytes.fromhex(text) * 2) for text in GC_INFO], on_gc_info),
+        "baseline": Target(
+            [whole("baseline", (folder / "baseline").read_bytes())], on_baseline, True
+        ),
+        "cache": Target(
+            [whole(p, p.read_bytes()) for p in sorted(cache.glob("*.tables"))], on_cache
+        ),
+    }
