@@ -70,6 +70,12 @@ def test_each_way_to_crash(toolchain, way, core_of):
     assert result.notices == []
 
 
+@pytest.mark.parametrize("toolchain", [with_tools(Toolchain("gcc", a)) for a in ("x86", "arm")])
+def test_cores_of_32_bit_programs(toolchain, core_of):
+    thread = crashed_thread(core_of("plain", toolchain, "-static"))
+    assert notation(thread.frames).startswith("sink relay* plain main")
+
+
 @pytest.mark.needs("eu-stack")
 @pytest.mark.parametrize("way", ["plain", "in_handler", "in_vdso", "threads"])
 def test_physical_frames_equal_eu_stacks(way, core_of):

@@ -32,7 +32,7 @@ from callsites.cli.backtrace_tasks import (
 from callsites.cli.batches import Batch
 from callsites.cli.output import Output
 from callsites.cli.progress import Progress
-from callsites.debugfiles.finder import executable_module
+from callsites.debugfiles.slices import executable_module
 from callsites.model.errors import InputError
 from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle

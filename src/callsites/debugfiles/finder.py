@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -11,12 +10,12 @@ from typing import NamedTuple
 from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
 from callsites.debugfiles.identity import Identity, canonical_arch, debug_id_of
+from callsites.debugfiles.links import debug_link, links_to, supplement_link
 from callsites.debugfiles.stores import paths_in_store
 from callsites.model import limits
-from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.errors import InputError
 from callsites.model.report import Module
 from callsites.objects.base import ObjectFile
-from callsites.objects.cursor import Cursor
 from callsites.objects.opening import NotABinaryError, open_objects
 
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
@@ -53,27 +52,6 @@ def has_dwarf(file: ObjectFile) -> bool:
 def _is_debug_file(file: ObjectFile) -> bool:
     """It has DWARF, or at least the symbols that were stripped from a binary."""
     return has_dwarf(file) or not file.has_code
-
-
-def slices_for(path: str, files: list[ObjectFile], arch: str | None) -> list[ObjectFile]:
-    """Those of a path's slices that `--arch` selects."""
-    chosen = [file for file in files if arch is None or file.arch == canonical_arch(arch)]
-    if not chosen:
-        remedy = f"give --arch {' or '.join(file.arch for file in files)}"
-        raise InputError(path, f"it has no {arch} code", remedy)
-    return chosen
-
-
-def executable_module(path: str, arch: str | None, load_address: int | None) -> Module:
-    """The module that a file which the user names stands for."""
-    file, *others = slices_for(path, open_objects(path), arch)
-    if others:
-        remedy = f"give --arch {' or '.join(each.arch for each in (file, *others))}"
-        raise InputError(path, "it is a universal binary", remedy)
-    if file.is_relocatable:
-        raise InputError(path, "it has not been linked", "give the executable or library")
-    binary_path = file.path.removesuffix(".debug")
-    return Module(binary_path, load_address, build_id=file.build_id.hex(), arch=file.arch)
 
 
 class FileFinder:
@@ -206,14 +184,14 @@ class FileFinder:
                 paths += [bundle, *(os.path.join(bundle, folder, name) for folder in inside)]
             code = search.first(
                 self._candidates(name, paths, wanted),
-                lambda other: other.has_code and (wanted.has_id or _links_to(other, file)),
+                lambda other: other.has_code and (wanted.has_id or links_to(other, file)),
             )
             notices += search.rejected if code is None else []
         elif debug is None:
             search = _Search(self, wanted)
             debug = search.first(
                 self._debug_candidates(file, wanted),
-                lambda other: _is_debug_file(other) and (wanted.has_id or _links_to(file, other)),
+                lambda other: _is_debug_file(other) and (wanted.has_id or links_to(file, other)),
             )
             notices += search.rejected if debug is None else []
         supplement = None
@@ -285,7 +263,7 @@ class FileFinder:
                 yield bundle + ".dSYM"
             bundle = os.path.dirname(bundle)
         yield from self._in_build_id_folders(wanted)
-        link = _debug_link(code)
+        link = debug_link(code)
         link_name = link[0] if link else name + ".debug"
         original = os.path.realpath(folder).removeprefix(os.path.realpath(self.rooted("/")))
         system = os.path.join(self.rooted(_SYSTEM_DEBUG_FOLDER), original.lstrip("/"))
@@ -377,32 +355,4 @@ class _Search:
                 self.rejected.append(f"{path} was not used: it is universal, and needs --arch")
             elif files:
                 self.rejected.append(f"{path} was not used: {self.wanted.mismatch(files[0])}")
-        return None
-
-
-def _debug_link(code: ObjectFile) -> tuple[str, int] | None:
-    """The name and CRC-32 of the debug file, as `.gnu_debuglink` gives them."""
-    try:
-        cursor = Cursor(code.section_data(".gnu_debuglink"), 0, code.big_endian)
-        name = cursor.string()
-        cursor.skip(-cursor.position % 4)
-        return os.path.basename(name), cursor.u32()
-    except DamagedDataError:
-        return None
-
-
-def _links_to(code: ObjectFile, debug: ObjectFile) -> bool:
-    link = _debug_link(code)
-    return link is not None and link[1] == zlib.crc32(debug.image)
-
-
-def supplement_link(debug: ObjectFile) -> tuple[str, bytes] | None:
-    """The path and id of the dwz file, in the GNU form or in DWARF 5's."""
-    try:
-        if debug.has_section(".gnu_debugaltlink"):
-            cursor = Cursor(debug.section_data(".gnu_debugaltlink"), 0, debug.big_endian)
-            return cursor.string(), cursor.data[cursor.position :]
-        cursor = Cursor(debug.section_data(".debug_sup"), 3, debug.big_endian)
-        return cursor.string(), cursor.take(cursor.uleb())
-    except DamagedDataError:
         return None

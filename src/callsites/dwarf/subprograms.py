@@ -72,12 +72,6 @@ class UnitFunctions:
                         self._strays.setdefault(holder.row, []).append(site)
         return self._strays.get(subprogram.row, [])
 
-    def all_call_sites(self) -> list[CallSite]:
-        """Also those that lie in no function, or in one without code."""
-        outline = self.outline
-        rows = [row for row in range(len(outline.roles)) if outline.roles[row] == CALL_SITE]
-        return [CallSite(self.entry(row), outline, row) for row in rows]
-
 
 @final
 class Subprogram:

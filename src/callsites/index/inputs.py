@@ -7,10 +7,10 @@ from callsites.debugfiles.finder import (
     FileFinder,
     ModuleFiles,
     has_dwarf,
-    slices_for,
-    supplement_link,
 )
 from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
+from callsites.debugfiles.links import supplement_link
+from callsites.debugfiles.slices import slices_for
 from callsites.index.module import ModuleIndex
 from callsites.model.errors import InputError
 from callsites.objects.base import ObjectFile

@@ -71,7 +71,7 @@ class Scan:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if self.starts[middle] <= offset else (low, middle)
-        return int(self.starts[low])
+        return int(self.starts[low]) if high else 0
 
     def labels_from_outside(self, start: int, end: int) -> list[int]:
         """The offsets in a stretch to which the run's other instructions jump."""

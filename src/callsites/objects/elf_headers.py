@@ -11,8 +11,8 @@ from callsites.objects.cursor import string_at
 from callsites.objects.views import View
 
 MAGIC = b"\x7fELF"
-ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
-PT_LOAD, PT_INTERP, PT_NOTE = 1, 3, 4
+ET_REL, ET_EXEC, ET_CORE = 1, 2, 4
+PT_LOAD, PT_NOTE = 1, 4
 SHT_NULL, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL = 0, 4, 7, 8, 9
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_COMPRESSED = 1, 2, 4, 0x400, 0x800
 

@@ -10,7 +10,7 @@ from callsites.readytorun.bits import Bits
 from callsites.readytorun.liveness import Transition, read_live_sets, read_transitions
 
 CALLER_SP: Final = 0
-SP: Final = 1
+OWN_SP: Final = 1
 STACK_BASE: Final = 2
 IN_REGISTER: Final = 3
 X64_REGISTERS: Final = ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"] + [
@@ -141,8 +141,8 @@ class GcInfo:
     def location(self, slot: GcSlot) -> str:
         if slot.base == IN_REGISTER:
             return self.register_name(slot.number)
-        is_based = slot.base == STACK_BASE and self.stack_base is not None
-        base = self.register_name(self.stack_base or 0) if is_based else "sp"
+        is_from_sp = slot.base == OWN_SP or self.stack_base is None
+        base = "sp" if is_from_sp else self.register_name(self.stack_base or 0)
         return ("caller sp" if slot.base == CALLER_SP else base) + f"{slot.number:+}"
 
     def live_at(self, offset: int, is_return_address: bool) -> list[GcSlot]:

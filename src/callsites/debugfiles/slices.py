@@ -1,0 +1,28 @@
+"""The binary that a path on the command line, with `--arch`, picks."""
+
+from callsites.debugfiles.identity import canonical_arch
+from callsites.model.errors import InputError
+from callsites.model.report import Module
+from callsites.objects.base import ObjectFile
+from callsites.objects.opening import open_objects
+
+
+def slices_for(path: str, files: list[ObjectFile], arch: str | None) -> list[ObjectFile]:
+    """Those of a path's slices that `--arch` selects."""
+    chosen = [file for file in files if arch is None or file.arch == canonical_arch(arch)]
+    if not chosen:
+        remedy = f"give --arch {' or '.join(file.arch for file in files)}"
+        raise InputError(path, f"it has no {arch} code", remedy)
+    return chosen
+
+
+def executable_module(path: str, arch: str | None, load_address: int | None) -> Module:
+    """The module that a file which the user names stands for."""
+    file, *others = slices_for(path, open_objects(path), arch)
+    if others:
+        remedy = f"give --arch {' or '.join(each.arch for each in (file, *others))}"
+        raise InputError(path, "it is a universal binary", remedy)
+    if file.is_relocatable:
+        raise InputError(path, "it has not been linked", "give the executable or library")
+    binary_path = file.path.removesuffix(".debug")
+    return Module(binary_path, load_address, build_id=file.build_id.hex(), arch=file.arch)
