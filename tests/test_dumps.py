@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 import zstandard
-from support import command, physical, with_tools
+from support import LIBC, command, debug_file_of, physical, with_tools
 from truth.building import LLVM, Toolchain
 from truth.crashing import crash, eu_stack, gdb, lldb
 from truth.judging import notation
@@ -237,3 +237,27 @@ def test_at_least_as_many_arguments_as_gdb(toolchain, built, tmp_path):
         for name, value in re.findall(r"(\w+)(?:@entry)?=(-?\w+)", listed)
     } & set(printed.splitlines())
     assert len(shown_arguments(core)) >= len(theirs) > 10
+
+
+@pytest.mark.needs(debug_file_of(LIBC))
+def test_a_declaration_in_an_lto_program_does_not_rename_a_library_function(tmp_path):
+    (tmp_path / "a.c").write_text("#include <signal.h>\nint main(void) { return raise(6) + 1; }")
+    NATIVE.compile(tmp_path, "-flto", "a.c", "-o", "a")
+    frames = physical(crashed_thread(crash(tmp_path / "run", tmp_path / "a")[0]))
+    assert [f.file.rpartition("/")[2] for f in frames if f.function == "raise"] == ["raise.c"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(Toolchain("gcc", "arm64"))])
+def test_start_up_code_runs_once(toolchain, core_of):
+    assert (
+        notation(crashed_thread(core_of("plain", toolchain, "-static")).frames).count(" _start")
+        == 1
+    )
+
+
+def test_mistakes_are_named(core_of, built):
+    core = core_of("plain")
+    assert "it is a core dump" in command("verify", core).err
+    assert "has its build id" in command("backtrace", "--exe", built(NATIVE, "arguments"), core).err
+    with core.open() as text, pytest.raises(TypeError, match="not text"):
+        Session().backtrace_report(text)

@@ -10,9 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, command, fixture_recording
+from support import FIXTURES, LIBC, command, debug_file_of, fixture_recording
 from truth import reports as writers
-from truth.building import LLVM, Toolchain
+from truth.building import LLVM, PROGRAMS, Toolchain, run
 from truth.crashing import PEER_ENVIRONMENT, crash
 from truth.judging import faults, notation
 
@@ -199,6 +199,43 @@ def test_thread_sanitizer(built):
     assert session.rewrite_report(report) == report
 
 
+@pytest.mark.needs("g++")
+def test_allocation_stacks_come_from_frame_pointers(tmp_path):
+    """Only `grab` has none, so the report skips `work`."""
+    source = (PROGRAMS / "crashes/allocating.cpp").read_text().replace("../", f"{PROGRAMS}/")
+    marked = 'KEEP __attribute__((optimize("omit-frame-pointer"))) int grab'
+    (tmp_path / "a.cpp").write_text(source.replace("KEEP int grab", marked))
+    GCC.compile(
+        tmp_path, "-fsanitize=address", "-fno-omit-frame-pointer", "a.cpp", "-o", "a", cxx=True
+    )
+    session = Session([tmp_path / "a"])
+    allocation = session.backtrace_report(printed(tmp_path / "a")).threads[1]
+    assert (allocation.name, allocation.id) == ("allocated by", "T0")
+    assert re.match(r"\w*malloc grab main", notation(allocation.frames))
+    freeing = session.backtrace_report(printed(tmp_path / "a", "again")).threads[1]
+    assert notation(freeing.frames).startswith("operator delete drop* main")
+
+
+@pytest.mark.needs("cores", "gdb")
+def test_another_build_is_not_placed_and_does_not_hide_the_right_one(built, tmp_path):
+    right, wrong = (
+        built(GCC._replace(dwarf=0), *flags, source="crashes") for flags in (["-g1"], ["-no-pie"])
+    )
+    report = printed(*DEBUGGERS["gdb"](right, crash(tmp_path / "run", right, "plain")[0]))
+    rows = b"".join(line for line in report.splitlines(True) if line.startswith(b"#"))
+    assert "fit no binary" in Session([wrong]).backtrace_report(rows).notices[0]
+    assert b"relay [tail call]" in Session([wrong, right]).rewrite_report(rows)
+
+
+@pytest.mark.needs(debug_file_of(LIBC))
+def test_a_first_frame_that_gdb_gives_only_by_name(built):
+    program = built(GCC, "-no-pie")
+    call = re.search(r"(\w+):.*call.*<malloc@plt>", run("objdump", "-d", program))[1]
+    rows = f"#0  _int_malloc () at malloc.c:1\n#1  {int(call, 16) + 5:#018x} in main () at a.c:1\n"
+    (thread,) = Session([program]).backtrace_report(rows.encode()).threads
+    assert thread.frames[0].module == "libc.so.6"
+
+
 DEBUGGERS = {
     "gdb": lambda p, core: [
         os.environ.get("GDB", "gdb"),
@@ -262,6 +299,8 @@ def test_perf(flags, built, tmp_path):
     rows = r" sink\+.*\n.* relay\+0x\w+ \(tail-call\)\n.* gate\+0x\w+ \(tail-call\)\n.* work\+"
     assert len(re.findall(rows, rewritten(Session(), script))) == hot
     folded = command("backtrace", "--format=folded", tmp_path / "script").out
+    (tmp_path / "lines").write_bytes(re.sub(rb"(?m)^(\t.*\n)", rb"\1  a.c:1\n", script))
+    assert command("backtrace", "--format=folded", tmp_path / "lines").out == folded
     assert re.search(rf"^reported;.*;main;work;gate;relay;sink {hot}$", folded, re.M)
 
 

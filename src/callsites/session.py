@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from callsites.backtrace.from_reports import ReportJob
@@ -14,7 +15,7 @@ from callsites.debugfiles.finder import FileFinder
 from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
 from callsites.model.errors import InputError, unreadable
 from callsites.model.frames import Backtrace
-from callsites.model.report import Module, Report, ReportedFrame, Stack
+from callsites.model.report import FORMATS, Module, Report, ReportedFrame, Stack
 
 if TYPE_CHECKING:
     import networkx
@@ -34,6 +35,8 @@ class Request(NamedTuple):
     starts: Starts = Starts()
     rewrite: bool = False
     annotate: bool = False
+    passes_dumps: bool = True
+    """When rewriting: a dump comes out unchanged, as any bad report does."""
 
 
 class Part(NamedTuple):
@@ -100,10 +103,11 @@ class Session:
             self._kept = Store(self._finder)
         return self._kept
 
-    def backtrace(self, addresses: Iterable[int], modules: Iterable[Module]) -> Backtrace:
+    def backtrace(self, addresses: Iterable[int], modules: Iterable[Module | str]) -> Backtrace:
         """Rebuild one stack from its pc and its return addresses, innermost first."""
         stack = Stack([ReportedFrame(address) for address in addresses])
-        listed = [module._replace(path=os.fspath(module.path)) for module in modules]
+        given = [each if isinstance(each, Module) else Module(each) for each in modules]
+        listed = [module._replace(path=os.fspath(module.path)) for module in given]
         report = Report("addresses", [stack], listed, lists_all_modules=False)
         return ReportJob(report, self._store, self._options).backtrace()
 
@@ -145,6 +149,8 @@ class Session:
         return b"".join(part.output for part in self._sound(report, request, name))
 
     def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:
+        if request.input_format not in (None, *FORMATS):
+            raise ValueError(f"input_format must be one of {', '.join(FORMATS)}")
         with opened(report, name) as (name, stream):
             for part in self.parts(name, stream, request):
                 if part.error is not None:
@@ -198,8 +204,9 @@ class Session:
 
         if request.rewrite:
             cause = "frames cannot be written into a dump"
-            yield Part(error=InputError(name, cause, "use --format text or json"), output=head)
-            yield from (Part(output=chunk) for chunk in iter(lambda: stream.read(1 << 20), b""))
+            yield Part(error=InputError(name, cause, "use --format text or json"))
+            chunks = chain([head], iter(lambda: stream.read(1 << 20), b""))
+            yield from (Part(output=chunk) for chunk in chunks if request.passes_dumps)
             return
         store, named = self._store, [request.executable.path] if request.executable else []
         try:
@@ -208,6 +215,9 @@ class Session:
             )
             backtrace = rebuild_dump(dump, store, self._options, request.starts)
             backtrace.notices.extend(self._finder.take_notices())
+            ids, given = {each.module.build_id for each in dump.modules}, request.executable
+            if given and given.build_id and given.build_id not in ids and any(ids):
+                backtrace.notices.append(f"{given.path}: no module of {name} has its build id")
             yield Part(backtrace)
         except InputError as error:
             yield Part(error=error)
@@ -227,6 +237,7 @@ class Session:
         """
         from callsites.verify.auditing import audit_paths, plan_for
 
+        select, ignore = ([each] if isinstance(each, str) else each for each in (select, ignore))
         plan = plan_for(select, ignore, min_coverage)._replace(jobs=jobs)
         audits = []
         for result in audit_paths([os.fspath(path)], self._finder, plan):
@@ -247,6 +258,8 @@ class Session:
 
 @contextlib.contextmanager
 def opened(source: Input, name: str) -> Iterator[tuple[str, BinaryIO]]:
+    if isinstance(source, io.TextIOBase) or (isinstance(source, str) and "\n" in source):
+        raise TypeError("a report is a path, bytes or a file opened as binary, and not text")
     try:
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)

@@ -36,13 +36,17 @@ def _word(name: str | None) -> str | None:
     if name is None or len(name) > _LONGEST_NAME:
         return None
     name = function_name(name).replace("(anonymous namespace)", "")
+    if operator := re.search(r"\boperator(\(\)|\W[^(]*)", name):
+        return operator[0].rstrip()
     for _ in range(name.count("<")):
         name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
     match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])
-    return match[1] if match and "operator" not in name else None
+    return match[1] if match else None
 
 
 def _has_word(symbol: str, word: str) -> bool:
+    if word.startswith("operator") and not word.isidentifier():
+        return _word(symbol) == word
     if is_mangled(symbol):
         return f"{len(word)}{word}" in symbol
     return symbol_stem(symbol).endswith(word)  # Sanitizers drop the prefixes of interceptors.
@@ -55,6 +59,7 @@ class _Anchors:
         self._index = index
         self._base = index.binary.main.base_address
         self.size = index.binary.main.end_address - self._base
+        self.fixed_load = self._base if index.binary.main.position_dependent else None
         self.loads = lru_cache(maxsize=65536)(self._loads)
         self.fit = lru_cache(maxsize=65536)(self._fit)
 
@@ -88,8 +93,12 @@ class _Anchors:
         """None if the frame says nothing either way."""
         index, address = self._index, seen.address - load + self._base
         function = index.functions.at(address - (seen.callers is not None))
-        if function is None or index.is_signal_return(address):
-            return None if 0 <= seen.address - load < self.size else False
+        if index.is_signal_return(address):
+            return None
+        if function is None:  # A stub, or code without bounds, has no name to give.
+            is_stub = index.resolver.is_stub(address)
+            is_unnamed = is_stub or not (seen.word and index.binary.layout.has_symbols)
+            return None if is_unnamed and 0 <= seen.address - load < self.size else False
         if (
             seen.word
             and function.symbols
@@ -157,18 +166,20 @@ class _Anchoring:
             self._modules += self._store.likely_modules(self._modules)
             self._solve(range(listed, len(self._modules)))
             self._drop_unused(listed)
-        loose = self._loose()
-        if len(loose) == len(self._seen) and any(self._may_be_placed(*each) for each in loose):
+        if any(self._may_be_placed(*each) for each in self._loose()):
             self._notices.append(
-                "a stack gives no load addresses, and its names fit no binary at one place, so it "
-                "is left as it is; give the very build that ran with --exe or -d"
+                "a stack gives no load addresses, and some of its frames fit no binary at one "
+                "place, so nothing is added there; give the very build that ran with --exe or -d"
             )
         stacks = [s._replace(frames=[*map(self._tied, s.frames)]) for s in self._report.stacks]
         return self._report._replace(stacks=stacks, modules=self._modules), self._notices
 
     def _may_be_placed(self, frame: ReportedFrame, seen: _Sighting) -> bool:
         """A module that was not found has a notice of its own."""
-        return bool(seen.word) and (not frame.within or any(map(self._index, frame.within)))
+        if frame.within:
+            return len(frame.within) == 1 and self._index(frame.within[0]) is not None
+        unplaced = (n for n in range(len(self._report.modules)) if n not in self._placed)
+        return bool(seen.word) or any(map(self._index, unplaced))
 
     def _seek_as_library(self, number: int) -> None:
         """Some tools give only a library's name, and the program knows where it is."""
@@ -233,10 +244,16 @@ class _Anchoring:
             ):
                 place = self._place(_anchors_of(index, self._store), number, loose)
                 found.update({} if place is None else {number: place})
-        is_relative = any(frame.within for frame, _ in loose)
+        claims = {
+            number: {seen for frame, seen in loose if not frame.within and seen.address in place}
+            for number, place in found.items()
+        }
         for number, place in found.items():
-            rivals = [other for other in found.values() if other.start == place.start]
-            if is_relative or len(rivals) == 1:  # Two builds may both fit a short stack.
+            own = claims[number]
+            # Two builds, or two chance matches, may claim one frame. The one that fits more wins.
+            if not any(
+                own & other and len(other) >= len(own) for n, other in claims.items() if n != number
+            ):
                 self._placed[number] = place
                 self._modules[number] = self._modules[number]._replace(load_address=place.start)
 
@@ -248,6 +265,8 @@ class _Anchoring:
         votes = Counter(load for seen in {*own, *free} if seen.word for load in anchors.loads(seen))
         if not votes and own and own[0].callers in (Callers.SAMPLED, None) and not own[0].word:
             votes = Counter(anchors.load_for_file_offset(own[0].address))
+        if anchors.fixed_load is not None and not own:
+            votes = Counter({load: n for load, n in votes.items() if load == anchors.fixed_load})
         fitting = [
             (count, load)
             for load, count in votes.most_common(16)
@@ -290,17 +309,23 @@ class _Anchoring:
         """GDB leaves out a pc at the start of a line. The solver needs only the function."""
         name = frame.sources[-1].function if frame.sources else None
         word = _word(name)
+        if name is None or word is None:
+            return frame
+        placed = [self._modules[number] for number in self._placed]
         found = {
-            (number, function.entry - index.binary.main.base_address)
-            for number in (self._placed if word else ())
-            if (index := self._index(number))
+            function: module
+            for module in [*self._store.libraries_of(placed), *placed]
+            if (index := self._store.find(module).member.module)
             for symbol in index.binary.symbols
-            if word
-            and word in symbol.name
+            if _has_word(symbol.name, word)
             and name in (symbol_stem(symbol.name), function_name(symbol.name))
             if (function := index.functions.at(symbol.address))
         }
         if len(found) != 1:
             return frame
-        number, offset = found.pop()
-        return frame._replace(address=offset, relative_to=number, is_placed_by_name=True)
+        ((function, module),) = found.items()
+        self._modules += [module] * (module not in self._modules)
+        offset = function.entry - function.binary.main.base_address
+        return frame._replace(
+            address=offset, relative_to=self._modules.index(module), is_placed_by_name=True
+        )

@@ -159,7 +159,10 @@ class Bridges:
         origin = module.body(source).origin_of(link.edges[0].label.transfer)
         if origin is None or not origin.is_function:
             return Identified()
-        if not self.program.module_of(target).is_other_twin(target, origin):
+        is_alias = target.binary is not source.binary and not self.program.module_of(target).twins(
+            target
+        )
+        if is_alias or not self.program.module_of(target).is_other_twin(target, origin):
             return Identified(is_settled=True)
         dwarf = module.binary.dwarf
         file = dwarf.file_of(origin) if dwarf and origin.is_definition else None

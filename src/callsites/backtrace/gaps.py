@@ -1,6 +1,6 @@
 """Whether two neighbouring frames are a call and its callee, so that the solver may be asked."""
 
-from callsites.backtrace.bridging import Bridge, Bridges, unbridged
+from callsites.backtrace.bridging import NO_PATH, Bridge, Bridges, unbridged
 from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
@@ -47,7 +47,11 @@ def bridge_above(
         reason = "the caller's module was not found" if is_missing else "the caller is not known"
         return unbridged(Gap("possible", reason))
     running = _running(callee, caller)
-    return bridges.between(caller.code.function, caller.code.address, running, options, evidence)
+    bridge = bridges.between(caller.code.function, caller.code.address, running, options, evidence)
+    if callee.module is None and bridge.items == [Gap("certain", NO_PATH)]:
+        # It may well be the function called, in a module whose place the report does not give.
+        return unbridged(Gap("possible", "the running code is in no known module"))
+    return bridge
 
 
 def _doubt_about_frames(callee: Place, caller: Place, below: Place | None) -> str | None:

@@ -78,11 +78,14 @@ class Store:
 
     def likely_modules(self, listed: Sequence[Module]) -> list[Module]:
         """What a report may have left out: the user's binaries, and everyone's libraries."""
-        own = [Module(path) for path in self.finder.named_binaries]
-        found = (self.find(module).member for module in [*listed, *own])
+        own = self.finder.named_binaries
+        return own + self.libraries_of([*listed, *own])
+
+    def libraries_of(self, modules: Sequence[Module]) -> list[Module]:
+        found = (self.find(module).member for module in modules)
         members = tuple(member for member in found if member.module)
         libraries = self.memo(members, lambda: self._with_libraries(members)[len(members) :])
-        return own + [Module(m.module.binary.main.path) for m in libraries if m.module]
+        return [Module(m.module.binary.main.path) for m in libraries if m.module]
 
     def find_in_memory(self, module: Module, image: bytes) -> Found:
         if image not in self._in_memory:

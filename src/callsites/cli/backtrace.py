@@ -123,6 +123,7 @@ def run(arguments: argparse.Namespace) -> int:
             Starts(arguments.registers, arguments.context, arguments.goroutines),
             output_format == "same",
             arguments.annotate,
+            passes_dumps=arguments.output_dir is not None or not sys.stdout.isatty(),
         ),
         output_format,
         TextStyle(

@@ -107,16 +107,19 @@ class FileFinder:
         return opened
 
     @cached_property
-    def named_binaries(self) -> list[str]:
+    def named_binaries(self) -> list[Module]:
         """The first few of those that the search paths hold."""
-        found = (path for path in self._paths.everything() if self._is_linked_binary(path))
+        found = (module for path in self._paths.everything() for module in self._linked_in(path))
         return list(islice(found, limits.ANCHOR_CANDIDATES))
 
-    def _is_linked_binary(self, path: str) -> bool:
+    def _linked_in(self, path: str) -> list[Module]:
         try:
-            return not any(f.is_relocatable or f.format == "pe" for f in self.open(path))
+            files = [f for f in self.open(path) if not f.is_relocatable and f.format != "pe"]
         except InputError:
-            return False
+            return []
+        return [
+            Module(path, build_id=file.build_id.hex() or None, arch=file.arch) for file in files
+        ]
 
     def fetch(self, module: Module, files: ModuleFiles | None) -> bool:
         """Downloads what `files` lack. True if anything came."""

@@ -18,7 +18,11 @@ class Declaration:
         self.is_external: bool = entry.flag(dw.AT_external)
         self.placed_by: Entry | None = entry if entry.has(dw.AT_decl_file) else None
         """The entry that names the source file, by an index into its own unit's table."""
+        self._is_declaration: bool = entry.flag(dw.AT_declaration)
         if inherited is not None:
+            # With LTO, GCC refers to a declaration through an entry that has only its origin.
+            if entry.names == [dw.AT_abstract_origin] and inherited._is_declaration:
+                self._is_declaration = True
             self.name = self.name or inherited.name
             self.linkage_name = self.linkage_name or inherited.linkage_name
             self.is_external = self.is_external or inherited.is_external
@@ -34,7 +38,7 @@ class Declaration:
 
     @property
     def is_definition(self) -> bool:
-        return self.is_function and not self.entry.flag(dw.AT_declaration)
+        return self.is_function and not self._is_declaration
 
 
 @final

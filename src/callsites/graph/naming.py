@@ -43,7 +43,11 @@ def matching(pattern: str, names: dict[Function, str]) -> list[Function]:
     found = found or [
         f for f, name in names.items() if name.endswith((f"::{pattern}", f".{pattern}"))
     ]
-    found = found or [f for f, name in names.items() if fnmatchcase(name, pattern)]
+    found = found or [
+        f
+        for f, name in names.items()
+        if any(fnmatchcase(n, pattern) for n in (name, name.partition(".")[0]))
+    ]
     file, _, rest = pattern.partition(":")
     if found or not rest or rest.startswith(":"):
         return found

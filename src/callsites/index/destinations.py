@@ -85,7 +85,13 @@ class Resolver:
             return None
         code = binary.read(piece.start, piece.end - piece.start)
         name = piece.symbol.name if piece.symbol else ""
-        if name.startswith(_THUNK_PREFIXES) or name.endswith(_THUNK_SUFFIXES) or ".thunk." in name:
+        is_interceptor = any(s.name.startswith("__interceptor_trampoline_") for s in piece.symbols)
+        if (
+            is_interceptor
+            or name.startswith(_THUNK_PREFIXES)
+            or name.endswith(_THUNK_SUFFIXES)
+            or ".thunk." in name
+        ):
             jump: Branch | None = isa.stub_jump(code, piece.start) or somewhere
         else:
             jump = isa.thunk_jump(code, piece.start)

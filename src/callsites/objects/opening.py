@@ -89,6 +89,8 @@ def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
                 else [MachOFile(path, image, start, end - start)]
             )
         ]
+    if image[16:18] in (bytes([elf_headers.ET_CORE, 0]), bytes([0, elf_headers.ET_CORE])):
+        raise NotABinaryError(path, "it is a core dump", "give it to `callsites backtrace`")
     file = ElfFile(path, image)
     if file.is_relocatable and not file.has_section(".debug_cu_index") and file.sections:
         from callsites.objects.elf_object import ElfObject

@@ -56,6 +56,9 @@ def read_elf_symbols(
         kind, binding = info & 0xF, info >> 4
         is_global = binding != _STB_LOCAL
         is_label = kind == _STT_NOTYPE and is_global
+        # glibc's start-up code for arm64 has this function inside `_start`, and gives it no type.
+        if kind == _STT_NOTYPE and names.startswith(b"__wrap_main\0", name):
+            kind = _STT_FUNC
         if kind == _STT_FILE:
             source_file = index
         elif section != _SHN_UNDEF and (kind in (_STT_FUNC, _STT_GNU_IFUNC) or is_label):

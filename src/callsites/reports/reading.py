@@ -68,6 +68,8 @@ def read_pieces(name: str, batches: Iterator[list[bytes]], hints: Hints) -> Iter
     start = encoded("".join(first[:2])[:16])
     if is_binary(start):
         error = InputError(name, "it is a binary, not a report", f"{REMEDY}, and binaries with -d")
+    elif start.startswith(b"PERFILE2"):
+        error = InputError(name, "it is perf's raw data", "give the output of `perf script`")
     elif start.startswith((b"\xff\xfe", b"\xfe\xff")):
         error = InputError(name, "it is UTF-16 text", "save it as UTF-8")
     elif hints.format == "addresses" or (hints.format is None and addresses.recognises(first[:50])):

@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
-from callsites.model.report import Addition, Callers, Module, Source
+from callsites.model.report import Addition, Callers, FoundBy, Module, Source
 
 HEX = "[0-9a-fA-F]"
 ADDRESS = f"0x{HEX}{{1,16}}"
@@ -48,6 +48,7 @@ class Context:
         self.thread_name: str | None = None
         self.crashed: bool | None = None
         self.starts_at_pc = True
+        self.found_by = FoundBy.UNWINDING
         self.patience: int | None = None
 
 

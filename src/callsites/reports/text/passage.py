@@ -30,6 +30,7 @@ class _Line(NamedTuple):
     match: re.Match[str]
     row: Row
     number: int | None
+    found_by: FoundBy
 
 
 class Passage:
@@ -75,7 +76,7 @@ class Passage:
                 may_hide_inlining=self.dialect.MAY_HIDE_INLINING,
             )
             self._stacks.append((stack, []))
-        self._stacks[-1][1].append(_Line(len(self.lines), match, row, number))
+        self._stacks[-1][1].append(_Line(len(self.lines), match, row, number, context.found_by))
         context.last_module = row.module
         self.add_text(line)
 
@@ -123,6 +124,8 @@ class Passage:
             frame = self._frame([lines[index].row for index in group])
             if group[0]:
                 before, first = lines[group[0] - 1], lines[group[0]]
+                if frame.found_by is FoundBy.UNWINDING:
+                    frame = frame._replace(found_by=first.found_by)
                 if before.row.role is Role.SIGNAL or (
                     before.row.role is Role.KERNEL and first.row.role is not Role.KERNEL
                 ):

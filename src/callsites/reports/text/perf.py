@@ -23,11 +23,12 @@ class Perf(Dialect):
         r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
     )
     START = re.compile("^")
+    # With `-F +srcline`, more indented lines stand between the rows of a sample.
     NOTE = re.compile(
-        r"^(?P<name>\S.{0,40}?) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
+        r"^(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
+        r"|(?P<ends>^(?!\s))"
     )
     CALLERS = Callers.SAMPLED
-    PATIENCE = 0
     HAS_RELATIVE_ADDRESSES = True
 
     def note(self, line: re.Match[str], context: Context) -> None:

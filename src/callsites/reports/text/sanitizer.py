@@ -2,13 +2,14 @@
 
 import re
 
-from callsites.model.report import Addition, Callers
+from callsites.model.report import Addition, Callers, FoundBy
 from callsites.reports.text.dialect import (
     ADDRESS,
     BUILD_ID,
     HEX,
     MARK,
     NUMBER,
+    Context,
     Dialect,
     Row,
     from_hex,
@@ -30,10 +31,22 @@ class Sanitizer(Dialect):
     )
     NOTE = re.compile(
         r"(?P<begins>(?:ERROR|WARNING): \w+Sanitizer|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
-        r"|[Tt]hread (?P<thread>T\d+)"
+        r"|(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
+        r"|Previous \w+|As if synchronized|located in stack)"
+        r"|(?:by|size \d+ at \w+) (?:main )?thread"
     )
     CALLERS = Callers.INSIDE_CALLS
     REPEATS_ADDRESSES = True
+
+    def note(self, line: re.Match[str], context: Context) -> None:
+        threads = re.findall(r"\bT\d+\b|main thread", line.string)
+        context.thread = threads[-1].replace("main thread", "T0") if threads else None
+        context.thread_name = line["title"]
+        if line["title"]:
+            context.crashed = False
+        # To be quick, it records where memory and threads came from by frame pointers.
+        if line["title"] and not line["title"].startswith(("Previous", "As if")):
+            context.found_by = FoundBy.FRAME_POINTER
 
     def read(self, row: re.Match[str]) -> Row:
         rest = MARK.sub("", row["rest"])

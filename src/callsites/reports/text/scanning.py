@@ -85,7 +85,7 @@ class Scanner:
         if (
             is_over
             or groups.get("begins")
-            or groups.get("ends")
+            or groups.get("ends") is not None
             or passage.size > limits.REPORT_BYTES
         ):
             yield from self.finish()
