@@ -20,7 +20,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from truth.building import LLVM
+from truth.building import LLVM, PROGRAMS, Toolchain
+from truth.crashing import crash
 from truth.images import system_debug_file
 
 from callsites import Session
@@ -139,7 +140,10 @@ def rows(corpus, scratch):
         yield Row(f"`{job[0]}` python3.11", [CALLSITES, *job, PYTHON], statistics_of(PYTHON))
     query = [CALLSITES, "graph", "--function", "Parse::do_call", LIBJVM]
     yield Row("`graph --function` libjvm.so", query, statistics_of(LIBJVM))
-    core = corpus / "python/100.core"
+    Toolchain("gcc").compile(
+        "runtimes", "-shared", "-fPIC", "bridge.c", "-o", scratch / "bridge.so"
+    )
+    core, _ = crash(scratch / "run", PYTHON, PROGRAMS / "runtimes/mixed.py", scratch / "bridge.so")
     peer = {"pystack": [Path(CALLSITES).with_name("pystack"), "core", "--native", core, PYTHON]}
     yield Row("Mixed stacks, warm", [CALLSITES, "backtrace", core], peer, True)
     plain = ["env", f"PYTHONPATH={ROOT / 'src'}", sys.executable, "-m", "callsites"]

@@ -7,6 +7,7 @@ examples:
 
 import argparse
 import json
+import sys
 from fnmatch import fnmatchcase
 
 from callsites.cli import common
@@ -53,9 +54,10 @@ def _show(path: str, pattern: str, form: str) -> int:
             common.tell("error", f"{path}: {name}: {error}; copy or build the file again")
             status = common.FAILED
             continue
-        print(
+        text = (
             json.dumps(method_to_json(name, method, info))
             if form == "json"
             else method_text(name, method, info)
         )
+        sys.stdout.write(f"{text}\n")
     return status

@@ -22,6 +22,7 @@ class Names:
         self._image = image
         self._tables: dict[str, tuple[int, int, int]] = {}
         self._types: dict[int, str] = {}
+        self._methods: dict[int, str] = {}
         if has_names():
             self._find_tables()
 
@@ -58,8 +59,9 @@ class Names:
         ]
 
     def _text(self, row: bytes, at: int) -> str:
-        start = self._strings + _number(row[at:][: self._string_size])
-        return self._image[start : start + 1024].partition(b"\0")[0].decode("utf-8", "replace")
+        start = self._strings + int.from_bytes(row[at : at + self._string_size], "little")
+        end = self._image.find(b"\0", start, start + 1024)
+        return self._image[start : max(start, end)].decode("utf-8", "replace")
 
     def _full_name(self, row: bytes, at: int) -> str:
         return ".".join(
@@ -84,6 +86,12 @@ class Names:
         return self._types[number]
 
     def method(self, token: int) -> str:
+        """The instances of a generic method share a token."""
+        if token not in self._methods:
+            self._methods[token] = self._method(token)
+        return self._methods[token]
+
+    def _method(self, token: int) -> str:
         number = token & 0xFFFFFF
         row = self._row("MemberRef" if token >= MEMBER_REF else "MethodDef", number)
         if not row:
