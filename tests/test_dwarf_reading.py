@@ -10,6 +10,9 @@ from elftools.elf.elffile import ELFFile
 from support import FIXTURES, LIBC, PYTHON, debug_file_of, open_index, with_tools
 from truth.building import LLVM, Toolchain, build_situations
 
+from callsites.dwarf.abbreviations import CALL_SITE
+from callsites.dwarf.call_sites import CallSite
+
 SITE_TAGS = ("DW_TAG_call_site", "DW_TAG_GNU_call_site")
 
 
@@ -47,6 +50,13 @@ def sites_by_pyelftools(path):
     return sites
 
 
+def every_call_site(functions):
+    """Also those that lie in no function, or in one without code."""
+    outline = functions.outline
+    rows = [row for row, role in enumerate(outline.roles) if role == CALL_SITE]
+    return [CallSite(functions.entry(row), outline, row) for row in rows]
+
+
 def sites_by_us(path):
     dwarf = open_index(path).binary.dwarf
     return {
@@ -59,7 +69,7 @@ def sites_by_us(path):
             [(parameter.location, parameter.value) for parameter in site.parameters()],
         )
         for unit in dwarf.file.units()
-        for site in dwarf.functions_of(unit).all_call_sites()
+        for site in every_call_site(dwarf.functions_of(unit))
     }
 
 
