@@ -22,6 +22,17 @@ class Fault:
         self.branch = branch if site is None else site.branch
 
 
+def missing_entries(routine: Routine, is_call: bool) -> list[Fault]:
+    """One for each call, or each tail call, that has no entry."""
+    kind = "call" if is_call else "tail call"
+    faults: list[Fault] = []
+    for branch in routine.lacking_entries(is_call):
+        callee = routine.code.callee_name(branch)
+        what = f"the {kind} to {callee}" if callee else f"an indirect {kind}"
+        faults.append(Fault(f"{what} has no entry", branch=branch))
+    return faults
+
+
 @final
 class Rule:
     def __init__(

@@ -1,13 +1,10 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Fault, Rule, missing_entries
 
 
 def check(routine: Routine, faults: list[Fault]) -> None:
     if routine.claims_tail_calls:
-        for branch in routine.lacking_entries(is_call=False):
-            callee = routine.code.callee_name(branch)
-            what = f"the tail call to {callee}" if callee else "an indirect tail call"
-            faults.append(Fault(f"{what} has no entry", branch=branch))
+        faults.extend(missing_entries(routine, is_call=False))
 
 
 RULE = Rule(
