@@ -72,7 +72,6 @@ class Fde:
         self.body_end = body_end
         self.previous: Fde | None = None
         """The FDE before it in the section, which compilers write in the order of the source."""
-        self.following: Fde | None = None
 
 
 @final
@@ -108,7 +107,7 @@ class FrameTable:
                 if fde is not None:
                     fdes.append(fde)
             for index in range(1, len(fdes)):
-                fdes[index].previous, fdes[index - 1].following = fdes[index - 1], fdes[index]
+                fdes[index].previous = fdes[index - 1]
             self._fdes = sorted(fdes, key=lambda fde: fde.start)
             self._starts = [fde.start for fde in self._fdes]
         return self._fdes
@@ -136,8 +135,16 @@ class FrameTable:
         fde = self._search(address) if self._search_table else self.linked_fde_at(address)
         return fde if fde is not None and fde.start <= address < fde.end else None
 
+    def fde_after(self, address: int) -> Fde | None:
+        """The one that follows, in the section, the FDE that covers `address`."""
+        own, found = self.fde_at(address), None
+        cursor = Cursor(self.data, len(self.data) if own is None else own.body_end, self.big_endian)
+        while found is None and cursor.position + 4 <= len(self.data):
+            found = self._read_entry(cursor)
+        return found
+
     def linked_fde_at(self, address: int) -> Fde | None:
-        """The same, with its neighbours known."""
+        """The FDE that covers `address`, with the one before it known. Reads every entry."""
         fdes = self.fdes()
         index = bisect_right(self._starts, address) - 1
         return fdes[index] if index >= 0 and address < fdes[index].end else None

@@ -205,6 +205,7 @@ LNS_advance_pc: Final = 2
 LNS_advance_line: Final = 3
 LNS_set_file: Final = 4
 LNS_set_column: Final = 5
+LNS_negate_stmt: Final = 6
 LNS_const_add_pc: Final = 8
 LNS_fixed_advance_pc: Final = 9
 LNE_end_sequence: Final = 1

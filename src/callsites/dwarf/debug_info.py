@@ -7,12 +7,12 @@ from callsites.dwarf.abbreviations import FUNCTION, FUNCTION_WITHOUT_CODE
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.declarations import Declaration, Declarations
 from callsites.dwarf.lines import LineHeader, LineTable
-from callsites.dwarf.ranges import entry_ranges, read_aranges
+from callsites.dwarf.ranges import entry_ranges
 from callsites.dwarf.subprograms import Subprogram, UnitFunctions, live_ranges
+from callsites.dwarf.unit_map import Keeper, UnitMap
 from callsites.dwarf.units import DwarfFile, Entry, Unit
 from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
 from callsites.model.errors import DamagedDataError
-from callsites.model.intervals import IntervalMap
 
 
 @final
@@ -30,11 +30,14 @@ class Scope:
 
 @final
 class DebugInfo:
-    def __init__(self, file: DwarfFile, code: list[AddressRange]) -> None:
+    def __init__(
+        self, file: DwarfFile, code: list[AddressRange], keeper: Keeper | None = None
+    ) -> None:
         self.file = file
         self.code = code
         self.declarations = Declarations()
-        self._unit_map: IntervalMap[Unit] | None = None
+        self._unit_map: UnitMap | None = None
+        self._keeper = keeper
         self._functions: dict[Unit, UnitFunctions | None] = {}
         self._line_headers: dict[Unit, LineHeader | None] = {}
         self._line_tables: dict[Unit, LineTable | None] = {}
@@ -43,10 +46,13 @@ class DebugInfo:
     def _note(self, unit: Unit, error: DamagedDataError) -> None:
         self.file.note_damage(f"the unit at {unit.offset:#x}", error)
 
-    def _units_at(self, address: int) -> list[Unit]:
+    def unit_map(self) -> UnitMap:
         if self._unit_map is None:
-            self._unit_map = self._map_units()
-        return [self.whole(unit) for unit in self._unit_map.covering(address)]
+            self._unit_map = UnitMap(self.file, self.code, self._keeper)
+        return self._unit_map
+
+    def _units_at(self, address: int) -> list[Unit]:
+        return [self.whole(unit) for unit in self.unit_map().units_at(address)]
 
     def whole(self, unit: Unit) -> Unit:
         try:
@@ -57,23 +63,6 @@ class DebugInfo:
 
     def all_units(self) -> list[Unit]:
         return [self.whole(unit) for unit in self.file.code_units()]
-
-    def _map_units(self) -> IntervalMap[Unit]:
-        listed: dict[int, list[AddressRange]] = {}
-        try:
-            listed = read_aranges(self.file)
-        except DamagedDataError as error:
-            self.file.note_damage(".debug_aranges", error)
-        intervals: list[tuple[int, int, Unit]] = []
-        for unit in self.file.code_units():
-            # Clang leaves its units out of the table, also where it is linked with GCC's.
-            ranges = listed.get(unit.offset) if unit.file is self.file else None
-            try:
-                ranges = entry_ranges(unit.root()) if ranges is None else ranges
-                intervals += [(start, end, unit) for start, end in live_ranges(ranges, self.code)]
-            except DamagedDataError as error:
-                self._note(unit, error)
-        return IntervalMap(intervals)
 
     def functions_of(self, unit: Unit) -> UnitFunctions | None:
         if unit not in self._functions:

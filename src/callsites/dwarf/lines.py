@@ -118,29 +118,43 @@ class LineTable:
         self._sequences = IntervalMap[tuple[int, int, int]](sequences)
 
     def _run(self, header: LineHeader) -> list[tuple[int, int, tuple[int, int, int]]]:
-        cursor = Cursor(header.program.data, header.program.position, header.program.big_endian)
-        end: i64 = header.end
+        """The frequent opcodes are read without the cursor, and the columns are locals."""
+        data = header.program.data
+        cursor = Cursor(data, header.program.position, header.program.big_endian)
+        position: i64 = cursor.position
+        end: i64 = min(header.end, len(data))
         step: i64 = header.instruction_length
         opcode_base: i64 = header.opcode_base
         line_base: i64 = header.line_base
         line_range: i64 = header.line_range
+        distances, files, lines, columns = vec[i64](), vec[i64](), vec[i64](), vec[i64]()
         sequences: list[tuple[int, int, tuple[int, int, int]]] = []
         start, first_row = 0, 0
         distance: i64 = 0
         file: i64 = 1
         line: i64 = 1
         column: i64 = 0
-        while cursor.position < end:
-            opcode: i64 = cursor.u8()
+        while position < end:
+            opcode = i64(data[position])
+            position += 1
             if opcode >= opcode_base or opcode == dw.LNS_copy:
                 if opcode >= opcode_base:
-                    distance += (opcode - opcode_base) // line_range * step
-                    line += line_base + (opcode - opcode_base) % line_range
-                self._distances = append(self._distances, distance)
-                self._files = append(self._files, file)
-                self._lines = append(self._lines, line & _FIELD_MASK)
-                self._columns = append(self._columns, column)
-            elif opcode == dw.LNS_set_column:
+                    advance = (opcode - opcode_base) // line_range
+                    distance += advance * step
+                    line += line_base + opcode - opcode_base - advance * line_range
+                distances = append(distances, distance)
+                files = append(files, file)
+                lines = append(lines, line & _FIELD_MASK)
+                columns = append(columns, column)
+                continue
+            if opcode == dw.LNS_set_column and position < end and data[position] < 0x80:
+                column = i64(data[position])
+                position += 1
+                continue
+            if opcode == dw.LNS_negate_stmt:
+                continue
+            cursor.position = position
+            if opcode == dw.LNS_set_column:
                 column = cursor.uleb() & _FIELD_MASK
             elif opcode == dw.LNS_advance_line:
                 line += cursor.sleb() & _FIELD_MASK
@@ -159,7 +173,7 @@ class LineTable:
                 length = cursor.uleb()
                 following = int(cursor.position) + length
                 extended = cursor.u8() if length else 0
-                rows = len(self._distances)
+                rows = len(distances)
                 if extended == dw.LNE_set_address:
                     address = cursor.unsigned(length - 1)
                     if rows == first_row:
@@ -170,6 +184,8 @@ class LineTable:
                         sequences.append((start, start + int(distance), (start, first_row, rows)))
                     start, first_row, distance, file, line, column = 0, rows, 0, 1, 1, 0
                 cursor.seek(following)
+            position = cursor.position
+        self._distances, self._files, self._lines, self._columns = distances, files, lines, columns
         return sequences
 
     def row_at(self, address: int) -> tuple[int, int, int] | None:

@@ -40,12 +40,13 @@ class DwarfFile:
         """For a Mach-O binary that leaves its DWARF in the object files."""
         self.moves: Moves | None = None
         """In such an object: where the linker put each function."""
-        self._objects: list[DwarfFile] | None = None
+        self._code_files: list[DwarfFile] | None = None
         self._load_section = load_section
         self._sections: dict[str, View] = {}
         self._whole: dict[str, bytes] = {}
         self._units: list[Unit] | None = None
-        self._unit_offsets: list[int] = []
+        self._unit_offsets: list[int] | None = None
+        self._by_offset: dict[int, Unit] = {}
         self._abbreviations: dict[tuple[int, forms.Encoding], Abbreviations] = {}
 
     def note_damage(self, place: str, error: DamagedDataError) -> None:
@@ -84,14 +85,21 @@ class DwarfFile:
     def units(self) -> list[Unit]:
         if self._units is None:
             self._units = self._read_units()
-            self._unit_offsets = [unit.offset for unit in self._units]
         return self._units
+
+    def know_units(self, offsets: list[int]) -> None:
+        """Where they start, which spares `unit_at` reading them all."""
+        self._unit_offsets = offsets
+
+    def code_files(self) -> list[DwarfFile]:
+        """This one, and the objects that hold its DWARF."""
+        if self._code_files is None:
+            self._code_files = [self, *([] if self.find_objects is None else self.find_objects())]
+        return self._code_files
 
     def code_units(self) -> list[Unit]:
         """Those that can describe code, here or in the objects. Some may be skeletons."""
-        if self._objects is None:
-            self._objects = [] if self.find_objects is None else self.find_objects()
-        files = [self, *self._objects]
+        files = self.code_files()
         return [unit for file in files for unit in file.units() if not unit.holds_only_types]
 
     def _read_units(self) -> list[Unit]:
@@ -102,18 +110,26 @@ class DwarfFile:
             try:
                 end = self.table_end(".debug_info", offset)
                 if end > offset + 4:  # Zeros between units are padding.
-                    units.append(Unit(self, offset, end))
+                    units.append(self._unit_from(offset))
             except DamagedDataError as error:
                 self.note_damage(f"the unit at {offset:#x}", error)
             offset = end
         return units
 
+    def _unit_from(self, start: int) -> Unit:
+        unit = self._by_offset.get(start)
+        if unit is None:
+            unit = self._by_offset[start] = Unit(self, start, self.table_end(".debug_info", start))
+        return unit
+
     def unit_at(self, offset: int) -> Unit:
-        units = self.units()
+        if self._unit_offsets is None:
+            self._unit_offsets = [unit.offset for unit in self.units()]
         index = bisect_right(self._unit_offsets, offset) - 1
-        if index < 0 or offset >= units[index].end:
+        unit = None if index < 0 else self._unit_from(self._unit_offsets[index])
+        if unit is None or offset >= unit.end:
             raise DamagedDataError(f"offset {offset:#x} lies in no unit")
-        return units[index]
+        return unit
 
     def abbreviations(self, offset: int, encoding: forms.Encoding) -> Abbreviations:
         key = (offset, encoding)

@@ -1,6 +1,6 @@
 """The tables of one build, each read when it is first needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -86,7 +86,7 @@ class Binary:
         return (
             build()
             if cache is None
-            else cache.tables(files, name, lambda: (build(), not self._damage))
+            else cache.tables(files, name, lambda: (build(), not self.damage))
         )
 
     def _open_dwarf(self) -> DebugInfo | None:
@@ -102,16 +102,17 @@ class Binary:
         file.find_split = SplitFiles(self.files, debug).find
         if not has_dwarf(debug):
             file.find_objects = partial(mapped_objects, self.files, debug, file)
-        return DebugInfo(file, self.code_ranges)
+            return DebugInfo(file, self.code_ranges)
+        return DebugInfo(file, self.code_ranges, partial(self._tables, "units"))
 
     @property
     def missing_dwarf(self) -> str | None:
         """Which of the files that its DWARF is scattered over have been sought in vain."""
-        missing = self.dwarf.file.missing if self.dwarf else []
+        missing = self.dwarf and self.dwarf.file.missing
+        if not missing:
+            return None
         more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
-        return (
-            f"part of its DWARF is in {missing[0]}{more}, which was not found" if missing else None
-        )
+        return f"part of its DWARF is in {missing[0]}{more}, which was not found"
 
     def prefetch(self) -> None:
         """Say that addresses in this module are about to be looked up."""
@@ -142,7 +143,7 @@ class Binary:
     def damage(self) -> list[str]:
         """What has been found unreadable so far."""
         found = list(self._damage.values())
-        if self.dwarf is not None and self.files.debug is not None:
+        if self.dwarf is not None and self.dwarf.file.damage and self.files.debug is not None:
             found += [f"{self.files.debug.path}: {item}" for item in self.dwarf.file.damage]
         return found
 
@@ -158,6 +159,8 @@ class Binary:
 
     def fill_cache(self) -> None:
         self.references or self.layout  # noqa: B018
+        if self.dwarf is not None:
+            self.dwarf.unit_map()
         for file in (self.files.debug, self.files.supplement):
             for name in _CACHED_SECTIONS:
                 if file is not None and file.is_compressed(name):
@@ -228,11 +231,17 @@ class Binary:
                 tables.append(table)
         return tables
 
-    def linked_fde_at(self, address: int) -> Fde | None:
-        found = (table.linked_fde_at(address) for table in self._frame_tables)
-        return self._unless_damaged(
-            "its unwind table", partial(next, filter(None, found), None), None
-        )
+    def fde_before(self, address: int) -> Fde | None:
+        """In the section, before the FDE that covers `address`."""
+        fde = self._first_fde(table.linked_fde_at(address) for table in self._frame_tables)
+        return fde and fde.previous
+
+    def fde_after(self, address: int) -> Fde | None:
+        return self._first_fde(table.fde_after(address) for table in self._frame_tables)
+
+    def _first_fde(self, found: Iterable[Fde | None]) -> Fde | None:
+        first = partial(next, filter(None, found), None)
+        return self._unless_damaged("its unwind table", first, None)
 
     def frame_rows(self, address: int) -> list[Row]:
         """The rows of the FDE that covers `address`."""

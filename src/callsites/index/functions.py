@@ -133,8 +133,8 @@ class Functions:
     def _parts_by_order(self, piece: Piece) -> list[Piece]:
         if self._subprogram_at(piece.start) is not None:  # It is assembly, which no compiler split.
             return []
-        fde = self._binary.linked_fde_at(piece.start)
-        part = fde and fde.following and self._binary.layout.piece_at(fde.following.start)
+        fde = self._binary.fde_after(piece.start)
+        part = fde and self._binary.layout.piece_at(fde.start)
         return [part] if part and not part.symbols and self._owner_by_order(part) is piece else []
 
     def _owner_by_order(self, piece: Piece) -> Piece | None:
@@ -144,8 +144,8 @@ class Functions:
         already set up, or by nothing else than its owner's jumps.
         """
         binary = self._binary
-        fde = binary.linked_fde_at(piece.start)
-        owner = fde and fde.previous and binary.layout.piece_at(fde.previous.start)
+        fde = binary.fde_before(piece.start)
+        owner = fde and binary.layout.piece_at(fde.start)
         if owner is None or binary.isa is None or self._subprogram_at(piece.start):
             return None
         if owner.end <= piece.start and not binary.layout.pieces_in(owner.end, piece.start):
