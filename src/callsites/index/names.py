@@ -3,8 +3,6 @@
 import re
 from functools import lru_cache
 
-import pycxxfilt
-
 from callsites.model import limits
 
 _LEGACY_RUST_HASH = r"::h[0-9a-f]{16}$"
@@ -35,6 +33,8 @@ def signature(symbol: str) -> str:
     """The name with its parameter types, or the symbol itself if it is not mangled."""
     if not is_mangled(symbol) or len(symbol) > limits.MANGLED_NAME_LENGTH:
         return symbol
+    import pycxxfilt
+
     try:
         name = pycxxfilt.demangle(symbol) or symbol
     except ValueError:

@@ -120,9 +120,13 @@ class Values:
         self._abi: Abi = isa.ABI
         program = [(instruction, isa.effects(instruction)) for instruction in instructions]
         arrivals: dict[int, dict[int, State]] = {}
+        stale = {instruction.address for instruction in instructions}
         for _ in range(_MOST_PASSES):
             exposed = self.lowest_exposed
-            if not self._pass(program, outside, arrivals) and exposed == self.lowest_exposed:
+            has_changed = self._pass(program, outside, arrivals, stale)
+            if exposed != self.lowest_exposed:
+                stale = {instruction.address for instruction in instructions}
+            elif not has_changed:
                 return
         self.before, self.is_whole = {}, False
 
@@ -131,11 +135,15 @@ class Values:
         program: list[tuple[Instruction, list[Effect]]],
         outside: set[int],
         arrivals: dict[int, dict[int, State]],
+        stale: set[int],
     ) -> bool:
-        """Whether anything changed that an earlier instruction depends on."""
+        """Goes over the stale instructions. True if an earlier one has become stale again."""
         has_changed = False
         for instruction, effects in program:
             here = instruction.address
+            if here not in stale:
+                continue
+            stale.remove(here)
             incoming = list(arrivals.get(here, {}).values())
             if here == self._entry:
                 incoming.append(State({n: AtEntry(n) for n in range(len(self._abi.registers))}, {}))
@@ -156,8 +164,10 @@ class Values:
                     state = self._apply(effect, state, here)
             for successor in following:
                 known = arrivals.setdefault(successor, {})
-                has_changed |= successor <= here and known.get(here) != state
-                known[here] = state
+                if known.get(here) != state:
+                    known[here] = state
+                    stale.add(successor)
+                    has_changed = has_changed or successor <= here
         return has_changed
 
     def _meet(self, incoming: list[State], here: int) -> State:
