@@ -6,11 +6,16 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 HOT_MODULES = [
+    "backtrace/additions.py",
+    "backtrace/bridging.py",
+    "backtrace/code.py",
+    "backtrace/framing.py",
     "backtrace/from_reports.py",
     "backtrace/gaps.py",
-    "backtrace/memo.py",
     "backtrace/places.py",
     "backtrace/rebuilding.py",
+    "backtrace/store.py",
+    "backtrace/walked.py",
     "dwarf/[!_]*.py",
     "process/address_space.py",
     "readytorun/bits.py",
@@ -23,6 +28,8 @@ HOT_MODULES = [
     "verify/managed.py",
     "reports/document.py",
     "reports/json_fields.py",
+    "reports/json_edits.py",
+    "reports/reading.py",
     "reports/sentry.py",
     "graph/sites.py",
     "index/callees.py",

@@ -93,14 +93,13 @@ class Session:
             Cache(default_folder()) if cache else None,
             confine,
         )
-        self._kept = Store(self._finder)
-        self._options = Options(likely, explain, inlined, args, slots, check)
+        self._kept = Store(self._finder, Options(likely, explain, inlined, args, slots, check))
 
     @property
     def _store(self) -> Store:
         if self._kept.is_full:
             self._finder.close_all()
-            self._kept = Store(self._finder)
+            self._kept = Store(self._finder, self._kept.options)
         return self._kept
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module | str]) -> Backtrace:
@@ -109,7 +108,7 @@ class Session:
         given = [each if isinstance(each, Module) else Module(each) for each in modules]
         listed = [module._replace(path=os.fspath(module.path)) for module in given]
         report = Report("addresses", [stack], listed, lists_all_modules=False)
-        return ReportJob(report, self._store, self._options).backtrace()
+        return ReportJob(report, self._store).backtrace()
 
     def backtrace_report(
         self,
@@ -169,7 +168,7 @@ class Session:
 
         hints = reading.Hints(request.input_format, request.executable, first_line)
         has_report = False
-        for piece in reading.read_pieces(name, reading.line_batches(head, stream), hints):
+        for piece in reading.read_pieces(name, reading.whole_lines(head, stream), hints):
             has_report = has_report or piece.is_separate or piece.document is not None
             yield self._part(piece, request)
         # A filter in a pipe mostly sees logs of runs that did not crash.
@@ -184,7 +183,7 @@ class Session:
                 cause = "it has no memory to walk"
                 raise InputError(document.report.name, cause, "give a core or a minidump")
             if document is not None:
-                job = ReportJob(document.report, self._store, self._options)
+                job = ReportJob(document.report, self._store)
                 if not request.rewrite:
                     backtrace = job.backtrace()
                 else:
@@ -213,7 +212,7 @@ class Session:
             dump = open_dump(
                 name, head, stream, lambda paths, arch: store.find_program(named + paths, arch)
             )
-            backtrace = rebuild_dump(dump, store, self._options, request.starts)
+            backtrace = rebuild_dump(dump, store, request.starts)
             backtrace.notices.extend(self._finder.take_notices())
             ids, given = {each.module.build_id for each in dump.modules}, request.executable
             if given and given.build_id and given.build_id not in ids and any(ids):

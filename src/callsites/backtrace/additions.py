@@ -4,7 +4,6 @@ from itertools import pairwise
 
 from callsites.backtrace.bridging import Bridges, Erased
 from callsites.backtrace.gaps import bridge_above
-from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
 from callsites.index.names import function_name
 from callsites.model.report import Addition, Additions, FoundBy, Module
@@ -13,14 +12,12 @@ from callsites.process.address_space import AddressSpace
 _SHORTEST = {"arm64": 4, "arm": 2, "riscv64": 2}  # An instruction, in bytes.
 
 
-def additions_to(
-    places: list[Place], space: AddressSpace, bridges: Bridges, options: Options
-) -> Additions:
+def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> Additions:
     physical = [depth for depth, place in enumerate(places) if place.is_physical]
     stack = [places[depth] for depth in physical]
     additions: Additions = {}
     for depth, (callee, caller) in enumerate(pairwise(physical)):
-        items = bridge_above(stack, depth, bridges, options).items
+        items = bridge_above(stack, depth, bridges).items
         if not items:
             continue
         present = [d for d in range(callee + 1, caller) if not _is_host(places[d])]

@@ -1,12 +1,12 @@
 """From the solver's answer for one gap to the frames that go there."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, final
 
-from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.explaining import explain
 from callsites.backtrace.options import Options
 from callsites.index.destinations import INDIRECT_CALL
 from callsites.index.functions import Function
+from callsites.index.names import function_name
 from callsites.index.symbolize import (
     describe_address,
     describe_function,
@@ -21,6 +21,9 @@ from callsites.model.frames import Gap
 from callsites.model.report import Source
 from callsites.tailcall.program import Narrowing, Program, Step
 from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
+
+if TYPE_CHECKING:
+    from callsites.backtrace.evidence import Evidence
 
 NO_CALL = "the return address follows no call"
 NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
@@ -41,7 +44,7 @@ class Erased(NamedTuple):
     address: FileAddress
     sources: list[Source]
     evidence: Grade
-    identified: Identified
+    twins: tuple[str, ...]
     jump: Transfer | None
 
 
@@ -59,59 +62,57 @@ def unbridged(gap: Gap) -> Bridge:
     return Bridge([gap], (f"not searched: {gap.reason}",))
 
 
+@final
 class Bridges:
     """A memo for one program. An answer depends on nothing but its key."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, options: Options) -> None:
         self.program = program
-        self._known: dict[tuple[Function | None, int, Node, Options], Bridge] = {}
+        self._options = options
+        self._known: dict[tuple[Function | None, int, Node], Bridge] = {}
 
     def between(
         self,
         caller: Function,
         return_address: FileAddress,
         running: Node,
-        options: Options,
-        evidence: Evidence | None = None,
+        evidence: "Evidence | None" = None,
     ) -> Bridge:
-        bridge = self._from_files(caller, return_address, running, options)
+        bridge = self._from_files(caller, return_address, running)
         if evidence is not None and bridge.is_doubtful:
-            informed = self._search(caller, evidence.call(), running, options, evidence.jump)
+            informed = self._search(caller, evidence.call(), running, evidence.jump)
             # Evidence that leaves no path is false: a register was not saved as the tables say.
             return bridge if informed.items == [Gap("certain", NO_PATH)] else informed
         return bridge
 
-    def from_outside(self, running: Function, options: Options) -> Bridge | None:
+    def from_outside(self, running: Function) -> Bridge | None:
         """Code that is in no known module can enter only a function whose address is taken."""
-        key = (None, 0, running, options)
+        key = (None, 0, running)
         if key not in self._known:
-            self._known[key] = self._search(
-                None, Transfer(None, (INDIRECT_CALL,)), running, options
-            )
+            self._known[key] = self._search(None, Transfer(None, (INDIRECT_CALL,)), running)
         bridge = self._known[key]
         return bridge if any(isinstance(item, Erased) for item in bridge.items) else None
 
-    def _from_files(
-        self, caller: Function, return_address: FileAddress, running: Node, options: Options
-    ) -> Bridge:
-        key = (caller, return_address, running, options)
-        if key not in self._known:
+    def _from_files(self, caller: Function, return_address: FileAddress, running: Node) -> Bridge:
+        key = (caller, return_address, running)
+        bridge = self._known.get(key)
+        if bridge is None:
             body = self.program.module_of(caller).body(caller)
             call = body.call_returning_to(return_address)
             if call is not None:
-                self._known[key] = self._search(caller, call, running, options)
+                bridge = self._search(caller, call, running)
             elif body.is_decoded(return_address - 1):
-                self._known[key] = unbridged(Gap("possible", NO_CALL))
+                bridge = unbridged(Gap("possible", NO_CALL))
             else:
-                self._known[key] = unbridged(Gap("possible", "nothing describes the call"))
-        return self._known[key]
+                bridge = unbridged(Gap("possible", "nothing describes the call"))
+            self._known[key] = bridge
+        return bridge
 
     def _search(
         self,
         caller: Function | None,
         call: Transfer,
         running: Node,
-        options: Options,
         narrow: Narrowing | None = None,
     ) -> Bridge:
         try:
@@ -124,7 +125,7 @@ class Bridges:
             likely = self.program.solve(call, running, True, narrow) if has_guesses else proven
         except SearchLimitError:
             return unbridged(Gap("possible", "the search is over the limit"))
-        explanation = explain(caller, running, proven) if options.explain else ()
+        explanation = explain(caller, running, proven) if self._options.explain else ()
         if not proven.links:
             return Bridge([Gap("certain", NO_PATH)], explanation)
 
@@ -132,12 +133,13 @@ class Bridges:
         entered = Identified()
         for link in proven.links:
             guessed = _span(likely, link)
-            links = guessed if options.likely and len(guessed) > 1 else [link]
+            links = guessed if self._options.likely and len(guessed) > 1 else [link]
             for step in links:
                 is_proven = step.source is link.source
                 if isinstance(step.source, Function):
                     shown = link if is_proven else step
-                    items.append(_erased(step.source, shown, is_proven, entered))
+                    twins = self.program.module_of(step.source).twins(step.source)
+                    items.append(_erased(step.source, shown, is_proven, entered, twins))
                 if step.between:
                     items.append(_gap(step, guessed[1:] if step is link else []))
                 entered = self._identify(step, caller)
@@ -178,7 +180,9 @@ def _span(likely: Solution[Step], link: Link[Step]) -> list[Link[Step]]:
     return likely.links[sources.index(link.source) : targets.index(link.target) + 1]
 
 
-def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Identified) -> Erased:
+def _erased(
+    function: Function, link: Link[Step], is_proven: bool, entered: Identified, twins: list[str]
+) -> Erased:
     taken = link.edges[0].label.transfer if len(link.edges) == 1 else None
     jump = taken and taken.address
     if entered.name is not None:
@@ -188,7 +192,12 @@ def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Iden
     else:
         sources = [describe_function(function)]
     address = FileAddress(function.entry if jump is None else jump)
-    return Erased(function, address, sources, "proven" if is_proven else "likely", entered, taken)
+    others = () if entered.is_settled else unsettled_twins(twins, sources[-1])
+    return Erased(function, address, sources, "proven" if is_proven else "likely", others, taken)
+
+
+def unsettled_twins(symbols: list[str], shown: Source) -> tuple[str, ...]:
+    return tuple(name for name in map(function_name, symbols) if name != shown.function)
 
 
 def _gap(link: Link[Step], guessed: list[Link[Step]]) -> Gap:

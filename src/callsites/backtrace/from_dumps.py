@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from callsites.backtrace.memo import Memo
-from callsites.backtrace.options import Options, Starts
+from callsites.backtrace.mixing import overlaid
+from callsites.backtrace.options import Starts
 from callsites.backtrace.rebuilding import Rebuilder
 from callsites.backtrace.store import Found, Store
+from callsites.backtrace.walked import WalkedFrames
 from callsites.isa.abi import PC, Abi
 from callsites.isa.protocol import instruction_set
 from callsites.model import limits
@@ -14,7 +15,7 @@ from callsites.model.errors import InputError
 from callsites.model.frames import Backtrace
 from callsites.model.report import Stack
 from callsites.objects.base import ObjectFile
-from callsites.process.address_space import AddressSpace, LoadedModule
+from callsites.process.address_space import AddressSpace
 from callsites.process.memory import Process
 from callsites.runtimes.finding import find_runtimes
 from callsites.tailcall.linking import Member
@@ -23,13 +24,12 @@ from callsites.unwind.walking import Walker
 _DT_DEBUG = 21
 
 
-def rebuild_dump(dump: Dump, store: Store, options: Options, starts: Starts) -> Backtrace:
-    isa = instruction_set(dump.arch)
+def rebuild_dump(dump: Dump, store: Store, starts: Starts) -> Backtrace:
+    isa, options = instruction_set(dump.arch), store.options
     assert isa is not None
     found = [_find(entry, dump, store) for entry in dump.modules]
     modules = [
-        LoadedModule(entry.module, each.member.module, each.notices)
-        for entry, each in zip(dump.modules, found, strict=True)
+        each.loaded_as(entry.module) for entry, each in zip(dump.modules, found, strict=True)
     ]
     process = Process(dump, AddressSpace(modules), isa.ABI)
     for thread in dump.threads:
@@ -37,7 +37,9 @@ def rebuild_dump(dump: Dump, store: Store, options: Options, starts: Starts) -> 
     runtimes, notices = find_runtimes(process, store.finder)
     walker = Walker(process, runtimes)
     members = tuple(dict.fromkeys(each.member for each in found))
-    rebuilder = Rebuilder(process.space, store.bridges(members, True), options, Memo(), process)
+    bridges = store.bridges(members, True)
+    rebuilder = Rebuilder(process.space, bridges, options, store.known_code)
+    walked = WalkedFrames(process, bridges, options)
     frames_left, results = limits.STACK_FRAMES, []
     for thread in _threads(process, walker, starts):
         frames, end = walker.walk_thread(thread, max(frames_left, 1))
@@ -50,12 +52,14 @@ def rebuild_dump(dump: Dump, store: Store, options: Options, starts: Starts) -> 
             starts_at_pc=thread.starts_at_pc,
             end=end,
         )
-        result = rebuilder.thread(stack, [each.overlay(stack, options.slots) for each in runtimes])
+        overlays = [each.overlay(stack, options.slots) for each in runtimes]
+        shown, doubted = overlaid(walked.segments(rebuilder.place_physical(stack)), overlays)
+        result = rebuilder.thread(stack, shown, doubted)
         results.append(result._replace(signal=dump.signal) if thread.crashed else result)
     if store.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
-        return rebuild_dump(dump, store, options, starts)
+        return rebuild_dump(dump, store, starts)
     notices += dict.fromkeys(notice for runtime in runtimes for notice in runtime.notices)
-    return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices()])
+    return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices(True)])
 
 
 def _threads(process: Process, walker: Walker, starts: Starts) -> list[DumpThread]:

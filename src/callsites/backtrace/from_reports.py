@@ -1,7 +1,8 @@
 """One report in; its backtrace out, or the frames that it lacks."""
 
+from typing import final
+
 from callsites.backtrace.additions import additions_to
-from callsites.backtrace.options import Options
 from callsites.backtrace.rebuilding import Rebuilder
 from callsites.backtrace.store import Store
 from callsites.model import limits
@@ -9,15 +10,14 @@ from callsites.model.errors import InputError
 from callsites.model.frames import Backtrace
 from callsites.model.report import Additions, Report
 from callsites.process.address_space import AddressSpace
-from callsites.tailcall.linking import Member
 
 
+@final
 class ReportJob:
-    def __init__(self, report: Report, store: Store, options: Options) -> None:
-        if sum(len(stack.frames) for stack in report.stacks) > limits.STACK_FRAMES:
+    def __init__(self, report: Report, store: Store) -> None:
+        if sum([len(stack.frames) for stack in report.stacks]) > limits.STACK_FRAMES:
             cause = f"it has more than {limits.STACK_FRAMES:,} frames"
             raise InputError(report.name, cause, "keep only the innermost ones")
-        self._options = options
         self._prepare(report, store)
         while store.may_fetch:
             for stack in self._report.stacks:
@@ -32,24 +32,25 @@ class ReportJob:
             from callsites.backtrace.anchoring import anchor
 
             report, self._notices = anchor(report, store)
-        store.answers.trim()
-        modules = [store.load(module) for module in report.modules]
-        members = tuple(
-            dict.fromkeys(Member(each.name, each.index) for each in modules if each.name)
-        )
+        found = [store.find(module) for module in report.modules]
+        modules = [found[n].loaded_as(report.modules[n]) for n in range(len(found))]
+        members = tuple({each.member: None for each in found if each.member.name})
         self._report = report
         self._space = AddressSpace(modules)
         self._bridges = store.bridges(members, report.lists_all_modules)
-        self._rebuilder = Rebuilder(self._space, self._bridges, self._options, store.answers)
+        self._rebuilder = Rebuilder(self._space, self._bridges, store.options, store.known_code)
 
     def backtrace(self) -> Backtrace:
-        stacks = [stack for stack in self._report.stacks if not stack.is_copy]
-        threads = [self._rebuilder.thread(stack) for stack in stacks]
+        threads = [
+            self._rebuilder.thread(stack, self._rebuilder.reported_frames(stack))
+            for stack in self._report.stacks
+            if not stack.is_copy
+        ]
         return Backtrace(self._report.name, threads, self.notices())
 
     def additions(self) -> list[Additions]:
         return [
-            additions_to(self._rebuilder.place(stack), self._space, self._bridges, self._options)
+            additions_to(self._rebuilder.place(stack), self._space, self._bridges)
             for stack in self._report.stacks
         ]
 

@@ -1,8 +1,8 @@
 """Whether two neighbouring frames are a call and its callee, so that the solver may be asked."""
 
+from typing import TYPE_CHECKING, Final
+
 from callsites.backtrace.bridging import NO_PATH, Bridge, Bridges, unbridged
-from callsites.backtrace.evidence import Evidence
-from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Passage
 from callsites.model.frames import Gap
@@ -11,6 +11,14 @@ from callsites.tailcall.linking import is_loader
 from callsites.tailcall.program import Opaque
 from callsites.tailcall.solver import Node
 
+if TYPE_CHECKING:
+    from callsites.backtrace.evidence import Evidence
+
+_NOTHING: Final = Bridge([])
+# Looking a member up in its enum is slow, and these are compared with every frame.
+_PLANTED: Final = FoundBy.PLANTED
+_SCANNING: Final = FoundBy.SCANNING
+_FRAME_POINTER: Final = FoundBy.FRAME_POINTER
 _HAVE_TRAMPOLINES = ("libc.", "libc-", "libpthread", "ld-musl", "libsystem_platform")
 _LAZY_BINDERS = ("_dl_runtime_", "dyld_stub_binder")
 
@@ -19,12 +27,11 @@ def bridge_above(
     places: list[Place],
     depth: int,
     bridges: Bridges,
-    options: Options,
-    evidence: Evidence | None = None,
+    evidence: "Evidence | None" = None,
 ) -> Bridge:
     """What stands between the frame at `depth` and the next outer one."""
     if depth + 1 == len(places):
-        return Bridge([])
+        return _NOTHING
     callee, caller = places[depth], places[depth + 1]
     if caller.frame.follows_omission:
         if caller.frame.state is not None:
@@ -39,7 +46,7 @@ def bridge_above(
         return unbridged(Gap("possible", reason))
     if caller.code is None and caller.frame.found_by is FoundBy.CFI and callee.code is not None:
         function = callee.code.function
-        bridge = None if function is None else bridges.from_outside(function, options)
+        bridge = None if function is None else bridges.from_outside(function)
         if bridge is not None:
             return bridge
     if caller.code is None or caller.code.function is None:
@@ -47,7 +54,7 @@ def bridge_above(
         reason = "the caller's module was not found" if is_missing else "the caller is not known"
         return unbridged(Gap("possible", reason))
     running = _running(callee, caller)
-    bridge = bridges.between(caller.code.function, caller.code.address, running, options, evidence)
+    bridge = bridges.between(caller.code.function, caller.code.address, running, evidence)
     if callee.module is None and bridge.items == [Gap("certain", NO_PATH)]:
         # It may well be the function called, in a module whose place the report does not give.
         return unbridged(Gap("possible", "the running code is in no known module"))
@@ -57,13 +64,13 @@ def bridge_above(
 def _doubt_about_frames(callee: Place, caller: Place, below: Place | None) -> str | None:
     if caller.is_signal_return:
         return "signal handler"
-    if caller.frame.found_by is FoundBy.PLANTED:
+    if caller.frame.found_by is _PLANTED:
         return "the start of a context"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
-    if FoundBy.SCANNING in (callee.frame.found_by, caller.frame.found_by):
+    if callee.frame.found_by is _SCANNING or caller.frame.found_by is _SCANNING:
         return "a frame was found by scanning the stack"
-    if caller.frame.found_by is FoundBy.FRAME_POINTER and not _has_frame_pointer(callee):
+    if caller.frame.found_by is _FRAME_POINTER and not _has_frame_pointer(callee):
         return "the frame pointer may have skipped a caller"
     if caller.frame.state is not None:  # Our own walk has told signal frames from calls.
         return None
@@ -87,7 +94,7 @@ def _running(callee: Place, caller: Place) -> Node:
     """A call that is still in a stub, or being bound, has not reached its function yet."""
     code = callee.code
     function = code.function if code else None
-    if code is not None and code.module.resolver.is_stub(code.instruction):
+    if code is not None and code.is_stub():
         return Passage.STUB
     if callee.module and callee.module is not caller.module and is_loader(callee.module.name):
         symbol = function.symbol if function else None

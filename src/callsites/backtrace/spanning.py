@@ -6,7 +6,6 @@ from callsites.backtrace.activations import Activation
 from callsites.backtrace.bridging import Bridge, Bridges, Erased
 from callsites.backtrace.evidence import Evidence
 from callsites.backtrace.gaps import bridge_above
-from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
 from callsites.process.memory import Process
 
@@ -20,9 +19,7 @@ class Span(NamedTuple):
     """One for each of the bridge's items."""
 
 
-def span_stack(
-    places: list[Place], bridges: Bridges, options: Options, process: Process
-) -> list[Span]:
+def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Span]:
     last = len(places) - 1
     activations = [_physical(places, depth, process) for depth in range(len(places))]
     spans = [Span(Bridge([]), activation) for activation in activations]
@@ -31,7 +28,7 @@ def span_stack(
         evidence = None
         if caller is not None and caller.transfer is not None:
             caller.callee, evidence = callee, Evidence(caller)
-        bridge = bridge_above(places, depth, bridges, options, evidence)
+        bridge = bridge_above(places, depth, bridges, evidence)
         chain = [caller if evidence and not places[depth].is_signal_return else None]
         for item in reversed(bridge.items):
             chain.append(_erased(item, chain[-1], process) if isinstance(item, Erased) else None)

@@ -2,10 +2,11 @@
 
 import posixpath
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, final
 
 from callsites.backtrace.bridging import Bridges
-from callsites.backtrace.memo import Memo
+from callsites.backtrace.code import KnownCode
+from callsites.backtrace.options import Options
 from callsites.debugfiles.finder import FileFinder, ModuleFiles
 from callsites.index.module import ModuleIndex
 from callsites.model import limits
@@ -18,21 +19,28 @@ from callsites.tailcall.linking import Member
 from callsites.tailcall.program import Program
 
 
-class Found(NamedTuple):
-    member: Member
-    notices: tuple[str, ...]
+@final
+class Found:
+    def __init__(self, member: Member, notices: tuple[str, ...]) -> None:
+        self.member = member
+        self.notices = notices
+
+    def loaded_as(self, module: Module) -> LoadedModule:
+        return LoadedModule(module, self.member.name, self.member.module, self.notices)
 
 
+@final
 class Store:
-    def __init__(self, finder: FileFinder) -> None:
+    def __init__(self, finder: FileFinder, options: Options) -> None:
         self.finder = finder
+        self.options = options
         self._found: dict[tuple[str, Hashable, tuple[str, ...]], Found] = {}
         self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
         self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
         self._memos: dict[Hashable, Any] = {}
         self._bytes = 0
-        self.answers = Memo()
+        self.known_code = KnownCode()
 
     @property
     def is_full(self) -> bool:
@@ -47,19 +55,11 @@ class Store:
 
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
         key = (module.path, module[3:], also_at)  # Where it was loaded makes no difference.
-        if key not in self._found:
+        found = self._found.get(key)
+        if found is None:
             files = self.finder.find(module, also_at)
-            self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
-        return self._found[key]
-
-    def load(self, module: Module) -> LoadedModule:
-        loaded = self.answers.modules.get(module)
-        if loaded is None:
-            found = self.find(module)
-            loaded = self.answers.modules[module] = LoadedModule(
-                module, found.member.module, found.notices
-            )
-        return loaded
+            found = self._found[key] = Found(Member(module.name, self._index(files)), files.notices)
+        return found
 
     @property
     def may_fetch(self) -> bool:
@@ -72,7 +72,6 @@ class Store:
             index = self.find(module).member.module
             if self.finder.fetch(module, index.binary.files if index else None):
                 self._found = {k: v for k, v in self._found.items() if k[0] != module.path}
-                self.answers.clear()
                 has_come = True
         return has_come
 
@@ -111,10 +110,11 @@ class Store:
 
     def bridges(self, members: tuple[Member, ...], is_whole_process: bool) -> Bridges:
         key = (members, is_whole_process)
-        if key not in self._bridges:
+        bridges = self._bridges.get(key)
+        if bridges is None:
             everything = members if is_whole_process else self._with_libraries(members)
-            self._bridges[key] = Bridges(Program(everything))
-        return self._bridges[key]
+            bridges = self._bridges[key] = Bridges(Program(everything), self.options)
+        return bridges
 
     def _with_libraries(self, listed: tuple[Member, ...]) -> tuple[Member, ...]:
         """A chain may pass through a library in which it leaves no physical frame."""

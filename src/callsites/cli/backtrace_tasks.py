@@ -83,12 +83,12 @@ def _cut(source: Input, stream: Any, size: int | None) -> Iterator[Task]:
         and rest.startswith(b'{"')
         and b'"bug_type"' not in first
     ):
-        from callsites.reports.reading import line_batches
+        from callsites.reports.reading import whole_lines
 
         number = 1
-        for lines in line_batches(b"", stream):
-            yield Task(source, b"".join(lines), number)
-            number += len(lines)
+        for lines in whole_lines(b"", stream):
+            yield Task(source, lines, number)
+            number += lines.count(b"\n")
     elif size is not None and is_dump(start[:HEAD_BYTES]):
         yield Task(source)
     else:

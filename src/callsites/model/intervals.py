@@ -1,31 +1,42 @@
 """Lookup among address ranges that may overlap."""
 
-from bisect import bisect_right
-from typing import Generic, TypeVar, final
+from operator import itemgetter
+from typing import Final, Generic, TypeVar, final
 
 T = TypeVar("T")
+_START: Final = itemgetter(0)
 
 
 @final
 class IntervalMap(Generic[T]):
     def __init__(self, intervals: list[tuple[int, int, T]]) -> None:
         # Sorted downwards and turned, so that the backward walk meets equal starts as given.
-        self._intervals = sorted(intervals, key=lambda interval: interval[0], reverse=True)
-        self._intervals.reverse()
-        self._starts = [interval[0] for interval in self._intervals]
+        ordered = sorted(intervals, key=_START, reverse=True)
+        ordered.reverse()
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._values: list[T] = []
         self._reach: list[int] = []
         reach = 0
-        for _, end, _ in self._intervals:
+        for start, end, value in ordered:
             reach = max(reach, end)
+            self._starts.append(start)
+            self._ends.append(end)
+            self._values.append(value)
             self._reach.append(reach)
 
     def covering(self, address: int) -> list[T]:
         """The values whose range holds `address`, the one that starts nearest to it first."""
+        low, high = 0, len(self._starts)
+        while low < high:  # Compiled, this beats `bisect`, which compares objects.
+            middle = (low + high) >> 1
+            if self._starts[middle] <= address:
+                low = middle + 1
+            else:
+                high = middle
         found: list[T] = []
-        index = bisect_right(self._starts, address) - 1
-        while index >= 0 and self._reach[index] > address:
-            _, end, value = self._intervals[index]
-            if address < end:
-                found.append(value)
-            index -= 1
+        while low > 0 and self._reach[low - 1] > address:
+            low -= 1
+            if address < self._ends[low]:
+                found.append(self._values[low])
         return found

@@ -1,6 +1,7 @@
 """The modules of one crashed process, where they were loaded."""
 
 from collections.abc import Sequence
+from typing import final
 
 from callsites.debugfiles.identity import canonical_arch
 from callsites.index.binary import Binary
@@ -13,12 +14,15 @@ from callsites.model.report import Module
 _ARM64_ADDRESS_BITS = (56, 52, 48, 47, 42, 40, 39, 36)
 
 
+@final
 class LoadedModule:
     """The only place where file addresses and run-time addresses are converted."""
 
-    def __init__(self, module: Module, index: ModuleIndex | None, notices: Sequence[str]) -> None:
+    def __init__(
+        self, module: Module, name: str, index: ModuleIndex | None, notices: Sequence[str]
+    ) -> None:
         self.module = module
-        self.name = module.name
+        self.name = name
         self.notices = notices
         self.index = index
         file = self.index.binary.main if self.index else None
@@ -45,16 +49,21 @@ class LoadedModule:
         return RuntimeAddress(self.start + offset)
 
 
+@final
 class AddressSpace:
-    def __init__(self, modules: Sequence[LoadedModule]) -> None:
+    def __init__(self, modules: list[LoadedModule]) -> None:
         self.modules = modules
-        by_worth = sorted(modules, key=lambda module: not module.is_placed)
-        self._by_binary = {m.index.binary: m for m in reversed(by_worth) if m.index}
+        self._by_binary: dict[Binary, LoadedModule] | None = None
         # Modules without a load address overlap, so a bare address can only mean the first.
         placed = [m for position, m in enumerate(modules) if m.is_placed or position == 0]
         self._map = IntervalMap([(m.start, m.start + m.size, m) for m in placed if m.size])
 
     def holding_binary(self, binary: Binary) -> LoadedModule | None:
+        if self._by_binary is None:
+            self._by_binary = {}
+            for module in [m for m in self.modules if m.is_placed] + self.modules:
+                if module.index is not None:
+                    self._by_binary.setdefault(module.index.binary, module)
         return self._by_binary.get(binary)
 
     def module_at(self, address: int) -> LoadedModule | None:

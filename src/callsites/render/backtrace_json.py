@@ -1,43 +1,27 @@
 """A backtrace for programs, as docs/backtrace.schema.json describes it."""
 
 import json
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
+
+from librt.strings import StringWriter
 
 from callsites.model.errors import InputError
 from callsites.model.frames import Argument, Backtrace, Frame, Gap, Slot, Thread
 
-VERSION = 1
-_KEYS = Frame._fields[: Frame._fields.index("folded_with")]
+VERSION: Final = 1
+# The fields of a frame that are the same wherever its module was loaded.
+_PLACE: Final = slice(Frame._fields.index("function"), Frame._fields.index("evidence") + 1)
+_MOST_REMEMBERED: Final = 30_000
+_LONGEST_REMEMBERED: Final = 2_000
+_quoted_texts: Final[dict[str, str]] = {}
+_place_texts: Final[dict[object, str]] = {}
 
 
 def backtrace_to_json(backtrace: Backtrace) -> dict[str, object]:
     """The object that `callsites backtrace --format json` prints, ready for `json.dumps`."""
-    return {
-        "version": VERSION,
-        "input": backtrace.input,
-        "notices": backtrace.notices,
-        "threads": [_thread(thread) for thread in backtrace.threads],
-    }
-
-
-def backtrace_line(backtrace: Backtrace) -> str:
-    """The same as text. Most frames have been written before."""
-    threads = (
-        _filled(_thread(thread._replace(frames=[])), map(_text, thread.frames))
-        for thread in backtrace.threads
-    )
-    return _filled(backtrace_to_json(backtrace._replace(threads=[])), threads)
-
-
-def _filled(fields: dict[str, object], items: Iterable[str]) -> str:
-    """The last field is an empty list, which gets the items."""
-    return f"{json.dumps(fields)[:-2]}{', '.join(items)}]}}"
-
-
-@lru_cache(maxsize=32768)
-def _text(item: Frame | Gap) -> str:
-    return json.dumps(_gap(item) if isinstance(item, Gap) else _frame(item))
+    fields: dict[str, object] = json.loads(backtrace_line(backtrace))
+    return fields
 
 
 def failure_to_json(name: str, error: InputError) -> dict[str, object]:
@@ -45,15 +29,102 @@ def failure_to_json(name: str, error: InputError) -> dict[str, object]:
     return backtrace_to_json(Backtrace(name, [], [])) | {"error": str(error)}
 
 
-def _thread(thread: Thread) -> dict[str, object]:
-    known = {"name": thread.name, "signal": thread.signal, "end": thread.end}
-    frames = [_gap(item) if isinstance(item, Gap) else _frame(item) for item in thread.frames]
-    check = (
-        {}
-        if thread.check is None
-        else {"check": {"passed": not thread.check.reason, **_known(thread.check._asdict())}}
-    )
-    return {"id": thread.id, "crashed": thread.crashed, **_known(known), **check, "frames": frames}
+def backtrace_line(backtrace: Backtrace) -> str:
+    """Written field by field: to build objects and dump them would take most of a batch's time."""
+    out = StringWriter()
+    out.write(f'{{"version": {VERSION}, "input": {json.dumps(backtrace.input)}, "notices": ')
+    out.write(_quoted_list(backtrace.notices))
+    out.write(', "threads": [')
+    for number, thread in enumerate(backtrace.threads):
+        out.write(", " if number else "")
+        _write_thread(out, thread)
+    out.write("]}")
+    return out.getvalue()
+
+
+def _remembered(memo: dict[Any, str], key: object, text: str) -> str:
+    if len(memo) > _MOST_REMEMBERED:
+        memo.clear()
+    if len(text) < _LONGEST_REMEMBERED:
+        memo[key] = text
+    return text
+
+
+def _quoted(text: str) -> str:
+    quoted = _quoted_texts.get(text)
+    return _remembered(_quoted_texts, text, json.dumps(text)) if quoted is None else quoted
+
+
+def _quoted_list(texts: Sequence[str]) -> str:
+    return f"[{', '.join([_quoted(text) for text in texts])}]"
+
+
+def _write_text(out: StringWriter, opening: str, text: str | None) -> None:
+    if text is not None:
+        out.write(opening)
+        out.write(_quoted(text))
+
+
+def _write_thread(out: StringWriter, thread: Thread) -> None:
+    out.write('{"id": ')
+    out.write(_quoted(thread.id) if isinstance(thread.id, str) else str(int(thread.id)))
+    out.write(', "crashed": true' if thread.crashed else ', "crashed": false')
+    _write_text(out, ', "name": ', thread.name)
+    _write_text(out, ', "signal": ', thread.signal)
+    _write_text(out, ', "end": ', thread.end)
+    if thread.check is not None:
+        check = {"passed": not thread.check.reason, **_known(thread.check._asdict())}
+        out.write(f', "check": {json.dumps(check)}')
+    out.write(', "frames": [')
+    for number, item in enumerate(thread.frames):
+        out.write(', {"kind": ' if number else '{"kind": ')
+        if isinstance(item, Frame):
+            _write_frame(out, item)
+        else:
+            _write_gap(out, item)
+        out.write("}")
+    out.write("]}")
+
+
+def _write_gap(out: StringWriter, gap: Gap) -> None:
+    _write_text(out, '"gap", "missing": ', gap.missing)
+    _write_text(out, ', "reason": ', gap.reason)
+    out.write(f', "candidates": {_quoted_list(gap.candidates)}')
+    if gap.likely:
+        out.write(f', "likely": {_quoted_list(gap.likely)}')
+
+
+def _write_frame(out: StringWriter, frame: Frame) -> None:
+    out.write(_quoted(frame.kind))
+    if frame.address is not None:
+        out.write(', "address": "')
+        out.write(hex(frame.address))
+        out.write('"')
+    fields: tuple[object, ...] = frame
+    place = fields[_PLACE]
+    text = _place_texts.get(place)
+    out.write(_remembered(_place_texts, place, _place_text(frame)) if text is None else text)
+    if frame.folded_with:
+        out.write(f', "folded_with": {_quoted_list(frame.folded_with)}')
+    if frame.explanation:
+        out.write(f', "explanation": {_quoted_list(frame.explanation)}')
+    _write_text(out, ', "found_by": ', frame.found_by)
+    _write_text(out, ', "runtime": ', frame.runtime)
+    _write_text(out, ', "role": ', frame.role)
+    if frame.locals is not None:
+        variables = [{"name": name, "value": value} for name, value in frame.locals]
+        out.write(f', "locals": {json.dumps(variables)}')
+    if frame.args is not None:
+        out.write(f', "args": {json.dumps([_argument(each) for each in frame.args])}')
+    if frame.slots is not None:
+        out.write(f', "slots": {json.dumps([_slot(each) for each in frame.slots])}')
+
+
+def _place_text(frame: Frame) -> str:
+    fields = dict(list(frame._asdict().items())[_PLACE])
+    fields["module_offset"] = None if frame.module_offset is None else hex(frame.module_offset)
+    known = _known(fields)
+    return f", {json.dumps(known)[1:-1]}" if known else ""
 
 
 def _known(values: Mapping[str, object]) -> dict[str, object]:
@@ -70,39 +141,3 @@ def _argument(argument: Argument) -> dict[str, object]:
 def _slot(slot: Slot) -> dict[str, object]:
     value = None if slot.value is None else hex(slot.value)
     return _known(slot._asdict() | {"address": slot.address and hex(slot.address), "value": value})
-
-
-def _gap(gap: Gap) -> dict[str, object]:
-    likely = {"likely": list(gap.likely)} if gap.likely else {}
-    return {
-        "kind": "gap",
-        "missing": gap.missing,
-        "reason": gap.reason,
-        "candidates": list(gap.candidates),
-        **likely,
-    }
-
-
-def _frame(frame: Frame) -> dict[str, object]:
-    known: dict[str, object] = {k: v for k, v in zip(_KEYS, frame, strict=False) if v is not None}
-    for key, names in (("folded_with", frame.folded_with), ("explanation", frame.explanation)):
-        if names:
-            known[key] = list(names)
-    for key, text in (
-        ("found_by", frame.found_by),
-        ("runtime", frame.runtime),
-        ("role", frame.role),
-    ):
-        if text is not None:
-            known[key] = text
-    if frame.locals is not None:
-        known["locals"] = [{"name": name, "value": value} for name, value in frame.locals]
-    if frame.address is not None:
-        known["address"] = hex(frame.address)
-    if frame.module_offset is not None:
-        known["module_offset"] = hex(frame.module_offset)
-    if frame.args is not None:
-        known["args"] = [_argument(argument) for argument in frame.args]
-    if frame.slots is not None:
-        known["slots"] = [_slot(slot) for slot in frame.slots]
-    return known

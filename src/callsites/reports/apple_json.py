@@ -31,7 +31,7 @@ class Reader:
         for index, thread in enumerate(objects(root.get("threads"))):
             crashed = thread.get("triggered") is True or root.get("faultingThread") == index
             thread_id = identifier(thread, "id") or index
-            stack = Stack([], thread_id, text(thread, "name", "queue"), crashed)
+            stack = Stack([], thread_id, text(thread, "name") or text(thread, "queue"), crashed)
             self._add(stack, ("threads", index, "frames"), thread.get("frames"))
         if isinstance(rows := root.get("lastExceptionBacktrace"), list):
             stack = Stack([], "last exception", crashed=False, starts_at_pc=False)
@@ -96,7 +96,7 @@ class Reader:
 
 def _module(image: Json) -> Module:
     """A placeholder has no name, and may span all memory."""
-    path = text(image, "path", "name")
+    path = text(image, "path") or text(image, "name")
     if path is None:
         return Module("", 0, 0)
     size = number(image, "size") or None

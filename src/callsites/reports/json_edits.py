@@ -1,18 +1,20 @@
 """Edits to JSON text that leave every other byte as it was: order, spacing, escapes and numbers."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
+from typing import Final, final
 
 from callsites.model.report import Additions, Report
 from callsites.reports.json_fields import without_nulls
 
 Path = tuple[str | int, ...]
 
-_DECODER = json.JSONDecoder()
-_SEPARATORS = re.compile(r"[\s,:]*")
+_DECODER: Final = json.JSONDecoder()
+_SPACED: Final = json.JSONEncoder(check_circular=False)
+_TIGHT: Final = json.JSONEncoder(check_circular=False, separators=(",", ":"))
 
 
+@final
 class Edits:
     """What to change in one object or array, and in those within it."""
 
@@ -24,7 +26,10 @@ class Edits:
         self._inner: dict[str | int, Edits] = {}
 
     def at(self, *path: str | int) -> "Edits":
-        return self._inner.setdefault(path[0], Edits()).at(*path[1:]) if path else self
+        edits = self
+        for key in path:
+            edits = edits._inner.setdefault(key, Edits())
+        return edits
 
     def applied_to(self, text: str) -> str:
         changes: list[tuple[int, int, str]] = []
@@ -37,24 +42,28 @@ class Edits:
 
     def _collect(self, text: str, start: int, changes: list[tuple[int, int, str]]) -> int:
         """Gives the end of the container that opens at `start`."""
-        missing, end, space, index = dict(self.values), start + 1, "", 0
-        while text[at := _skip(text, end)] not in "]}":
-            space = text[end:at].rpartition(",")[2]
+        missing, end, index = dict(self.values), start + 1, 0
+        space_start = space_end = 0
+        while text[at := _skip(text, end)] not in ("]", "}"):
+            space_start, space_end = end, at
             key: str | int = index
             if text[start] == "{":
                 key, at = _DECODER.raw_decode(text, at)
                 at = _skip(text, at)
-            is_spread = text[at + 1] in "\r\n"
-            for value in self.before.get(key, ()):
-                changes.append((at, at, f"{_dumped(value, space, is_spread)},{space}"))
+            if key in self.before:
+                space, is_spread = _space(text, space_start, space_end), text[at + 1] in "\r\n"
+                for value in self.before[key]:
+                    changes.append((at, at, f"{_dumped(value, space, is_spread)},{space}"))
             if key in self._inner and text[at] in "[{":
                 end = self._inner[key]._collect(text, at, changes)
             else:
                 end = _DECODER.raw_decode(text, at)[1]
                 if key in self.values:
+                    space = _space(text, space_start, space_end)
                     changes.append((at, end, _dumped(self.values[key], space, True)))
             missing.pop(key, None)
             index += 1
+        space = _space(text, space_start, space_end)
         members = [f"{json.dumps(k)}: {_dumped(v, space, True)}" for k, v in missing.items()]
         members += [_dumped(value, space, True) for value in self.appended]
         changes += [(end, end, "," * bool(n) + space + m) for n, m in enumerate(members, index)]
@@ -62,14 +71,21 @@ class Edits:
 
 
 def _skip(text: str, position: int) -> int:
-    match = _SEPARATORS.match(text, position)
-    return match.end() if match else position
+    """Past spaces and separators. In valid JSON, every control character there is a space."""
+    while ord(text[position]) <= ord(" ") or ord(text[position]) in (ord(","), ord(":")):
+        position += 1
+    return position
+
+
+def _space(text: str, start: int, end: int) -> str:
+    """What indents a member, given all that stands between it and the one before."""
+    return text[start:end].rpartition(",")[2]
 
 
 def _dumped(value: object, space: str, is_spread: bool) -> str:
     if is_spread and "\n" in space:
         return json.dumps(value, indent=2).replace("\n", space)
-    return json.dumps(value, separators=(", ", ": ") if space else (",", ":"))
+    return (_SPACED if space else _TIGHT).encode(value)
 
 
 def annotation(report: Report, additions: Sequence[Additions]) -> dict[str, object]:

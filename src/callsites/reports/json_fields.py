@@ -1,15 +1,13 @@
 """Checked access to JSON in which any field may be absent, null or of the wrong type."""
 
-import re
-from typing import Any
+from typing import Any, Final
 
-from callsites.model.addresses import ADDRESS_SPACE_END
 from callsites.model.errors import DamagedDataError
 from callsites.model.report import FoundBy
 
 Json = dict[str, Any]
 
-_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,20}")
+_LONGEST_NUMBER: Final = 34
 # Breakpad's words, which Sentry shares.
 TRUST = {
     "fp": FoundBy.FRAME_POINTER,
@@ -22,9 +20,11 @@ TRUST = {
 
 
 def an_object(value: object) -> Json:
-    if value is not None and not isinstance(value, dict):
+    if isinstance(value, dict):
+        return value
+    if value is not None:
         raise DamagedDataError(f"{value!r:.40} stands where an object belongs")
-    return value or {}
+    return {}
 
 
 def objects(value: object) -> list[Json]:
@@ -35,23 +35,35 @@ def objects(value: object) -> list[Json]:
     return [an_object(item) for item in items or []]
 
 
-def text(owner: Json, *keys: str) -> str | None:
-    for key in keys:
-        value = owner.get(key)
-        if value and isinstance(value, str):
-            return value
-    return None
+def text(owner: Json, key: str) -> str | None:
+    value = owner.get(key)
+    return value or None if isinstance(value, str) else None
 
 
 def number(owner: Json, key: str) -> int | None:
     value = owner.get(key)
-    if isinstance(value, str) and _NUMBER.fullmatch(value):
-        value = int(value, 16 if value[1:2] in ("x", "X") else 10)
+    if value is None:
+        return None
+    found = -1
+    if isinstance(value, str):
+        found = _parsed(value)
+    elif isinstance(value, int):
+        found = value
     elif isinstance(value, float) and value.is_integer() and value < 2**53:
-        value = int(value)
-    if value is not None and not (isinstance(value, int) and 0 <= value < ADDRESS_SPACE_END):
-        raise DamagedDataError(f"`{key}` is {owner[key]!r:.40}, which is not a 64-bit number")
-    return value
+        found = int(value)
+    if found < 0 or found >> 32 >= 1 << 32:  # In two halves, which stay machine integers.
+        raise DamagedDataError(f"`{key}` is {value!r:.40}, which is not a 64-bit number")
+    return found
+
+
+def _parsed(digits: str) -> int:
+    """Negative if it is no number."""
+    if len(digits) > _LONGEST_NUMBER:
+        return -1
+    try:
+        return int(digits, 16 if len(digits) > 1 and digits[1] in ("x", "X") else 10)
+    except ValueError:
+        return -1
 
 
 def identifier(owner: Json, key: str) -> int | str | None:

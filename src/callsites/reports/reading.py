@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from itertools import chain
+from operator import itemgetter
 from typing import BinaryIO, NamedTuple
 
 from callsites.model import limits
@@ -20,6 +22,7 @@ _JSON_FORMATS = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
 _HEADER_KEYS = {"bug_type", "dsn", "sent_at", "length", "content_type"}
 _CHUNK = 1 << 16
 _DECODER = json.JSONDecoder()
+_CONTENT = re.compile(r"[^\s\x00\x1a]")
 _BLANK = "\ufeff \t\r\n"
 
 
@@ -44,28 +47,33 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def line_batches(start: bytes, stream: BinaryIO) -> Iterator[list[bytes]]:
-    """Whole lines, as soon as they have arrived."""
+def whole_lines(start: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    """Stretches of whole lines, as soon as they have arrived."""
     read = getattr(stream, "read1", stream.read)
     pending, size = [start], len(start)
     while chunk := read(_CHUNK):
-        pending.append(chunk)
+        end = chunk.rfind(b"\n") + 1
         size += len(chunk)
-        if b"\n" in chunk or size > limits.REPORT_BYTES:
-            lines = b"".join(pending).splitlines(keepends=True)
-            is_whole = lines[-1].endswith(b"\n") or len(lines) == 1
-            pending = [] if is_whole else [lines.pop()]
-            size = sum(map(len, pending))
-            yield lines
+        if not end and size > limits.REPORT_BYTES:
+            end = chunk.rfind(b"\r") + 1 or len(chunk)
+        if end:
+            yield b"".join([*pending, chunk[:end]])
+            pending, size = [], len(chunk) - end
+        pending.append(chunk[end:])
     if size:
-        yield b"".join(pending).splitlines(keepends=True)
+        yield b"".join(pending)
 
 
-def read_pieces(name: str, batches: Iterator[list[bytes]], hints: Hints) -> Iterator[Piece]:
-    decoded = ([line.decode("utf-8", "surrogateescape") for line in batch] for batch in batches)
-    first = next(decoded, [])
-    lines = chain(first, chain.from_iterable(decoded))
-    start = encoded("".join(first[:2])[:16])
+def _lines_of(stretch: bytes) -> list[str]:
+    # `readlines` is several times as fast, and knows only one kind of line end.
+    lines = stretch.splitlines(True) if b"\r" in stretch else BytesIO(stretch).readlines()
+    return [line.decode("utf-8", "surrogateescape") for line in lines]
+
+
+def read_pieces(name: str, stretches: Iterator[bytes], hints: Hints) -> Iterator[Piece]:
+    first = _lines_of(next(stretches, b""))
+    lines = chain(first, chain.from_iterable(map(_lines_of, stretches)))
+    start = encoded("".join([line[:16] for line in first[:2]])[:16])
     if is_binary(start):
         error = InputError(name, "it is a binary, not a report", f"{REMEDY}, and binaries with -d")
     elif start.startswith(b"PERFILE2"):
@@ -131,7 +139,7 @@ def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
             error = InputError(f"{name}:{number}", "it is not JSON", "give one report a line")
             yield Piece(line, error=error, is_separate=True)
         else:
-            yield from _log(name, chain([line], (rest for _, rest in numbered)), hints)
+            yield from _log(name, chain([line], map(itemgetter(1), numbered)), hints)
             return
 
 
@@ -168,7 +176,7 @@ def _json_document(name: str, text: str, line: int, hints: Hints) -> Document | 
         raise InputError(name, f"its JSON {fault} at line {line}", remedy) from error
     except (RecursionError, ValueError) as error:
         raise InputError(name, "its JSON is too deep, or a number too long", remedy) from error
-    if re.search(r"[^\s\x00\x1a]", text[end:]):
+    if _CONTENT.search(text, end):
         raise InputError(name, "other text follows its JSON", "give one report a line")
     for key, reader in _JSON_FORMATS.items():
         if key == hints.format or (hints.format is None and reader.recognises(root)):

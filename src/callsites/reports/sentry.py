@@ -1,10 +1,10 @@
 """Sentry native events. Their frames run outermost first, and almost any field may be absent."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from callsites.model.errors import DamagedDataError
+from callsites.model.records import make_record
 from callsites.model.report import (
     Addition,
     Additions,
@@ -30,6 +30,7 @@ from callsites.reports.json_fields import (
 )
 
 TITLE = "Sentry event"
+_UNWINDING: Final = FoundBy.UNWINDING
 
 
 class _Trace(NamedTuple):
@@ -149,14 +150,20 @@ class Reader:
 def _module(image: Json) -> Module:
     if image.get("image_addr") is None and image.get("type") not in ("elf", "macho"):
         return Module("", load_address=0, size=0)  # A source map, say. It only keeps the numbering.
-    return Module(
-        text(image, "code_file", "name", "debug_file") or "unnamed module",
+    fields = (
+        text(image, "code_file")
+        or text(image, "name")
+        or text(image, "debug_file")
+        or "unnamed module",
         number(image, "image_addr"),
         number(image, "image_size") or None,
         text(image, "code_id"),
-        text(image, "debug_id", "uuid", "id"),
+        text(image, "debug_id") or text(image, "uuid") or text(image, "id"),
         text(image, "arch"),
+        False,
     )
+    module: Module = make_record(Module, fields)
+    return module
 
 
 def _convention(adjustment: object, rows: list[Json]) -> Callers:
@@ -168,27 +175,21 @@ def _convention(adjustment: object, rows: list[Json]) -> Callers:
     return Callers.EITHER if is_processed else Callers.RETURN_ADDRESSES
 
 
-@lru_cache(maxsize=65536)
-def _bare_frame(address: str) -> ReportedFrame:
-    return ReportedFrame(number({"instruction_addr": address}, "instruction_addr"))
-
-
 def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
-    if len(row) == 1 and isinstance(bare := row.get("instruction_addr"), str):
-        return _bare_frame(bare)
-    source = Source(
-        text(row, "function"),
-        text(row, "abs_path", "filename"),
-        number(row, "lineno"),
-        number(row, "colno"),
-    )
-    found_by = TRUST.get(text(row, "trust") or "", FoundBy.UNWINDING)
-    return ReportedFrame(
-        number(row, "instruction_addr"),
-        _base_module(text(row, "addr_mode") or "abs", modules),
-        FoundBy.SYNTHESIS if "synthetic" in an_object(row.get("data")) else found_by,
-        sources=(source,) if any(source) else (),
-    )
+    address = number(row, "instruction_addr")
+    module, found_by = None, _UNWINDING
+    sources: tuple[Source, ...] = ()
+    if len(row) > (address is not None):
+        module = _base_module(text(row, "addr_mode") or "abs", modules)
+        found_by = TRUST.get(text(row, "trust") or "", found_by)
+        found_by = FoundBy.SYNTHESIS if "synthetic" in an_object(row.get("data")) else found_by
+        function, file = text(row, "function"), text(row, "abs_path") or text(row, "filename")
+        line, column = number(row, "lineno"), number(row, "colno")
+        if function or file or line or column:
+            sources = (make_record(Source, (function, file, line, column, None)),)
+    fields = (address, module, found_by, False, sources, None, (), None, False)
+    frame: ReportedFrame = make_record(ReportedFrame, fields)
+    return frame
 
 
 def _base_module(mode: str, modules: list[Module]) -> int | None:

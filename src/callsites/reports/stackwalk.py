@@ -66,7 +66,7 @@ class Reader:
 def _module(module: Json, arch: str | None) -> Module:
     start, end = number(module, "base_addr"), number(module, "end_addr")
     return Module(
-        text(module, "filename", "debug_file") or "unnamed module",
+        text(module, "filename") or text(module, "debug_file") or "unnamed module",
         start,
         None if start is None or end is None else end - start,
         text(module, "code_id"),
