@@ -32,6 +32,7 @@ PYTHON = "/usr/bin/python3.11"
 JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
 LIBJVM, CEPH = f"{JDK}/lib/server/libjvm.so", "/usr/bin/ceph-osd"
 EVENTS = 10_000
+PEER_SECONDS = 25
 API_LOOP = """
 import sys
 from callsites import Session
@@ -71,16 +72,17 @@ def debuggers(program, core):
     }
 
 
-def varied_events(corpus, scratch):
-    """Real stacks, each cut at a random depth, with the libraries at new addresses."""
+def varied_events(samples, scratch):
+    """Real stacks, each cut at a random depth, with each module that can move at a new address."""
     chance = random.Random(1)
     real, session = [], Session(cache=False)
-    for core in sorted(corpus.glob("python/*.core")):  # The recorded events have only a few frames.
+    for core in sorted(samples.glob("*.core")):  # The recorded events have only a few frames.
         frames = session.backtrace_report(core).threads[0].frames
         rows = [{"instruction_addr": hex(f.address)} for f in frames[::-1] if f.kind == "physical"]
         real.append(json.loads(core.with_suffix(".event.json").read_text()))
         real[-1]["exception"]["values"][0]["stacktrace"]["frames"] = rows
-    with open(scratch / "events", "w") as events, open(scratch / "addresses", "w") as addresses:
+    paths = scratch / f"{samples.name}.events", scratch / f"{samples.name}.addresses"
+    with open(paths[0], "w") as events, open(paths[1], "w") as addresses:
         for _ in range(EVENTS):
             event = json.loads(json.dumps(chance.choice(real)))
             frames = event["exception"]["values"][0]["stacktrace"]["frames"]
@@ -100,7 +102,8 @@ def varied_events(corpus, scratch):
                             image["code_file"], hex(address - start * bool(moved)), file=addresses
                         )
             print(json.dumps(event), file=events)
-    return scratch / "events", scratch / "addresses"
+    symbolizer = ["sh", "-c", f"{LLVM}/llvm-symbolizer --output-style=JSON <{paths[1]}"]
+    return paths[0], {"llvm-symbolizer": symbolizer}
 
 
 def rows(corpus, scratch):
@@ -113,15 +116,17 @@ def rows(corpus, scratch):
     ]:
         yield Row(f"{name}, empty cache", [CALLSITES, "backtrace", core], debuggers(program, core))
         yield Row(f"{name}, warm", [CALLSITES, "backtrace", core], debuggers(program, core), True)
-    events, addresses = varied_events(corpus, scratch)
-    peer = {
-        "llvm-symbolizer": ["sh", "-c", f"{LLVM}/llvm-symbolizer --output-style=JSON <{addresses}"]
-    }
-    yield Row("10,000 events", [CALLSITES, "backtrace", "--format=json", events], peer, True)
-    yield Row(
-        "10,000 events, written back", [CALLSITES, "backtrace", "--format=same", events], peer, True
-    )
+    events, peer = varied_events(corpus / "python", scratch)
+    for name, form in [("", "json"), (", written back", "same"), (", as text", "text")]:
+        yield Row(
+            f"10,000 events{name}", [CALLSITES, "backtrace", "--format", form, events], peer, True
+        )
     yield Row("10,000 events, API", [sys.executable, "-c", API_LOOP, events], peer, True)
+    for name in ("Lua", "SQLite"):
+        events, peer = varied_events(corpus / name.lower(), scratch)
+        yield Row(
+            f"10,000 {name} events", [CALLSITES, "backtrace", "--format=json", events], peer, True
+        )
 
     def statistics_of(path):
         return {
@@ -153,21 +158,22 @@ def rows(corpus, scratch):
             yield Row(f"`{job}` CoreLib", [CALLSITES, job, library], peer)
 
 
-def median(command, runs, cache, is_warm=True):
-    results = []
-    while len(results) <= runs and sum(seconds for seconds, _ in results) < 10:
-        if not is_warm:
+def race(row, peer, runs, cache):
+    """Median figures of ours and of the peer. They take turns, as a machine's speed drifts."""
+    ours, theirs = [], []
+    while len(ours) < runs and sum(seconds for seconds, _ in theirs) < PEER_SECONDS:
+        if not row.is_warm:
             shutil.rmtree(cache, ignore_errors=True)
-        results.append(measure(command, cache))
-    # The first run fills the system's cache of files, and ours.
-    return [statistics.median(column) for column in zip(*results[1:] or results, strict=True)]
+        ours.append(measure(row.ours, cache))
+        theirs.append(measure(peer, cache))
+    return [[statistics.median(c) for c in zip(*each, strict=True)] for each in (ours, theirs)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", default="")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=11)
     options, known = parser.parse_args(), {}
     print("| Job | callsites | Fastest peer | Its figures | Times as fast | Share of its memory |")
     print("|---|--:|---|--:|--:|--:|")
@@ -178,11 +184,13 @@ def main():
                 name: tuple(words) for name, words in row.peers.items() if shutil.which(words[0])
             }
             if re.search(options.only, row.name) and peers:
-                known |= {
-                    w: median(w, options.runs, cache) for w in peers.values() if w not in known
-                }
-                (their_time, their_size), peer = min((known[w], name) for name, w in peers.items())
-                seconds, size = median(row.ours, options.runs, cache, row.is_warm)
+                # These first runs fill the system's cache of files, and ours.
+                known |= {w: measure(w, cache) for w in peers.values() if w not in known}
+                measure(row.ours, cache)
+                peer = min(peers, key=lambda name: known[peers[name]])
+                (seconds, size), (their_time, their_size) = race(
+                    row, peers[peer], options.runs, cache
+                )
                 ours, theirs = (
                     f"{seconds:.2f} s, {size:,.0f} MB",
                     f"{their_time:.2f} s, {their_size:,.0f} MB",

@@ -27,7 +27,7 @@ from callsites.model.dump import DumpMemory
 from callsites.model.errors import DamagedDataError
 from callsites.readytorun.gcinfo import GcInfo
 from callsites.render.backtrace_text import TextStyle, backtrace_lines
-from callsites.render.terminal import Palette
+from callsites.render.palette import Palette
 from callsites.verify.baseline import read_baseline
 
 TESTDATA = Path(__file__).resolve().parents[1] / "testdata"
