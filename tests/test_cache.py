@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from support import FIXTURES, fixture_recording
 from truth.judging import event_for
 
@@ -79,3 +80,15 @@ def test_a_folder_that_cannot_be_written_and_a_small_budget(job, tmp_path):
     expected = output(job(CALLSITES_CACHE_DIR=str(tmp_path / "events/cache")))
     assert output(job(CALLSITES_CACHE_BYTES="3000")) == expected
     assert 0 < sum(path.stat().st_size for path in entries(tmp_path)) < 6000
+
+
+def test_a_damaged_unit_is_named_in_every_run(job, tmp_path):
+    program = tmp_path / "build/situations"
+    subprocess.run(["objcopy", "--decompress-debug-sections", program], check=True)
+    with open(program, "r+b") as file:
+        start = ELFFile(file).get_section_by_name(".debug_info")["sh_offset"]
+        file.seek(start)
+        file.write(b"\xf0\xff\xff\x0f")  # A length beyond the section.
+    first = output(job())
+    assert b"the unit at 0x0" in first
+    assert output(job()) == first

@@ -22,7 +22,7 @@ class ReportJob:
         while store.may_fetch:
             for stack in self._report.stacks:
                 self._rebuilder.place(stack)
-            if not store.fetch(loaded.module for loaded in self._rebuilder.modules_with_frames()):
+            if not store.fetch([loaded.module for loaded in self._rebuilder.modules_with_frames()]):
                 break
             self._prepare(report, store)
 

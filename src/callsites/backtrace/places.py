@@ -72,7 +72,7 @@ def _classify(stack: Stack, space: AddressSpace, known: KnownCode) -> list[Place
 
 
 def _hosts_first(places: list[Place]) -> bool:
-    first, second = [*(place.code for place in places[:2]), None, None][:2]
+    first, second = [*[place.code for place in places[:2]], None, None][:2]
     if first is None or second is None or first.function is not second.function:
         return False
     return len(first.module.describe(first.address)) > max(1, len(places[0].frame.sources))

@@ -81,7 +81,7 @@ class Store:
         return own + self.libraries_of([*listed, *own])
 
     def libraries_of(self, modules: Sequence[Module]) -> list[Module]:
-        found = (self.find(module).member for module in modules)
+        found = [self.find(module).member for module in modules]
         members = tuple(member for member in found if member.module)
         libraries = self.memo(members, lambda: self._with_libraries(members)[len(members) :])
         return [Module(m.module.binary.main.path) for m in libraries if m.module]
@@ -98,8 +98,10 @@ class Store:
 
     def find_program(self, paths: list[str], arch: str) -> ObjectFile | None:
         """The first of these that can be found, for a dump that names no files."""
-        indexes = (self.find(Module(path, arch=arch)).member.module for path in paths)
-        return next((index.binary.main for index in indexes if index), None)
+        for path in paths:
+            if index := self.find(Module(path, arch=arch)).member.module:
+                return index.binary.main
+        return None
 
     def _index(self, files: ModuleFiles) -> ModuleIndex | None:
         key = (files.code, files.debug)

@@ -36,7 +36,7 @@ from callsites.debugfiles.slices import executable_module
 from callsites.model.errors import InputError
 from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle
-from callsites.render.terminal import Palette
+from callsites.render.palette import Palette
 from callsites.session import Request
 
 

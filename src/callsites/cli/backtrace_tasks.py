@@ -145,7 +145,7 @@ class Work(NamedTuple):
 
     def _success(self, backtrace: Backtrace, output: bytes) -> Outcome:
         if self.format != "same":
-            text = "".join(f"{line}\n" for line in self._lines(backtrace))
+            text = "\n".join([*self._lines(backtrace), ""])
             output = text.encode(errors="backslashreplace")
         is_doubted = any(thread.check and thread.check.reason for thread in backtrace.threads)
         messages = [("notice", notice) for notice in backtrace.notices]

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from callsites.render.terminal import Palette, printable
+from callsites.render.palette import Palette
+from callsites.render.terminal import printable
 
 if TYPE_CHECKING:
     from callsites.debugfiles.finder import FileFinder

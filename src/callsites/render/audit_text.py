@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from callsites.model.findings import Audit, Finding
-from callsites.render.terminal import Palette, counted, printable
+from callsites.render.palette import Palette
+from callsites.render.terminal import counted, printable
 
 _SHOWN_PER_RULE = 5
 _COMMONEST_CALLEES = 4

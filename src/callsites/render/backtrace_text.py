@@ -1,16 +1,17 @@
 """A backtrace for people."""
 
-import posixpath
 from collections.abc import Hashable, Iterator
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from callsites.model.frames import Argument, Backtrace, Frame, Gap, Thread
 from callsites.model.report import End, FoundBy
 from callsites.render.folding import Repetition, fold
-from callsites.render.terminal import Palette, counted, printable, table
+from callsites.render.palette import Palette
+from callsites.render.terminal import counted, printable, table
 
-_MOST_CANDIDATES = 6
+_MOST_CANDIDATES: Final = 6
+_KIND_MARKS: Final = {"inlined": "inlined", "tail_call": "tail call"}
 
 
 class TextStyle(NamedTuple):
@@ -34,7 +35,7 @@ def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
 def folded_lines(backtrace: Backtrace) -> Iterator[str]:
     """Each stack on a line, outermost first, as flame-graph tools read it."""
     for thread in backtrace.threads:
-        frames = (frame for frame in reversed(thread.frames) if not isinstance(frame, Gap))
+        frames = [frame for frame in reversed(thread.frames) if isinstance(frame, Frame)]
         names = [
             frame.function or f"[{(frame.module or 'unknown').strip('[]')}]" for frame in frames
         ]
@@ -44,14 +45,14 @@ def folded_lines(backtrace: Backtrace) -> Iterator[str]:
 
 def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
     palette, frames = style.palette, thread.frames
-    numbers = list(accumulate((frame.kind != "gap" for frame in frames), initial=0))
+    numbers = list(accumulate([int(isinstance(frame, Frame)) for frame in frames], initial=0))
     indent = " " * (len(str(numbers[-1] - 1)) + 3)
     parts = fold([_identity(frame) for frame in frames])
     hidden = set() if style.interpreter_frames else _interpreters_own(frames)
     parts = [part for part in parts if part not in hidden]
     shown = [frames[part] for part in parts if isinstance(part, int)]
     cells = [[*_cells(f, style), _marks(f, style)] for f in shown if isinstance(f, Frame)]
-    rows = table(cells, "<" * len(cells[0])) if cells else iter(())
+    rows = iter(table(cells, "<" * len(cells[0])) if cells else [])
     for part in parts:
         if isinstance(part, Repetition):
             start, end = numbers[part.start], numbers[part.end]
@@ -60,9 +61,11 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
                 f"... #{start} to #{end - 1} repeat the {cycle} above, {part.times:,} times"
             )
         elif isinstance(frame := frames[part], Frame):
-            yield _styled(f"{f'#{numbers[part]}':<{len(indent)}}{next(rows)}", frame, palette)
-            yield from (palette.faint(f"{indent}| {printable(line)}") for line in frame.explanation)
-            yield from (palette.faint(indent + line) for line in _slot_lines(frame))
+            yield _styled(f"#{numbers[part]}".ljust(len(indent)) + next(rows), frame, palette)
+            for line in frame.explanation:
+                yield palette.faint(f"{indent}| {printable(line)}")
+            if frame.slots or frame.locals:
+                yield from [palette.faint(indent + line) for line in _slot_lines(frame)]
         elif (
             frame.missing == "certain"
             or frame.likely
@@ -103,26 +106,26 @@ def _identity(frame: Frame | Gap) -> Hashable:
 
 
 def _styled(row: str, frame: Frame, palette: Palette) -> str:
+    if not palette.enabled:
+        return row
     if frame.evidence is not None:
         return palette.added(row) if frame.evidence == "proven" else palette.doubtful(row)
     return palette.faint(row) if frame.kind == "inlined" else row
 
 
 def _cells(frame: Frame, style: TextStyle) -> list[str]:
-    address = "" if frame.address is None else f"{frame.address:#x}"
-    in_module = frame.module or ""
-    in_module += "" if frame.module_offset is None else f"+{frame.module_offset:#x}"
     place = frame.file or ""
-    place = place if style.verbose else posixpath.basename(place)
+    place = place if style.verbose else place.rpartition("/")[2]
     place += f":{frame.line}" if place and frame.line else ""
     name = frame.function or "??"
     if frame.args is not None:
         name += f"({', '.join(map(_argument, frame.args))})"
-    return (
-        [address, in_module, name, place]
-        if style.verbose
-        else [name, place or in_module or address]
-    )
+    if place and not style.verbose:
+        return [name, place]
+    address = "" if frame.address is None else hex(frame.address)
+    in_module = frame.module or ""
+    in_module += "" if frame.module_offset is None else f"+{frame.module_offset:#x}"
+    return [address, in_module, name, place] if style.verbose else [name, in_module or address]
 
 
 def _argument(argument: Argument) -> str:
@@ -142,15 +145,15 @@ def _slot_lines(frame: Frame) -> Iterator[str]:
         for s in frame.slots or ()
     ]
     yield from table(rows, "<><<")
-    yield from (printable(f"{name} = {value}") for name, value in frame.locals or ())
+    yield from [printable(f"{name} = {value}") for name, value in frame.locals or ()]
 
 
 def _marks(frame: Frame, style: TextStyle) -> str:
-    kind = {"inlined": "inlined", "tail_call": "tail call"}.get(frame.kind, frame.runtime)
+    kind = _KIND_MARKS.get(frame.kind, frame.runtime)
     marks = [kind] if kind else []
     if frame.evidence == "likely":
         marks.append("likely")
-    if frame.found_by == FoundBy.SIGNAL.value:
+    if frame.found_by and frame.found_by == FoundBy.SIGNAL.value:
         marks.append("interrupted by a signal")
     elif frame.found_by and (style.verbose or frame.found_by == FoundBy.FRAME_POINTER.value):
         marks.append(f"by {frame.found_by}")

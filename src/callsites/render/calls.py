@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from callsites.model.calls import Call, Listing, Unsettled, Vanishing
-from callsites.render.terminal import Palette, counted, printable, table
+from callsites.render.palette import Palette
+from callsites.render.terminal import counted, printable, table
 
 VERSION = 1
 _MOST_EXAMPLES = 3

@@ -1,11 +1,11 @@
 """Finding deep recursion in a stack, so that text can leave it out."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
-_LONGEST_CYCLE = 64
-_FEWEST_HIDDEN = 20
-_FEWEST_TURNS = 3
+_LONGEST_CYCLE: Final = 64
+_FEWEST_HIDDEN: Final = 20
+_FEWEST_TURNS: Final = 3
 
 
 class Repetition(NamedTuple):
@@ -23,9 +23,7 @@ def fold(items: Sequence[Hashable]) -> list[int | Repetition]:
     position = 0
     while position < len(items):
         earlier = latest.setdefault(items[position], [])
-        lengths = (position - index for index in reversed(earlier[-_LONGEST_CYCLE:]))
-        found = (_repetition(items, position, n) for n in lengths if n <= _LONGEST_CYCLE)
-        repetition = next(filter(None, found), None)
+        repetition = _shortest_repetition(items, position, earlier)
         if repetition is None:
             earlier.append(position)
             parts.append(position)
@@ -35,6 +33,19 @@ def fold(items: Sequence[Hashable]) -> list[int | Repetition]:
             parts.append(repetition)
             position = repetition.end
     return parts
+
+
+def _shortest_repetition(
+    items: Sequence[Hashable], start: int, earlier: list[int]
+) -> Repetition | None:
+    """`earlier` has the places where the item at `start` stood before."""
+    for index in reversed(earlier):
+        if start - index > _LONGEST_CYCLE:
+            break
+        repetition = _repetition(items, start, start - index)
+        if repetition is not None:
+            return repetition
+    return None
 
 
 def _repetition(items: Sequence[Hashable], start: int, length: int) -> Repetition | None:

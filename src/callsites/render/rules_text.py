@@ -15,7 +15,7 @@ def _facts(rule: Rule) -> str:
     return ", ".join(facts)
 
 
-def rule_list(rules: Sequence[Rule]) -> Iterator[str]:
+def rule_list(rules: Sequence[Rule]) -> list[str]:
     levels = [rule.severity if is_default(rule) else "off" for rule in rules]
     return table(
         [[r.name, level, r.summary] for r, level in zip(rules, levels, strict=True)], "<<<"

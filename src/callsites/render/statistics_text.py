@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from callsites.model.findings import Audit, Comparison, Tally
-from callsites.render.terminal import Palette, counted, printable, table
+from callsites.render.palette import Palette
+from callsites.render.terminal import counted, printable, table
 
 
 def _figures(tally: Tally, audit: Audit) -> list[tuple[str, int, int | None]]:

@@ -68,7 +68,7 @@ def _parsed(digits: str) -> int:
 
 def identifier(owner: Json, key: str) -> int | str | None:
     value = owner.get(key)
-    return value if isinstance(value, int | str) else None
+    return value if isinstance(value, (int, str)) else None
 
 
 def without_nulls(**fields: object) -> Json:

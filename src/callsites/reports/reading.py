@@ -20,7 +20,7 @@ REMEDY = "give a core, a minidump or a report that docs/formats.md lists"
 _JSON_FORMATS = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
 # The headers of an .ips file, of a Sentry envelope and of its items.
 _HEADER_KEYS = {"bug_type", "dsn", "sent_at", "length", "content_type"}
-_CHUNK = 1 << 16
+_CHUNK = 1 << 18
 _DECODER = json.JSONDecoder()
 _CONTENT = re.compile(r"[^\s\x00\x1a]")
 _BLANK = "\ufeff \t\r\n"

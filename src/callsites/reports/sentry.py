@@ -101,9 +101,12 @@ class Reader:
                     frames[outer] = frames[outer]._replace(follows_omission=True)
                 joined = join_inlined(frames)
                 adjustment = fields.get("instruction_addr_adjustment")
-                own = stack._replace(
-                    frames=[frame for _, frame in joined],
-                    callers=_convention(adjustment, rows),
+                own = Stack(
+                    [frame for _, frame in joined],
+                    stack.id,
+                    stack.name,
+                    stack.crashed,
+                    _convention(adjustment, rows),
                     starts_at_pc=adjustment != "all",
                     is_copy=stack.is_copy or bool(traces),
                 )
