@@ -77,7 +77,7 @@ class Cache:
 
         def check(view: View, block: int) -> None:
             start = view.start + block * _BLOCK
-            if _checksum(view.image[start : start + _BLOCK]) != checksums[block]:
+            if _checksum(memoryview(view.image)[start : start + _BLOCK]) != checksums[block]:
                 view.image, view.start = self._inflated(file, name, key).image, 0
                 view.guard(None)
 

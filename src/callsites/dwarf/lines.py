@@ -142,10 +142,14 @@ class LineTable:
                     advance = (opcode - opcode_base) // line_range
                     distance += advance * step
                     line += line_base + opcode - opcode_base - advance * line_range
-                distances = append(distances, distance)
-                files = append(files, file)
-                lines = append(lines, line & _FIELD_MASK)
-                columns = append(columns, column)
+                last = len(distances) - 1
+                if last >= first_row and distances[last] == distance:  # Only the last one counts.
+                    files[last], lines[last], columns[last] = file, line & _FIELD_MASK, column
+                else:
+                    distances = append(distances, distance)
+                    files = append(files, file)
+                    lines = append(lines, line & _FIELD_MASK)
+                    columns = append(columns, column)
                 continue
             if opcode == dw.LNS_set_column and position < end and data[position] < 0x80:
                 column = i64(data[position])
