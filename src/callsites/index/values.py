@@ -6,7 +6,7 @@ all if its term is also in a register that the call preserves.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Final, NamedTuple, final
 
 from callsites.isa.abi import Abi
 from callsites.isa.effects import (
@@ -23,9 +23,10 @@ from callsites.isa.effects import (
 )
 from callsites.isa.instructions import Instruction
 from callsites.isa.protocol import InstructionSet
+from callsites.model.records import make_record
 
-_MOST_PASSES = 10
-_WHOLE_FRAME = -(1 << 62)
+_MOST_PASSES: Final = 10
+_WHOLE_FRAME: Final = -(1 << 62)
 
 
 class AtEntry(NamedTuple):
@@ -89,12 +90,18 @@ def low(term: Term, bits: int, is_signed: bool = False) -> Term:
     return Low(term, bits, is_signed)
 
 
-class State(NamedTuple):
-    registers: dict[int, Term]
-    slots: dict[int, tuple[int, Term]]
-    """By distance from the stack pointer at entry: a size, and what was stored."""
+@final
+class State:
+    def __init__(self, registers: dict[int, Term], slots: dict[int, tuple[int, Term]]) -> None:
+        self.registers = registers
+        self.slots = slots
+        """By distance from the stack pointer at entry: a size, and what was stored."""
+
+    def equals(self, other: State | None) -> bool:
+        return other is not None and self.registers == other.registers and self.slots == other.slots
 
 
+@final
 class Values:
     """The state before each of some instructions. Unseen code can jump to those `outside`."""
 
@@ -118,17 +125,25 @@ class Values:
         if isa is None:
             return
         self._abi: Abi = isa.ABI
+        self._entry_stack = AtEntry(isa.ABI.stack_pointer)
+        self._volatile = tuple(
+            [n for n in range(len(isa.ABI.registers)) if n not in isa.ABI.preserved]
+        )
         program = [(instruction, isa.effects(instruction)) for instruction in instructions]
         arrivals: dict[int, dict[int, State]] = {}
         stale = {instruction.address for instruction in instructions}
         for _ in range(_MOST_PASSES):
-            exposed = self.lowest_exposed
+            exposed = self._exposure()
             has_changed = self._pass(program, outside, arrivals, stale)
-            if exposed != self.lowest_exposed:
+            if exposed != self._exposure():
                 stale = {instruction.address for instruction in instructions}
             elif not has_changed:
                 return
         self.before, self.is_whole = {}, False
+
+    def _exposure(self) -> int | None:
+        """In `__init__` the attribute is narrowed to None, and mypyc would hold it to that."""
+        return self.lowest_exposed
 
     def _pass(
         self,
@@ -152,7 +167,7 @@ class Values:
             if not incoming:
                 continue
             state = self.before[here] = self._meet(incoming, here)
-            state = State(dict(state.registers), state.slots)
+            state = State(state.registers.copy(), state.slots)
             following = [here + instruction.size]
             for effect in effects:
                 if isinstance(effect, Jump):
@@ -164,23 +179,23 @@ class Values:
                     state = self._apply(effect, state, here)
             for successor in following:
                 known = arrivals.setdefault(successor, {})
-                if known.get(here) != state:
+                if not state.equals(known.get(here)):
                     known[here] = state
                     stale.add(successor)
                     has_changed = has_changed or successor <= here
         return has_changed
 
     def _meet(self, incoming: list[State], here: int) -> State:
-        first, *others = incoming
+        first, others = incoming[0], incoming[1:]
         if not others and first.registers:
             return first
         registers: dict[int, Term] = {}
         for number in range(len(self._abi.registers)):
             term = first.registers.get(number)
-            is_shared = all(other.registers.get(number) == term for other in others)
-            registers[number] = (
-                term if term is not None and is_shared else Opaque(here, number, True)
-            )
+            if term is None or any(other.registers.get(number) != term for other in others):
+                registers[number] = make_record(Opaque, (here, number, True))
+            else:
+                registers[number] = term
         slots = first.slots.items()
         return State(
             registers, {k: v for k, v in slots if all(o.slots.get(k) == v for o in others)}
@@ -188,7 +203,7 @@ class Values:
 
     def slot_of(self, address: Term) -> int | None:
         base, offset = address if isinstance(address, Sum) else (address, 0)
-        return offset if base == AtEntry(self._abi.stack_pointer) else None
+        return offset if base == self._entry_stack else None
 
     def _expose(self, term: Term) -> None:
         slot = self.slot_of(term)
@@ -227,13 +242,12 @@ class Values:
             return self._store(effect, state)
         elif isinstance(effect, Select):
             registers[effect.target] = Opaque(here, effect.target, False)
-        elif isinstance(effect, Clobber | Call):
-            volatile = (n for n in range(len(abi.registers)) if n not in abi.preserved)
-            for number in effect.registers if isinstance(effect, Clobber) else volatile:
+        elif isinstance(effect, (Clobber, Call)):
+            for number in effect.registers if isinstance(effect, Clobber) else self._volatile:
                 is_anchor = number in (abi.stack_pointer, abi.frame_pointer)
                 if is_anchor and self.slot_of(registers[number]) is not None:
                     self.lowest_exposed = _WHOLE_FRAME  # Later stores may reach any slot.
-                registers[number] = Opaque(here, number, False)
+                registers[number] = make_record(Opaque, (here, number, False))
         return state
 
     def _store(self, effect: Store, state: State) -> State:

@@ -3,67 +3,90 @@
 Whatever these cannot express makes its destination unknown.
 """
 
-from typing import NamedTuple
+from typing import Final, final
 
 
-class Move(NamedTuple):
+@final
+class Move:
     """`target = source + offset`, cut to `bits`. Without a source, a constant."""
 
-    target: int
-    source: int | None
-    offset: int = 0
-    bits: int = 64
-    is_signed: bool = False
+    def __init__(
+        self,
+        target: int,
+        source: int | None,
+        offset: int = 0,
+        bits: int = 64,
+        is_signed: bool = False,
+    ) -> None:
+        self.target = target
+        self.source = source
+        self.offset = offset
+        self.bits = bits
+        self.is_signed = is_signed
 
 
-class MoveAddress(NamedTuple):
+@final
+class MoveAddress:
     """`target` gets an address in the same module."""
 
-    target: int
-    address: int
+    def __init__(self, target: int, address: int) -> None:
+        self.target = target
+        self.address = address
 
 
-class Select(NamedTuple):
-    target: int
-    choices: tuple[int | None, ...]
+@final
+class Select:
+    def __init__(self, target: int, choices: tuple[int | None, ...]) -> None:
+        self.target = target
+        self.choices = choices
 
 
-class Load(NamedTuple):
-    target: int
-    base: int
-    offset: int
-    bits: int
+@final
+class Load:
+    def __init__(self, target: int, base: int, offset: int, bits: int) -> None:
+        self.target = target
+        self.base = base
+        self.offset = offset
+        self.bits = bits
 
 
-class Store(NamedTuple):
+@final
+class Store:
     """Without a source, the value is unknown. Without a size, so is the extent."""
 
-    source: int | None
-    base: int
-    offset: int
-    size: int | None
+    def __init__(self, source: int | None, base: int, offset: int, size: int | None) -> None:
+        self.source = source
+        self.base = base
+        self.offset = offset
+        self.size = size
 
 
-class Clobber(NamedTuple):
-    registers: tuple[int, ...]
+@final
+class Clobber:
+    def __init__(self, registers: tuple[int, ...]) -> None:
+        self.registers = registers
 
 
-class Call(NamedTuple):
+@final
+class Call:
     """It destroys the registers that the ABI does not preserve."""
 
 
-class Jump(NamedTuple):
+@final
+class Jump:
     """Without a target, it is indirect."""
 
-    target: int | None
-    is_conditional: bool = False
+    def __init__(self, target: int | None, is_conditional: bool = False) -> None:
+        self.target = target
+        self.is_conditional = is_conditional
 
 
-class Return(NamedTuple):
+@final
+class Return:
     """Or a trap."""
 
 
 Effect = Move | MoveAddress | Select | Load | Store | Clobber | Call | Jump | Return
 
-SCRATCH = 63
+SCRATCH: Final = 63
 """A register of our own, for an address that an instruction computes on the way."""

@@ -1,14 +1,16 @@
 """Instructions as capstone prints them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import final
 
 
-class Instruction(NamedTuple):
-    address: int
-    size: int
-    mnemonic: str
-    operands: str
+@final
+class Instruction:
+    def __init__(self, address: int, size: int, mnemonic: str, operands: str) -> None:
+        self.address = address
+        self.size = size
+        self.mnemonic = mnemonic
+        self.operands = operands
 
     def __str__(self) -> str:
         return f"{self.mnemonic} {self.operands}".rstrip()
@@ -18,7 +20,10 @@ def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:
     """The instructions up to the first that capstone does not know."""
     from callsites.isa.decoding import decode  # Many backtraces need no instruction's meaning.
 
-    return list(map(Instruction._make, decode(arch, code, address)))
+    return [
+        Instruction(at, size, name, operands)
+        for at, size, name, operands in decode(arch, code, address)
+    ]
 
 
 def last_write(

@@ -1,7 +1,7 @@
 """The effects of x86-64 instructions, from capstone's text."""
 
 import re
-from typing import NamedTuple
+from typing import final
 
 from callsites.isa.effects import (
     SCRATCH,
@@ -48,12 +48,16 @@ _PLAIN = (
 )
 
 
-class _Memory(NamedTuple):
-    before: list[Effect]
-    base: int | None
-    offset: int
-    size: int | None
-    is_exact: bool
+@final
+class _Memory:
+    def __init__(
+        self, before: list[Effect], base: int | None, offset: int, size: int | None, is_exact: bool
+    ) -> None:
+        self.before = before
+        self.base = base
+        self.offset = offset
+        self.size = size
+        self.is_exact = is_exact
 
 
 def _memory(operand: str, instruction: Instruction) -> _Memory | None:
