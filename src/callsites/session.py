@@ -93,7 +93,8 @@ class Session:
             Cache(default_folder()) if cache else None,
             confine,
         )
-        self._kept = Store(self._finder, Options(likely, explain, inlined, args, slots, check))
+        wanted = Options(bool(likely), bool(explain), inlined, bool(args), bool(slots), bool(check))
+        self._kept = Store(self._finder, wanted)
 
     @property
     def _store(self) -> Store:
