@@ -49,7 +49,9 @@ class Declarations:
         self._known: dict[Unit, dict[int, Declaration]] = {}
 
     def at(self, unit: Unit, offset: int, depth: int = 0) -> Declaration:
-        known = self._known.setdefault(unit, {})
+        known = self._known.get(unit)
+        if known is None:
+            known = self._known[unit] = {}
         declaration = known.get(offset)
         if declaration is None:
             declaration = known[offset] = self.of(Entry(unit, offset), depth)

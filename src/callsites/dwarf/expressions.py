@@ -108,7 +108,7 @@ def _read_operand(cursor: Cursor, kind: str, encoding: Encoding) -> int:
 def validate(expression: bytes, encoding: Encoding, big_endian: bool) -> None:
     """Raises DamagedDataError unless the expression decodes and can leave a value."""
     operations = decode(expression, encoding, big_endian)
-    boundaries = {len(expression), *(operation.offset for operation in operations)}
+    boundaries = {len(expression), *[operation.offset for operation in operations]}
     depth, is_straight = 0, True
     for operation in operations:
         _, taken, left = _SHAPES[operation.opcode]

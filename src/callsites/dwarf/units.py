@@ -340,7 +340,10 @@ class Entry:
         index = self._find(name)
         if index < 0 or not forms.is_block(self.forms[index]):
             return None
-        cursor = Cursor(self.unit.data(), self.values[index], self.unit.file.big_endian)
+        data, start = self.unit.data(), self.values[index]
+        if self.forms[index] == dw.FORM_exprloc and data[start] < 0x80:
+            return data[start + 1 : start + 1 + data[start]]  # The constructor has checked its end.
+        cursor = Cursor(data, start, self.unit.file.big_endian)
         return cursor.take(forms.block_length(cursor, self.forms[index]))
 
     def reference(self, name: int) -> tuple[Unit, int] | None:

@@ -1,7 +1,7 @@
 """The tables of one build, each read when it is first needed."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from callsites.debugfiles.cache import Table
@@ -23,6 +23,7 @@ from callsites.objects.symbols import Symbol, by_name
 from callsites.objects.views import View
 
 T = TypeVar("T")
+_RECENT_SCANS = 256
 _CACHED_SECTIONS = [
     f".debug_{name}"
     for name in (
@@ -269,7 +270,8 @@ class Binary:
         tables = self._tables(
             "references", partial(self._build_references, isa, low, high, encoded)
         )
-        return References(low, tables, self.layout, self.scan, isa.SHORT_JUMP_REACH)
+        scan = lru_cache(_RECENT_SCANS)(self.scan)  # An interpreter's loop is asked about often.
+        return References(low, tables, self.layout, scan, isa.SHORT_JUMP_REACH)
 
     def _build_references(
         self, isa: FindsMentions, low: int, high: int, encoded: list[int]

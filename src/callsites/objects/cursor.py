@@ -80,6 +80,10 @@ class Cursor:
         return (value ^ sign) - sign
 
     def uleb(self) -> int:
+        at = self.position
+        if at < len(self.data) and self.data[at] < 0x80:  # Most numbers take one byte.
+            self.position = at + 1
+            return self.data[at]
         byte = self.u8()
         value = byte & 0x7F
         shift = 7
@@ -93,7 +97,8 @@ class Cursor:
     def sleb(self) -> int:
         start = self.position
         value = self.uleb()
-        sign = 1 << (min(int(self.position - start), 10) * 7 - 1)
+        length = self.position - start
+        sign = 0x40 if length == 1 else 0x2000 if length == 2 else 1 << min(int(length), 10) * 7 - 1
         return (value ^ sign) - sign
 
     def take(self, count: int) -> bytes:
