@@ -107,3 +107,10 @@ def test_a_skipped_frame_is_a_certain_gap(build, event):
 def test_bad_events(text, cause):
     with pytest.raises(InputError, match=cause):
         Session().backtrace_report(text.encode())
+
+
+@pytest.mark.parametrize("wrapping", ["[{}]", "[\n  {}\n]", "// saved by hand\n{}"])
+def test_an_event_that_is_wrapped_says_so(wrapping):
+    text = wrapping.format(json.dumps({"stacktrace": {"frames": [{"instruction_addr": "0x1"}]}}))
+    with pytest.raises(InputError, match="inside an array or after other text"):
+        Session().backtrace_report(text.encode())

@@ -168,13 +168,16 @@ class Session:
         from callsites.reports import reading
 
         hints = reading.Hints(request.input_format, request.executable, first_line)
-        has_report = False
+        has_report = has_json = False
         for piece in reading.read_pieces(name, reading.whole_lines(head, stream), hints):
             has_report = has_report or piece.is_separate or piece.document is not None
+            has_json = has_json or (not has_report and piece.text.lstrip(" \t[").startswith("{"))
             yield self._part(piece, request)
         # A filter in a pipe mostly sees logs of runs that did not crash.
         if not has_report and first_line == 1 and not (request.rewrite and name == "-"):
-            yield Part(error=InputError(name, "no stack was found in it", reading.REMEDY))
+            hint = "JSON is not read inside an array or after other text, so give one report a line"
+            remedy = hint if has_json else reading.REMEDY
+            yield Part(error=InputError(name, "no stack was found in it", remedy))
 
     def _part(self, piece: "Piece", request: Request) -> Part:
         text, document, error, is_separate = piece

@@ -16,7 +16,6 @@ Tables = Sequence[bytes | bytearray | memoryview]
 Keeper = Callable[[Callable[[], Tables]], Tables]
 """Gives what the function builds, or what it built in an earlier run."""
 
-
 # A unit is known by one number: that of its file, and below these bits its offset.
 _OFFSET_BITS: Final = 48
 _LAST_ADDRESS: Final = (1 << 64) - 1
