@@ -7,7 +7,8 @@ from callsites.model.report import FoundBy
 
 Json = dict[str, Any]
 
-_LONGEST_NUMBER: Final = 34
+_LONGEST_HEXADECIMAL: Final = 34
+_LONGEST_DECIMAL: Final = 20
 # Breakpad's words, which Sentry shares.
 TRUST = {
     "fp": FoundBy.FRAME_POINTER,
@@ -57,11 +58,13 @@ def number(owner: Json, key: str) -> int | None:
 
 
 def _parsed(digits: str) -> int:
-    """Negative if it is no number."""
-    if len(digits) > _LONGEST_NUMBER:
+    """Negative if it is no number. `int` alone would also take signs, spaces and underscores."""
+    is_hexadecimal = len(digits) > 1 and digits[1] in ("x", "X")
+    longest = _LONGEST_HEXADECIMAL if is_hexadecimal else _LONGEST_DECIMAL
+    if len(digits) > longest or not (digits.isalnum() and digits.isascii()):
         return -1
     try:
-        return int(digits, 16 if len(digits) > 1 and digits[1] in ("x", "X") else 10)
+        return int(digits, 16 if is_hexadecimal else 10)
     except ValueError:
         return -1
 

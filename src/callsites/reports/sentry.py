@@ -182,7 +182,8 @@ def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
     address = number(row, "instruction_addr")
     module, found_by = None, _UNWINDING
     sources: tuple[Source, ...] = ()
-    if len(row) > (address is not None):
+    is_bare = len(row) == 1 and address is not None
+    if not is_bare:
         module = _base_module(text(row, "addr_mode") or "abs", modules)
         found_by = TRUST.get(text(row, "trust") or "", found_by)
         found_by = FoundBy.SYNTHESIS if "synthetic" in an_object(row.get("data")) else found_by
