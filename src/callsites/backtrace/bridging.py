@@ -6,7 +6,6 @@ from callsites.backtrace.explaining import explain
 from callsites.backtrace.options import Options
 from callsites.index.destinations import INDIRECT_CALL
 from callsites.index.functions import Function
-from callsites.index.names import function_name
 from callsites.index.symbolize import (
     describe_address,
     describe_function,
@@ -44,7 +43,7 @@ class Erased(NamedTuple):
     address: FileAddress
     sources: list[Source]
     evidence: Grade
-    twins: tuple[str, ...]
+    identified: Identified
     jump: Transfer | None
 
 
@@ -138,8 +137,7 @@ class Bridges:
                 is_proven = step.source is link.source
                 if isinstance(step.source, Function):
                     shown = link if is_proven else step
-                    twins = self.program.module_of(step.source).twins(step.source)
-                    items.append(_erased(step.source, shown, is_proven, entered, twins))
+                    items.append(_erased(step.source, shown, is_proven, entered))
                 if step.between:
                     items.append(_gap(step, guessed[1:] if step is link else []))
                 entered = self._identify(step, caller)
@@ -180,9 +178,7 @@ def _span(likely: Solution[Step], link: Link[Step]) -> list[Link[Step]]:
     return likely.links[sources.index(link.source) : targets.index(link.target) + 1]
 
 
-def _erased(
-    function: Function, link: Link[Step], is_proven: bool, entered: Identified, twins: list[str]
-) -> Erased:
+def _erased(function: Function, link: Link[Step], is_proven: bool, entered: Identified) -> Erased:
     taken = link.edges[0].label.transfer if len(link.edges) == 1 else None
     jump = taken and taken.address
     if entered.name is not None:
@@ -192,12 +188,7 @@ def _erased(
     else:
         sources = [describe_function(function)]
     address = FileAddress(function.entry if jump is None else jump)
-    others = () if entered.is_settled else unsettled_twins(twins, sources[-1])
-    return Erased(function, address, sources, "proven" if is_proven else "likely", others, taken)
-
-
-def unsettled_twins(symbols: list[str], shown: Source) -> tuple[str, ...]:
-    return tuple(name for name in map(function_name, symbols) if name != shown.function)
+    return Erased(function, address, sources, "proven" if is_proven else "likely", entered, taken)
 
 
 def _gap(link: Link[Step], guessed: list[Link[Step]]) -> Gap:

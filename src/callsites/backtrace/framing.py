@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Final
 
-from callsites.backtrace.bridging import Bridge, Erased, unsettled_twins
+from callsites.backtrace.bridging import Bridge, Erased
 from callsites.backtrace.places import Place
+from callsites.index.names import function_name
 from callsites.model.frames import Frame
 from callsites.model.records import make_record
 from callsites.model.report import Source
@@ -29,7 +30,7 @@ def physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
         if not reported or found[0].line or (found[0].function and not reported[0].function):
             sources, is_own = found, entered_as is None
         if not above.callee.is_settled and code.twins():
-            twins = unsettled_twins(code.twins(), sources[-1])
+            twins = _other_names(code.twins(), sources[-1])
     frames = _physical(place, sources, is_own)
     if twins or explain:
         explanation = above.explanation if explain else ()
@@ -49,17 +50,21 @@ def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Fra
 
 
 def erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:
-    binary = erased.function.binary
-    module = space.holding_binary(binary)
+    index = program.module_of(erased.function)
+    module = space.holding_binary(index.binary)
     address = erased.address if module is None else module.to_runtime(erased.address)
     frames = _frames("tail_call", erased.sources, module, address, erased.evidence)
     if module is None:  # A library that the report does not list has no load address.
-        name = program.name_of(program.module_of(erased.function))
-        offset = erased.address - binary.main.base_address
+        name, offset = program.name_of(index), erased.address - index.binary.main.base_address
         frames = [frame._replace(module=name, module_offset=offset) for frame in frames]
-    if erased.twins:
-        frames[-1] = frames[-1]._replace(folded_with=erased.twins)
+    # To tell twins from aliases may read every unit.
+    if not erased.identified.is_settled and (twins := index.twins(erased.function)):
+        frames[-1] = frames[-1]._replace(folded_with=_other_names(twins, erased.sources[-1]))
     return frames
+
+
+def _other_names(symbols: list[str], shown: Source) -> tuple[str, ...]:
+    return tuple(name for name in map(function_name, symbols) if name != shown.function)
 
 
 def _frames(
