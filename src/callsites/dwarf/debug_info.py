@@ -44,7 +44,7 @@ class DebugInfo:
         self._defined_names: set[str] | None = None
 
     def _note(self, unit: Unit, error: DamagedDataError) -> None:
-        self.file.note_damage(f"the unit at {unit.offset:#x}", error)
+        self.file.note_damaged_unit(unit.offset, error)
 
     def unit_map(self) -> UnitMap:
         if self._unit_map is None:

@@ -58,7 +58,7 @@ class UnitMap:
             try:
                 ranges = entry_ranges(unit.root()) if ranges is None else ranges
             except DamagedDataError as error:
-                own.note_damage(f"the unit at {unit.offset:#x}", error)
+                own.note_damaged_unit(unit.offset, error)
             for start, end in live_ranges(ranges or [], self._code):
                 if start < _LAST_ADDRESS:
                     rows.append((start, min(end, _LAST_ADDRESS), key))

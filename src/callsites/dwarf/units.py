@@ -54,6 +54,9 @@ class DwarfFile:
         if description not in self.damage:
             self.damage.append(description)
 
+    def note_damaged_unit(self, offset: int, error: DamagedDataError) -> None:
+        self.note_damage(f"the unit at {offset:#x}", error)
+
     def section(self, name: str) -> View:
         if name not in self._sections:
             try:
@@ -110,9 +113,9 @@ class DwarfFile:
             try:
                 end = self.table_end(".debug_info", offset)
                 if end > offset + 4:  # Zeros between units are padding.
-                    units.append(self._unit_from(offset))
+                    units.append(self._by_offset.setdefault(offset, Unit(self, offset, end)))
             except DamagedDataError as error:
-                self.note_damage(f"the unit at {offset:#x}", error)
+                self.note_damaged_unit(offset, error)
             offset = end
         return units
 

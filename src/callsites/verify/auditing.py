@@ -133,7 +133,7 @@ def _audit_unit(dwarf: DebugInfo, code: Code, plan: Plan, unit: Unit) -> _UnitRe
             for routine, fault in rule.apply(routines):
                 findings.append(locate(fault, rule, routine, dwarf))
     except DamagedDataError as error:
-        dwarf.file.note_damage(f"the unit at {unit.offset:#x}", error)
+        dwarf.file.note_damaged_unit(unit.offset, error)
     callees = []
     for routine in routines if plan.lists_tail_calls else ():
         if routine.ranges:
