@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from callsites.backtrace.from_reports import ReportJob
+from callsites.backtrace.catalogue import Catalogue
 from callsites.backtrace.options import Inlined, Options, Starts
-from callsites.backtrace.store import Store
+from callsites.backtrace.report.job import ReportJob
 from callsites.debugfiles.cache import Cache, default_folder
 from callsites.debugfiles.finder import FileFinder
 from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import networkx
 
     from callsites.model.findings import Audit
-    from callsites.reports.reading import Piece
+    from callsites.reports.reading import Stretch
 
 StrPath = str | os.PathLike[str]
 Input = StrPath | bytes | BinaryIO
@@ -94,13 +94,13 @@ class Session:
             confine,
         )
         wanted = Options(bool(likely), bool(explain), inlined, bool(args), bool(slots), bool(check))
-        self._kept = Store(self._finder, wanted)
+        self._kept = Catalogue(self._finder, wanted)
 
     @property
-    def _store(self) -> Store:
+    def _store(self) -> Catalogue:
         if self._kept.is_full:
             self._finder.close_all()
-            self._kept = Store(self._finder, self._kept.options)
+            self._kept = Catalogue(self._finder, self._kept.options)
         return self._kept
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module | str]) -> Backtrace:
@@ -179,7 +179,7 @@ class Session:
             remedy = hint if has_json else reading.REMEDY
             yield Part(error=InputError(name, "no stack was found in it", remedy))
 
-    def _part(self, piece: "Piece", request: Request) -> Part:
+    def _part(self, piece: "Stretch", request: Request) -> Part:
         text, document, error, is_separate = piece
         backtrace = None
         try:
@@ -203,7 +203,7 @@ class Session:
     def _dump_parts(
         self, name: str, head: bytes, stream: BinaryIO, request: Request
     ) -> Iterator[Part]:
-        from callsites.backtrace.from_dumps import rebuild_dump
+        from callsites.backtrace.dump.job import rebuild_dump
 
         if request.rewrite:
             cause = "frames cannot be written into a dump"

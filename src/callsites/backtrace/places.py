@@ -2,11 +2,11 @@
 
 from typing import Final, final
 
-from callsites.backtrace.code import Code, KnownCode
+from callsites.backtrace.code_points import CodePoint, CodePoints
 from callsites.model.addresses import RuntimeAddress
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
-from callsites.tailcall.linking import is_from_kernel
+from callsites.tailcall.linker import is_from_kernel
 
 # Looking a member up in its enum costs as much as the rest of a frame's placing.
 _SIGNAL: Final = FoundBy.SIGNAL
@@ -20,7 +20,7 @@ class Place:
         self.frame = frame
         self.module: LoadedModule | None = None
         self.address: RuntimeAddress | None = None
-        self.code: Code | None = None
+        self.code: CodePoint | None = None
         """Set if the module's files were found."""
         self.is_signal_return = False
         self.is_caller = False
@@ -34,7 +34,7 @@ class Place:
             self.address = module.at_offset(address & ~1 if module.arch == "arm" else address)
 
 
-def place_frames(stack: Stack, space: AddressSpace, known: KnownCode) -> list[Place]:
+def place_frames(stack: Stack, space: AddressSpace, known: CodePoints) -> list[Place]:
     """One for each frame, also for those that turn out not to be physical."""
     places = _classify(stack, space, known)
     if stack.may_hide_inlining and _hosts_first(places):
@@ -44,7 +44,7 @@ def place_frames(stack: Stack, space: AddressSpace, known: KnownCode) -> list[Pl
     return places
 
 
-def _classify(stack: Stack, space: AddressSpace, known: KnownCode) -> list[Place]:
+def _classify(stack: Stack, space: AddressSpace, known: CodePoints) -> list[Place]:
     places: list[Place] = []
     frames, is_pc = stack.frames, stack.starts_at_pc
     is_moved = stack.callers in (Callers.INSIDE_CALLS, Callers.SAMPLED)
@@ -94,13 +94,13 @@ def _follow_convention(convention: Callers, callers: list[Place]) -> None:
                 place.address = place.module.to_runtime(place.code.address)
 
 
-def _were_moved(callers: list[Code]) -> bool:
+def _were_moved(callers: list[CodePoint]) -> bool:
     if all(code.follows_call() for code in callers):
         return False
     return all(code.after_call().address != code.address for code in callers)
 
 
-def _follows_jump(code: Code | None) -> bool:
+def _follows_jump(code: CodePoint | None) -> bool:
     if code is None or code.function is None or code.follows_call():
         return False
     return any(

@@ -35,7 +35,7 @@ def _on_cluster(
     paths: Iterable[str], plan: Plan, finder: FileFinder, arguments: argparse.Namespace
 ) -> Iterator[Audit | InputError]:
     """A task is one binary. A folder that only the workers can see is one task."""
-    from callsites.cli.batches import Batch
+    from callsites.tasks.batches import Batch
 
     keys = ("debug_path", "sysroot", "arch", "cache", "confine")
     search = argparse.Namespace(**{key: getattr(arguments, key) for key in keys})

@@ -29,7 +29,6 @@ from callsites.cli.backtrace_tasks import (
     list_inputs,
     session_for,
 )
-from callsites.cli.batches import Batch
 from callsites.cli.output import Output
 from callsites.cli.progress import Progress
 from callsites.debugfiles.slices import executable_module
@@ -38,6 +37,7 @@ from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
 from callsites.session import Request
+from callsites.tasks.batches import Batch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

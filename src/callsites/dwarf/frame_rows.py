@@ -29,7 +29,7 @@ class Saved:
 
 
 @final
-class Row:
+class UnwindRow:
     """From `address` on, the CFA is `register` plus `offset`, or else `expression`."""
 
     def __init__(
@@ -44,16 +44,16 @@ class Row:
         self.return_column = return_column
         self.is_signal_frame = False
 
-    def copied_to(self, address: int) -> "Row":
-        row = Row(self.register, self.offset, self.saved, self.return_column)
+    def copied_to(self, address: int) -> "UnwindRow":
+        row = UnwindRow(self.register, self.offset, self.saved, self.return_column)
         row.address, row.expression = address, self.expression
         row.is_signal_frame = self.is_signal_frame
         return row
 
 
-def rows_of(table: FrameTable, fde: Fde) -> list[Row]:
+def rows_of(table: FrameTable, fde: Fde) -> list[UnwindRow]:
     """In address order."""
-    first = Row(BY_EXPRESSION, 0, {}, fde.cie.return_register)
+    first = UnwindRow(BY_EXPRESSION, 0, {}, fde.cie.return_register)
     first.address, first.is_signal_frame = fde.start, fde.cie.is_signal_frame
     rows = [first]
     _run(table, fde.cie, fde.cie.instructions, fde.cie.end, rows)
@@ -61,10 +61,10 @@ def rows_of(table: FrameTable, fde: Fde) -> list[Row]:
     return rows
 
 
-def _run(table: FrameTable, cie: Cie, start: int, end: int, rows: list[Row]) -> None:
+def _run(table: FrameTable, cie: Cie, start: int, end: int, rows: list[UnwindRow]) -> None:
     cursor = Cursor(table.data, start, table.big_endian)
     initial = rows[-1].saved
-    remembered: list[Row] = []
+    remembered: list[UnwindRow] = []
     while cursor.position < end:
         opcode, row = cursor.u8(), rows[-1]
         if opcode & 0xC0 == dw.CFA_advance_loc:

@@ -8,8 +8,8 @@ from callsites.index.functions import Function
 from callsites.index.symbolize import describe_function
 from callsites.index.transfers import Transfer
 from callsites.model.calls import Unsettled, Vanishing
-from callsites.tailcall.linking import Member
-from callsites.tailcall.program import Opaque, Program
+from callsites.tailcall.linker import Member
+from callsites.tailcall.program import Program, Unnamed
 from callsites.tailcall.solver import SearchLimitError
 
 Cause = tuple[str, str | None]
@@ -56,7 +56,7 @@ def _cause(calls: Calls, program: Program, callee: Function) -> Cause | None:
     """The solver is asked about each function that could be found running below the call."""
     call = Transfer(None, (callee,))
     try:
-        considered = program.solve(call, Opaque.CODE, False).considered
+        considered = program.solve(call, Unnamed.CODE, False).considered
         functions = [node for node in considered if isinstance(node, Function)]
         for function in functions:
             for edge in considered[function]:

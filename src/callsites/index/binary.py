@@ -8,7 +8,7 @@ from callsites.debugfiles.cache import Table
 from callsites.debugfiles.finder import ModuleFiles, has_dwarf
 from callsites.dwarf.cfi import Fde, FrameTable
 from callsites.dwarf.debug_info import DebugInfo
-from callsites.dwarf.frame_rows import Row, rows_of
+from callsites.dwarf.frame_rows import UnwindRow, rows_of
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
 from callsites.index.partition import build_layout
@@ -54,7 +54,7 @@ class Binary:
         self._is_prefetched = False
         self.dwarf = self._open_dwarf()
         self._damage: dict[str, str] = {}
-        self._rows: dict[int, list[Row]] = {}
+        self._rows: dict[int, list[UnwindRow]] = {}
         self.isa: InstructionSet | None = self._instruction_set()
         """None if the code is missing, or of a kind that we do not decode."""
 
@@ -244,11 +244,11 @@ class Binary:
         first = partial(next, filter(None, found), None)
         return self._unless_damaged("its unwind table", first, None)
 
-    def frame_rows(self, address: int) -> list[Row]:
+    def frame_rows(self, address: int) -> list[UnwindRow]:
         """The rows of the FDE that covers `address`."""
         return self._unless_damaged("its unwind table", partial(self._frame_rows, address), [])
 
-    def _frame_rows(self, address: int) -> list[Row]:
+    def _frame_rows(self, address: int) -> list[UnwindRow]:
         for table in self._frame_tables:
             if fde := table.fde_at(address):
                 if fde.start not in self._rows:

@@ -3,7 +3,7 @@
 from typing import final
 
 from callsites.index.binary import Binary
-from callsites.index.destinations import Resolver
+from callsites.index.destinations import BranchTargets
 from callsites.isa.scan import Branch
 from callsites.model import limits
 from callsites.objects.base import Import
@@ -20,7 +20,7 @@ class Callee:
 
 @final
 class Callees:
-    def __init__(self, binary: Binary, resolver: Resolver) -> None:
+    def __init__(self, binary: Binary, resolver: BranchTargets) -> None:
         self._binary = binary
         self._resolver = resolver
         self._by_target: dict[int, Callee | None] = {}

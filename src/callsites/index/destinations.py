@@ -4,11 +4,11 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
+from callsites.dataflow.ifuncs import resolver_results
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.functions import Function, Functions
 from callsites.index.names import symbol_stem
-from callsites.isa.resolvers import resolver_results
 from callsites.isa.scan import Branch
 from callsites.model import limits
 from callsites.objects.base import Import, Pointer
@@ -38,12 +38,12 @@ class Unknown(NamedTuple):
     reason: str
 
 
-class Passage(Enum):
+class Transit(Enum):
     STUB = "a stub"
     """Control passes through a stub or thunk, which is not a frame, but where a thread can be."""
 
 
-Destination = Function | Import | Unknown | Passage
+Destination = Function | Import | Unknown | Transit
 Destinations = tuple[Destination, ...]
 
 INDIRECT_CALL = Unknown("indirect call")
@@ -52,7 +52,7 @@ _UNKNOWN_CODE = Unknown("code outside any known function")
 _UNKNOWN_IFUNC = Unknown("an IFUNC whose choices are not known")
 
 
-class Resolver:
+class BranchTargets:
     def __init__(self, binary: Binary, functions: Functions) -> None:
         self._binary = binary
         self._functions = functions
@@ -148,7 +148,7 @@ class Resolver:
         if jump is None:
             return (self._functions.at(address) or _UNKNOWN_CODE,)
         onward = depth < limits.STUB_DEPTH and self.of_branch(jump, depth + 1)
-        return (Passage.STUB, *(onward or [INDIRECT_JUMP]))
+        return (Transit.STUB, *(onward or [INDIRECT_JUMP]))
 
     def of_origin(self, origin: Declaration | None) -> Destinations | None:
         """Where a call to the function that DWARF names leads. None if that is not known."""
@@ -172,7 +172,7 @@ class Resolver:
         )
         if name and (is_bound_late or is_elsewhere):
             # A hidden function is a local symbol too, so a local namesake stays a candidate.
-            found += [Passage.STUB, Import(name)]
+            found += [Transit.STUB, Import(name)]
         return tuple(dict.fromkeys(found)) or None
 
     def _is_beside(self, symbol: Symbol, origin: Declaration) -> bool:

@@ -6,12 +6,12 @@ from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.callees import Callee, Callees
-from callsites.index.dataflow import Dataflow
-from callsites.index.destinations import Resolver
+from callsites.index.destinations import BranchTargets
 from callsites.index.functions import Function, Functions
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.index.symbolize import declaration_of, describe_address
 from callsites.index.transfers import Body
+from callsites.index.values import Dataflow
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
@@ -21,7 +21,7 @@ class ModuleIndex:
     def __init__(self, main: ObjectFile, files: ModuleFiles) -> None:
         self.binary = Binary(main, files)
         self.functions = Functions(self.binary)
-        self.resolver = Resolver(self.binary, self.functions)
+        self.resolver = BranchTargets(self.binary, self.functions)
         self.callees = Callees(self.binary, self.resolver)
         self._bodies: dict[Function, Body] = {}
         self._dataflows: dict[Function, Dataflow] = {}

@@ -8,8 +8,8 @@ from callsites.dwarf.declarations import Declaration
 from callsites.index.destinations import (
     INDIRECT_CALL,
     INDIRECT_JUMP,
+    BranchTargets,
     Destinations,
-    Resolver,
     Unknown,
 )
 from callsites.index.functions import Function
@@ -40,7 +40,7 @@ class Transfer(NamedTuple):
 class Body:
     """What one function's code and DWARF say, together."""
 
-    def __init__(self, function: Function, resolver: Resolver) -> None:
+    def __init__(self, function: Function, resolver: BranchTargets) -> None:
         self.function = function
         self._binary = function.binary
         self._resolver = resolver

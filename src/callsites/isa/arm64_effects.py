@@ -3,7 +3,7 @@
 import re
 
 from callsites.isa.effects import (
-    Call,
+    CallOut,
     Clobber,
     Effect,
     Jump,
@@ -38,7 +38,7 @@ def effects(instruction: Instruction) -> list[Effect]:
     if mnemonic == "b" or mnemonic.startswith("b.") or mnemonic in ("cbz", "cbnz", "tbz", "tbnz"):
         return [Jump(immediate(operands[-1]) % 2**64, mnemonic != "b")]
     if mnemonic.startswith(("br", "bl", "svc")):
-        return [Jump(None) if mnemonic.startswith("br") else Call()]
+        return [Jump(None) if mnemonic.startswith("br") else CallOut()]
     if re.fullmatch(_NO_EFFECT, mnemonic):
         return []
     access = re.fullmatch(r"(ld|st)(?:u?r([bh])?|n?p)", mnemonic)

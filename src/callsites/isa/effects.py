@@ -68,7 +68,7 @@ class Clobber:
 
 
 @final
-class Call:
+class CallOut:
     """It destroys the registers that the ABI does not preserve."""
 
 
@@ -86,7 +86,7 @@ class Return:
     """Or a trap."""
 
 
-Effect = Move | MoveAddress | Select | Load | Store | Clobber | Call | Jump | Return
+Effect = Move | MoveAddress | Select | Load | Store | Clobber | CallOut | Jump | Return
 
 SCRATCH: Final = 63
 """A register of our own, for an address that an instruction computes on the way."""

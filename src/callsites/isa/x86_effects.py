@@ -5,7 +5,7 @@ from typing import final
 
 from callsites.isa.effects import (
     SCRATCH,
-    Call,
+    CallOut,
     Clobber,
     Effect,
     Jump,
@@ -85,7 +85,7 @@ def effects(instruction: Instruction) -> list[Effect]:
     if re.fullmatch(_NO_EFFECT, mnemonic):
         return []
     if mnemonic == "call":
-        return [Call()]
+        return [CallOut()]
     if mnemonic in ("push", "pop", "leave"):
         return _stack_effects(mnemonic, REGISTERS.get(operands[0], (None,))[0])
     is_string = instruction.operands.count("[") > 1 or any(p.startswith("rep") for p in prefixes)

@@ -11,7 +11,7 @@ MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER_BYTES = 60
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     name: str
     modified: int
     data: bytes | None
@@ -24,7 +24,7 @@ def _number(field: bytes) -> int:
     return int(field.strip() or 0)
 
 
-def members(image: mmap | bytes) -> Iterator[Member]:
+def members(image: mmap | bytes) -> Iterator[ArchiveMember]:
     position, long_names, is_thin = len(MAGIC), b"", image[: len(MAGIC)] == THIN_MAGIC
     while position + _HEADER_BYTES <= len(image):
         header, start = image[position : position + _HEADER_BYTES], position + _HEADER_BYTES
@@ -42,4 +42,4 @@ def members(image: mmap | bytes) -> Iterator[Member]:
             elif name.startswith(b"/"):
                 name = long_names[_number(name[1:]) :][:4096].partition(b"\n")[0]
             text = os.fsdecode(name.rstrip(b"\0").removesuffix(b"/"))
-            yield Member(text, _number(header[16:28]), None if is_thin else image[start:end])
+            yield ArchiveMember(text, _number(header[16:28]), None if is_thin else image[start:end])

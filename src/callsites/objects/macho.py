@@ -11,7 +11,7 @@ from callsites.model.errors import DamagedDataError
 from callsites.objects.base import DebugMapEntry, Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
 from callsites.objects.externals import Externals
-from callsites.objects.macho_headers import Entry, MachOHeaders, SectionHeader
+from callsites.objects.macho_headers import MachOHeaders, SectionHeader, SymbolEntry
 from callsites.objects.relocations import ARM64_BRANCH, RELATIVE_32, SLOT_32, relocate
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
@@ -84,7 +84,7 @@ class MachOFile(ObjectFile):
             self._link_branches(offset)
 
     @cached_property
-    def _symbols(self) -> list[Entry]:
+    def _symbols(self) -> list[SymbolEntry]:
         return self._headers.symbols()
 
     @cached_property

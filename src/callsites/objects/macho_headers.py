@@ -27,7 +27,7 @@ class SectionHeader(NamedTuple):
     flags: int
 
 
-class Entry(NamedTuple):
+class SymbolEntry(NamedTuple):
     """Of the symbol table."""
 
     name: str
@@ -83,7 +83,7 @@ class MachOHeaders:
                 )
                 self.sections.append(SectionHeader(_text(name), _text(owner), *fields))
 
-    def symbols(self) -> list[Entry]:
+    def symbols(self) -> list[SymbolEntry]:
         start, count, names_at, names_size = self._symbol_table
         row = struct.Struct("<IBxHQ" if self.address_size == 8 else "<IBxHI")
         table, names = (
@@ -93,7 +93,7 @@ class MachOHeaders:
         if len(table) < count * row.size:
             raise DamagedDataError("its symbol table is cut short")
         return [
-            Entry(
+            SymbolEntry(
                 names[at : names.find(b"\0", at)].decode("utf-8", "replace"),
                 kind,
                 description,

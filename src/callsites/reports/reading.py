@@ -26,7 +26,7 @@ _CONTENT = re.compile(r"[^\s\x00\x1a]")
 _BLANK = "\ufeff \t\r\n"
 
 
-class Piece(NamedTuple):
+class Stretch(NamedTuple):
     """A stretch of an input. Their texts add up to the input, byte for byte."""
 
     text: str
@@ -70,7 +70,7 @@ def _lines_of(stretch: bytes) -> list[str]:
     return [line.decode("utf-8", "surrogateescape") for line in lines]
 
 
-def read_pieces(name: str, stretches: Iterator[bytes], hints: Hints) -> Iterator[Piece]:
+def read_pieces(name: str, stretches: Iterator[bytes], hints: Hints) -> Iterator[Stretch]:
     first = _lines_of(next(stretches, b""))
     lines = chain(first, chain.from_iterable(map(_lines_of, stretches)))
     start = encoded("".join([line[:16] for line in first[:2]])[:16])
@@ -86,31 +86,31 @@ def read_pieces(name: str, stretches: Iterator[bytes], hints: Hints) -> Iterator
     else:
         yield from _mixed(name, lines, hints)
         return
-    yield Piece("", error=error, is_separate=True)
-    yield from map(Piece, lines)
+    yield Stretch("", error=error, is_separate=True)
+    yield from map(Stretch, lines)
 
 
 def _too_large(name: str) -> InputError:
     return InputError(name, f"it is over the limit of {limits.REPORT_BYTES:,} bytes", "split it")
 
 
-def _addresses(name: str, lines: Iterator[str], hints: Hints) -> Iterator[Piece]:
+def _addresses(name: str, lines: Iterator[str], hints: Hints) -> Iterator[Stretch]:
     kept, size = [], 0
     for line in lines:
         kept.append(line)
         size += len(line)
         if size > limits.REPORT_BYTES or len(kept) > 2 * limits.STACK_FRAMES:
-            yield Piece("".join(kept), error=_too_large(name), is_separate=True)
-            yield from map(Piece, lines)
+            yield Stretch("".join(kept), error=_too_large(name), is_separate=True)
+            yield from map(Stretch, lines)
             return
     text = "".join(kept)
     try:
-        yield Piece(text, addresses.Reader(name, text, hints.executable))
+        yield Stretch(text, addresses.Reader(name, text, hints.executable))
     except InputError as error:
-        yield Piece(text, error=error, is_separate=True)
+        yield Stretch(text, error=error, is_separate=True)
 
 
-def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
+def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Stretch]:
     """JSON values for as long as they last, and from the first other line on, a log."""
     held: list[str] = []
     size, start, is_first = 0, 0, hints.first_line == 1
@@ -134,33 +134,33 @@ def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
             held.append(line)
             size += len(line)
         elif not content or content.startswith("```"):
-            yield Piece(line)
+            yield Stretch(line)
         elif not is_first:
             error = InputError(f"{name}:{number}", "it is not JSON", "give one report a line")
-            yield Piece(line, error=error, is_separate=True)
+            yield Stretch(line, error=error, is_separate=True)
         else:
             yield from _log(name, chain([line], map(itemgetter(1), numbered)), hints)
             return
 
 
-def _log(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Piece]:
+def _log(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Stretch]:
     from callsites.reports.text.scanning import Scanner  # Its patterns take long to compile.
 
     scanner = Scanner(name, hints.format)
     for part in chain(chain.from_iterable(map(scanner.feed, lines)), scanner.finish()):
         if isinstance(part, str):
-            yield Piece(part)
+            yield Stretch(part)
         else:
             part.report.modules.extend(filter(None, [hints.executable]))
-            yield Piece("".join(part.lines), part)
+            yield Stretch("".join(part.lines), part)
 
 
-def _json(name: str, text: str, line: int, hints: Hints) -> Piece:
+def _json(name: str, text: str, line: int, hints: Hints) -> Stretch:
     try:
         document = _json_document(name, text, line, hints)
     except InputError as error:
-        return Piece(text, error=error, is_separate=True)
-    return Piece(text, document, is_separate=document is not None)
+        return Stretch(text, error=error, is_separate=True)
+    return Stretch(text, document, is_separate=document is not None)
 
 
 def _json_document(name: str, text: str, line: int, hints: Hints) -> Document | None:

@@ -7,7 +7,7 @@ from callsites.isa.abi import PC
 from callsites.model.dump import DumpThread
 from callsites.model.errors import DamagedDataError, InputError, suggestion
 from callsites.process.memory import Process
-from callsites.unwind.walking import Walker
+from callsites.unwind.walker import Walker
 
 Registers = dict[int, int]
 

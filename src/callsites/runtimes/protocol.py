@@ -10,7 +10,7 @@ from callsites.model.frames import Frame, Gap
 from callsites.model.report import Stack
 from callsites.process.address_space import LoadedModule
 from callsites.process.memory import Process
-from callsites.unwind.walking import Guide
+from callsites.unwind.walker import Guide
 
 
 class Overlay(NamedTuple):

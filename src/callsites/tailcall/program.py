@@ -13,16 +13,16 @@ from callsites.index.module import ModuleIndex
 from callsites.index.transfers import Transfer
 from callsites.model import limits
 from callsites.objects.base import Import
-from callsites.tailcall.linking import Linker, Member
+from callsites.tailcall.linker import Linker, Member
 from callsites.tailcall.solver import ANY, Edge, Node, Solution, solve
 
 
-class Opaque(Enum):
+class Unnamed(Enum):
     CODE = "unknown code"
     """What runs at an address that no known function holds. Only `ANY` leads there."""
 
 
-class Step(NamedTuple):
+class EdgeLabel(NamedTuple):
     """The label of an edge."""
 
     transfer: Transfer
@@ -50,16 +50,16 @@ class Program:
 
     def solve(
         self, call: Transfer, running: Node, likely: bool, narrow: Narrowing | None = None
-    ) -> Solution[Step]:
+    ) -> Solution[EdgeLabel]:
         graph = self._graphs[likely] if narrow is None else _Graph(self, likely, narrow)
         return solve(graph, self.edge(call, likely), running, limits.SEARCH_STEPS)
 
-    def edge(self, transfer: Transfer, likely: bool) -> Edge[Step]:
+    def edge(self, transfer: Transfer, likely: bool) -> Edge[EdgeLabel]:
         use_likely = likely and transfer.likely is not None
         destinations = self._bind(transfer.likely or () if use_likely else transfer.destinations)
         doubt = next((d.reason for d in destinations if isinstance(d, Unknown)), None)
         targets = tuple(dict.fromkeys(ANY if isinstance(d, Unknown) else d for d in destinations))
-        return Edge(Step(transfer, doubt), targets)
+        return Edge(EdgeLabel(transfer, doubt), targets)
 
     def _bind(self, destinations: Destinations, depth: int = 0) -> Destinations:
         bound: Destinations = ()
@@ -78,9 +78,9 @@ class _Graph:
         self._narrow = narrow
         self._program = program
         self._likely = likely
-        self._exits: dict[Node, list[Edge[Step]]] = {}
+        self._exits: dict[Node, list[Edge[EdgeLabel]]] = {}
 
-    def exits(self, node: Node) -> list[Edge[Step]]:
+    def exits(self, node: Node) -> list[Edge[EdgeLabel]]:
         if not isinstance(node, Function):
             return []
         if node not in self._exits:

@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_right
 
-from callsites.dwarf.frame_rows import AT_OFFSET, Row, Saved
+from callsites.dwarf.frame_rows import AT_OFFSET, Saved, UnwindRow
 from callsites.index.binary import Binary
 from callsites.isa.abi import PC, Abi
 
@@ -13,7 +13,7 @@ _ARM64_FRAMELESS, _ARM64_FRAME = 2, 4
 _X86_REGISTERS = (3, 12, 13, 14, 15, 6)  # rbx, r12 to r15, rbp
 
 
-def compact_row(binary: Binary, address: int, abi: Abi) -> Row | None:
+def compact_row(binary: Binary, address: int, abi: Abi) -> UnwindRow | None:
     """None too if the encoding refers to `.eh_frame`, which is consulted first."""
     main = binary.main
     try:
@@ -60,24 +60,24 @@ def _pushed(registers: list[int]) -> dict[int, Saved]:
     return {register: Saved(AT_OFFSET, -8 * (n + 1)) for n, register in enumerate(registers)}
 
 
-def _arm64_row(encoding: int, abi: Abi) -> Row | None:
+def _arm64_row(encoding: int, abi: Abi) -> UnwindRow | None:
     mode = encoding >> 24 & 0xF
     pairs = [r for pair in range(5) if encoding >> pair & 1 for r in (19 + 2 * pair, 20 + 2 * pair)]
     if mode == _ARM64_FRAME:
-        return Row(abi.frame_pointer, 16, _pushed([30, 29, *pairs]), 30)
+        return UnwindRow(abi.frame_pointer, 16, _pushed([30, 29, *pairs]), 30)
     if mode == _ARM64_FRAMELESS:
-        return Row(abi.stack_pointer, 16 * (encoding >> 12 & 0xFFF), _pushed(pairs), 30)
+        return UnwindRow(abi.stack_pointer, 16 * (encoding >> 12 & 0xFFF), _pushed(pairs), 30)
     return None
 
 
-def _x86_row(encoding: int, binary: Binary, start: int, abi: Abi) -> Row | None:
+def _x86_row(encoding: int, binary: Binary, start: int, abi: Abi) -> UnwindRow | None:
     mode, size = encoding >> 24 & 0xF, encoding >> 16 & 0xFF
     if mode == _X86_FRAME:
         saved = _pushed([PC, abi.frame_pointer])
         for position in range(5):
             if choice := encoding >> 3 * position & 7:
                 saved[_X86_REGISTERS[choice - 1]] = Saved(AT_OFFSET, 8 * (position - size - 2))
-        return Row(abi.frame_pointer, 16, saved, PC)
+        return UnwindRow(abi.frame_pointer, 16, saved, PC)
     if mode not in (_X86_IMMEDIATE, _X86_INDIRECT):
         return None
     frame_size = 8 * size
@@ -92,4 +92,4 @@ def _x86_row(encoding: int, binary: Binary, start: int, abi: Abi) -> Row | None:
         digits.append(digit)
     unused = list(_X86_REGISTERS)
     registers = [unused.pop(digit) for digit in reversed(digits)]
-    return Row(abi.stack_pointer, frame_size, _pushed([PC, *reversed(registers)]), PC)
+    return UnwindRow(abi.stack_pointer, frame_size, _pushed([PC, *reversed(registers)]), PC)

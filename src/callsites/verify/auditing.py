@@ -9,11 +9,11 @@ from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import Unit
 from callsites.index.inputs import open_paths, require_dwarf
 from callsites.index.module import ModuleIndex
-from callsites.index.workers import map_units
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.findings import Audit, Finding, Tally
+from callsites.tasks.units import map_units
 from callsites.verify.catalogue import chosen_rules, rules_named
-from callsites.verify.code import Code
+from callsites.verify.code import MachineCode
 from callsites.verify.counting import count, producer_name, tail_callees
 from callsites.verify.locating import locate, name_routine
 from callsites.verify.routines import routines_of
@@ -69,7 +69,7 @@ def _audit(
 ) -> Audit:
     binary, dwarf = index.binary, index.binary.dwarf
     assert dwarf is not None
-    code = Code(index)
+    code = MachineCode(index)
     rules = [rule for rule in plan.rules if code.is_present or not rule.needs_code]
     rules = [rule for rule in rules if rule.group != "readytorun"]
     plan = plan._replace(rules=rules)
@@ -124,7 +124,7 @@ def _with_coverage(audit: Audit, plan: Plan) -> Audit:
     return audit
 
 
-def _audit_unit(dwarf: DebugInfo, code: Code, plan: Plan, unit: Unit) -> _UnitResult:
+def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> _UnitResult:
     findings: list[Finding] = []
     functions, routines = dwarf.functions_of(unit), []
     try:

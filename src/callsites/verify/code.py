@@ -31,7 +31,7 @@ _TLS_SEQUENCE_BYTES: Final = 32
 
 
 @final
-class Code:
+class MachineCode:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         self.isa = index.binary.isa

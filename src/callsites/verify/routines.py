@@ -15,7 +15,7 @@ from callsites.dwarf.units import Entry
 from callsites.isa.scan import Branch, Scan
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
-from callsites.verify.code import Code
+from callsites.verify.code import MachineCode
 
 
 @final
@@ -48,7 +48,9 @@ class Site:
 class Routine:
     """A subprogram entry. The sites that lie in none make a routine without an entry."""
 
-    def __init__(self, unit: UnitFunctions, row: int, entry: Entry | None, code: Code) -> None:
+    def __init__(
+        self, unit: UnitFunctions, row: int, entry: Entry | None, code: MachineCode
+    ) -> None:
         self.unit = unit
         self.row = row
         self.entry = entry
@@ -125,7 +127,7 @@ class Routine:
         return branches if len(branches) > len(unplaced) else []
 
 
-def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: Code) -> list[Routine]:
+def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> list[Routine]:
     """Functions that the linker discarded are left out, with their sites."""
     outline = unit.outline
     by_row: dict[int, Routine] = {}
@@ -158,7 +160,7 @@ def _has_sites(unit: UnitFunctions, row: int, by_row: dict[int, Routine]) -> boo
 
 
 def _home(
-    site: Site, owner: int, by_row: dict[int, Routine], unit: UnitFunctions, code: Code
+    site: Site, owner: int, by_row: dict[int, Routine], unit: UnitFunctions, code: MachineCode
 ) -> Routine:
     if owner >= 0 and unit.outline.roles[owner] == FUNCTION_WITHOUT_CODE:
         address = site.address

@@ -11,8 +11,8 @@ from callsites.reports.text.eu_stack import EuStack
 from callsites.reports.text.gdb import Gdb
 from callsites.reports.text.glibc import Glibc
 from callsites.reports.text.lldb import Lldb
-from callsites.reports.text.passage import Passage, plain
 from callsites.reports.text.perf import Perf
+from callsites.reports.text.report import TextReport, plain
 from callsites.reports.text.sanitizer import Sanitizer
 from callsites.reports.text.tombstone import Tombstone
 
@@ -40,9 +40,9 @@ class Scanner:
         self._dialects = [each for key, each in DIALECTS.items() if only in (None, key)]
         self._contexts = {dialect: Context() for dialect in self._dialects}
         self._recent: list[str] = []
-        self._open: Passage | None = None
+        self._open: TextReport | None = None
 
-    def feed(self, line: str) -> Iterator[Passage | str]:
+    def feed(self, line: str) -> Iterator[TextReport | str]:
         text = plain(line) if len(line) <= limits.LINE_BYTES else ""
         passage = self._open
         if _MAY_BE_ROW.search(text):
@@ -65,19 +65,19 @@ class Scanner:
         if len(self._recent) > 2 * _HEADER_LINES:
             del self._recent[:_HEADER_LINES]
 
-    def _start(self, dialect: Dialect) -> Passage:
+    def _start(self, dialect: Dialect) -> TextReport:
         for text in self._recent:
             if note := dialect.find_note(text):
                 self._note(dialect, note)
         self._recent.clear()
-        return Passage(self._name, dialect, self._contexts[dialect])
+        return TextReport(self._name, dialect, self._contexts[dialect])
 
     def _note(self, dialect: Dialect, note: re.Match[str]) -> None:
         if note.groupdict().get("begins"):
             self._contexts[dialect] = Context()
         dialect.note(note, self._contexts[dialect])
 
-    def _continue(self, passage: Passage, line: str, text: str) -> Iterator[Passage | str]:
+    def _continue(self, passage: TextReport, line: str, text: str) -> Iterator[TextReport | str]:
         dialect = passage.dialect
         note = dialect.find_note(text)
         groups = note.groupdict() if note else {}
@@ -96,7 +96,7 @@ class Scanner:
             if note is not None:
                 self._note(dialect, note)
 
-    def finish(self) -> Iterator[Passage]:
+    def finish(self) -> Iterator[TextReport]:
         passage, self._open = self._open, None
         if passage is not None:
             if passage.lines_since_row:  # They may be the header of another format's report.

@@ -6,7 +6,7 @@ from callsites.model.errors import DamagedDataError
 from callsites.process.memory import Process
 
 
-class Layout(NamedTuple):
+class StructOffsets(NamedTuple):
     minor: int
     interpreters: int
     next_interpreter: int
@@ -29,17 +29,17 @@ NEXT_THREAD, INSTRUCTION = 8, 56
 LOCAL_NAMES, FILE_NAME, NAME, QUALIFIED_NAME, LINE_TABLE = 96, 112, 120, 128, 136
 
 _LAYOUTS = {
-    11: Layout(11, 40, 0, 16, 160, 56, 8, 32, 48, 69, 72, 72, 168, 184, 48),
-    12: Layout(12, 40, 0, 72, 144, 56, 0, 0, 8, 70, 72, 68, 176, 192, 40),
-    13: Layout(13, 0, 0, 0, 160, 72, None, 0, 8, 70, 72, 68, 184, 200, 40),
-    14: Layout(14, 0, 0, 0, 160, 72, None, 0, 8, 74, 80, 68, 192, 208, 40),
+    11: StructOffsets(11, 40, 0, 16, 160, 56, 8, 32, 48, 69, 72, 72, 168, 184, 48),
+    12: StructOffsets(12, 40, 0, 72, 144, 56, 0, 0, 8, 70, 72, 68, 176, 192, 40),
+    13: StructOffsets(13, 0, 0, 0, 160, 72, None, 0, 8, 70, 72, 68, 184, 200, 40),
+    14: StructOffsets(14, 0, 0, 0, 160, 72, None, 0, 8, 74, 80, 68, 192, 208, 40),
 }
 # From 3.13 the runtime starts with a table of offsets. These are those that differ among builds.
 _STATED = {"interpreters": 40, "next_interpreter": 64, "threads": 72}
 _FREE_THREADED = 16
 
 
-def layout_of(process: Process, runtime: int, version: int | None) -> Layout:
+def layout_of(process: Process, runtime: int, version: int | None) -> StructOffsets:
     minor = None if version is None else version >> 16 & 0xFF
     if minor not in _LAYOUTS or process.abi.word != 8:
         which = "before 3.11" if minor is None else f"3.{minor}, {8 * process.abi.word}-bit,"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from callsites.model.errors import DamagedDataError
 from callsites.process.memory import Process
 from callsites.runtimes.cpython import layouts
-from callsites.runtimes.cpython.layouts import Layout
+from callsites.runtimes.cpython.layouts import StructOffsets
 
 _TYPE, _SIZE, _TYPE_NAME, _DIGITS, _BYTES, _STRING_STATE = 8, 16, 24, 24, 32, 32
 _LONGEST_NAME, _LONGEST_VALUE, _MOST_DIGITS = 4096, 60, 8
@@ -15,7 +15,7 @@ _LONGEST_TABLE, _MOST_LOCALS = 1 << 24, 1024
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
 
-class Code(NamedTuple):
+class CodeObject(NamedTuple):
     name: str
     qualified_name: str
     file: str
@@ -25,12 +25,12 @@ class Code(NamedTuple):
 
 
 class Objects:
-    def __init__(self, process: Process, layout: Layout) -> None:
+    def __init__(self, process: Process, layout: StructOffsets) -> None:
         self._process = process
         self._word = process.word
         self._layout = layout
         self._types: dict[int, str] = {}
-        self._codes: dict[int, Code] = {}
+        self._codes: dict[int, CodeObject] = {}
 
     def _type_name(self, address: int) -> str:
         kind = self._word(address + _TYPE)
@@ -39,13 +39,13 @@ class Objects:
             self._types[kind] = name.decode("utf-8", "replace")
         return self._types[kind]
 
-    def code(self, address: int) -> Code:
+    def code(self, address: int) -> CodeObject:
         if address not in self._codes:
             if self._type_name(address) != "code":
                 raise DamagedDataError(f"no code object is at {address:#x}")
             texts = (layouts.NAME, layouts.QUALIFIED_NAME, layouts.FILE_NAME)
             name, qualified, file = (self._string(self._word(address + at)) for at in texts)
-            self._codes[address] = Code(
+            self._codes[address] = CodeObject(
                 name,
                 qualified,
                 file,
@@ -117,7 +117,7 @@ class Objects:
         return -value if is_negative else value
 
 
-def line_at(code: Code, instruction: int) -> int | None:
+def line_at(code: CodeObject, instruction: int) -> int | None:
     """Each entry of the table starts with a byte that has its top bit set."""
     line, table = code.first_line, code.line_table
     for at, first in enumerate(table):

@@ -15,7 +15,7 @@ from callsites.runtimes.dotnet.references import live_references
 from callsites.runtimes.dotnet.transitions import INTERRUPTING, Registers, read_frame
 from callsites.runtimes.dotnet.unwinding import epilog_row, row_at
 from callsites.runtimes.protocol import Overlay, Runtime, linked
-from callsites.unwind.rules import Step
+from callsites.unwind.rules import UnwindStep
 
 _LAST_FRAME = (1 << 64) - 1
 _DISPATCHER = "System.Runtime.CompilerServices.RuntimeHelpers.DispatchTailCalls"
@@ -51,7 +51,7 @@ class DotNet(Runtime):
         except DamagedDataError as error:
             self.notices.append(f"{self.module.name}: a thread's records cannot be read: {error}")
 
-    def step_from(self, pc: int, is_return_address: bool) -> Step | None:
+    def step_from(self, pc: int, is_return_address: bool) -> UnwindStep | None:
         is_native = self.process.space.module_at(pc) is not None
         method = None if is_native else self._code.at(pc - is_return_address)
         if method is None:
@@ -59,7 +59,9 @@ class DotNet(Runtime):
         abi = self.process.abi
         row = None if is_return_address else epilog_row(abi, self._code.read(method, pc, 32))
         try:
-            return Step(row or row_at(abi, method.unwind, pc - method.part_start), FoundBy.RUNTIME)
+            return UnwindStep(
+                row or row_at(abi, method.unwind, pc - method.part_start), FoundBy.RUNTIME
+            )
         except DamagedDataError:
             return None
 

@@ -2,7 +2,7 @@
 
 import re
 
-from callsites.dwarf.frame_rows import AT_OFFSET, Row, Saved
+from callsites.dwarf.frame_rows import AT_OFFSET, Saved, UnwindRow
 from callsites.isa.abi import PC, Abi
 from callsites.model.errors import DamagedDataError
 from callsites.readytorun.gcinfo import X64_REGISTERS
@@ -16,15 +16,15 @@ _EPILOG = re.compile(
 )
 
 
-def _row(abi: Abi, base: int, size: int, pushed: dict[int, int]) -> Row:
+def _row(abi: Abi, base: int, size: int, pushed: dict[int, int]) -> UnwindRow:
     def dwarf(number: int) -> int:
         return abi.registers.index(X64_REGISTERS[number])
 
     saved = {dwarf(number): Saved(AT_OFFSET, at - size - 8) for number, at in pushed.items()}
-    return Row(dwarf(base), size + 8, saved | {PC: Saved(AT_OFFSET, -8)}, PC)
+    return UnwindRow(dwarf(base), size + 8, saved | {PC: Saved(AT_OFFSET, -8)}, PC)
 
 
-def row_at(abi: Abi, unwind: bytes, offset: int) -> Row:
+def row_at(abi: Abi, unwind: bytes, offset: int) -> UnwindRow:
     """`offset` counts from the start of the method or funclet. The codes undo its prolog."""
     if len(unwind) < 4 or len(unwind) < 4 + 2 * unwind[2]:
         raise DamagedDataError("a method's unwind information is cut short")
@@ -49,7 +49,7 @@ def row_at(abi: Abi, unwind: bytes, offset: int) -> Row:
     return _row(abi, base, size, pushed)
 
 
-def epilog_row(abi: Abi, code: bytes) -> Row | None:
+def epilog_row(abi: Abi, code: bytes) -> UnwindRow | None:
     match = _EPILOG.match(code)
     if match is None:
         return None

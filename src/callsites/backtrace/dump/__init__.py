@@ -1,0 +1,1 @@
+"""Backtraces from cores and minidumps, whose registers and memory settle more."""

@@ -1,0 +1,63 @@
+"""Settles all of a stack's gaps, from the outermost inwards, as that is how values are passed."""
+
+from typing import NamedTuple
+
+from callsites.backtrace.dump.activation import Activation
+from callsites.backtrace.dump.evidence import MemoryEvidence
+from callsites.backtrace.gap.bridge import Bridge, Bridges, Erased
+from callsites.backtrace.gap.neighbours import bridge_above
+from callsites.backtrace.places import Place
+from callsites.process.memory import Process
+
+
+class Span(NamedTuple):
+    """A physical frame's activation, and what stands between it and its caller."""
+
+    bridge: Bridge
+    activation: Activation | None = None
+    erased: tuple[Activation | None, ...] = ()
+    """One for each of the bridge's items."""
+
+
+def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Span]:
+    last = len(places) - 1
+    activations = [_physical(places, depth, process) for depth in range(len(places))]
+    spans = [Span(Bridge([]), activation) for activation in activations]
+    for depth in reversed(range(last)):
+        callee, caller = activations[depth], activations[depth + 1]
+        evidence = None
+        if caller is not None and caller.transfer is not None:
+            caller.callee, evidence = callee, MemoryEvidence(caller)
+        bridge = bridge_above(places, depth, bridges, evidence)
+        chain = [caller if evidence and not places[depth].is_signal_return else None]
+        for item in reversed(bridge.items):
+            chain.append(_erased(item, chain[-1], process) if isinstance(item, Erased) else None)
+        if callee is not None:
+            callee.entered_by = chain[-1]
+        spans[depth] = Span(bridge, callee, tuple(chain[:0:-1]))
+    return spans
+
+
+def _physical(places: list[Place], depth: int, process: Process) -> Activation | None:
+    place = places[depth]
+    code, state = place.code, place.frame.state
+    if code is None or code.function is None or place.module is None or state is None:
+        return None
+    call = (
+        code.module.body(code.function).call_returning_to(code.address) if place.is_caller else None
+    )
+    address = (call and call.address) if place.is_caller else code.address
+    activation = Activation(process, place.module, code.function, address, call, None)
+    activation.registers = state.registers
+    if depth + 1 < len(places) and (above := places[depth + 1].frame.state):
+        # A frame record gives the frame's address only where it gives the stack pointer.
+        activation.cfa = above.inner_cfa if process.abi.stack_pointer in above.registers else None
+    return activation
+
+
+def _erased(erased: Erased, entered_by: Activation | None, process: Process) -> Activation | None:
+    module = process.space.holding_binary(erased.function.binary)
+    if module is None or erased.evidence != "proven":
+        return None
+    jump = erased.jump
+    return Activation(process, module, erased.function, jump and jump.address, jump, entered_by)

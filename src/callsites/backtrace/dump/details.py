@@ -1,0 +1,59 @@
+"""The frames of a dump's stack, with what its registers and memory add to them."""
+
+from callsites.backtrace.dump.activation import Activation
+from callsites.backtrace.dump.arguments import arguments_of
+from callsites.backtrace.dump.call_chain import Span, span_stack
+from callsites.backtrace.dump.slots import slots_of
+from callsites.backtrace.frames import erased_frames, physical_frames
+from callsites.backtrace.gap.bridge import Bridges
+from callsites.backtrace.options import Options
+from callsites.backtrace.places import Place
+from callsites.model.frames import Frame, Gap
+from callsites.process.memory import Process
+
+
+class WalkedFrames:
+    def __init__(self, process: Process, bridges: Bridges, options: Options) -> None:
+        self._process = process
+        self._bridges = bridges
+        self._options = options
+
+    def segments(self, places: list[Place]) -> list[list[Frame | Gap]]:
+        """For each frame of the walk: it, and all that stands between it and its caller."""
+        spans = span_stack(places, self._bridges, self._process)
+        segments: list[list[Frame | Gap]] = []
+        repeated: dict[object, list[Frame | Gap]] = {}
+        # Outermost first, so that each frame finds its caller's arguments worked out.
+        for depth in reversed(range(len(places))):
+            place = places[depth]
+            key = (place.address, place.is_caller, place.frame.found_by, id(spans[depth].bridge))
+            if key not in repeated or self._options.args or self._options.slots:
+                repeated[key] = self._segment(places, depth, spans[depth])
+            segments.append(repeated[key])
+        return segments[::-1]
+
+    def _segment(self, places: list[Place], depth: int, span: Span) -> list[Frame | Gap]:
+        above: list[Frame | Gap] = []
+        for n in reversed(range(len(span.bridge.items))):
+            item = span.bridge.items[n]
+            if isinstance(item, Gap):
+                above.insert(0, item)
+            else:
+                erased = erased_frames(item, self._process.space, self._bridges.program)
+                above[:0] = self._with_arguments(erased, span.erased[n])
+        physical = physical_frames(places[depth], span.bridge, self._options.explain)
+        physical = self._with_arguments(physical, span.activation)
+        return [*physical[:-1], self._with_walk(physical[-1], places, depth), *above]
+
+    def _with_arguments(self, frames: list[Frame], activation: Activation | None) -> list[Frame]:
+        if self._options.args and activation is not None and activation.body.function.subprogram:
+            frames[-1] = frames[-1]._replace(args=arguments_of(activation))
+        return frames
+
+    def _with_walk(self, frame: Frame, places: list[Place], depth: int) -> Frame:
+        walked = places[depth].frame
+        if walked.state is None:
+            return frame
+        caller = places[depth + 1].frame.state if depth + 1 < len(places) else None
+        slots = slots_of(self._process, walked.state, caller) if self._options.slots else None
+        return frame._replace(found_by=walked.found_by.value, slots=slots)

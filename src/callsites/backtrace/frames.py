@@ -1,0 +1,91 @@
+"""From a placed frame or an erased function to the frames that are shown."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from callsites.backtrace.gap.bridge import Bridge, Erased
+from callsites.backtrace.places import Place
+from callsites.index.names import function_name
+from callsites.model.frames import Frame
+from callsites.model.records import make_record
+from callsites.model.report import Source
+from callsites.process.address_space import AddressSpace, LoadedModule
+from callsites.tailcall.program import Program
+
+_UNKNOWN: Final = (Source(),)
+
+
+def physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
+    """The calls inlined at the place, innermost first, then its function."""
+    code, reported = place.code, place.frame.sources
+    sources: Sequence[Source] = reported or _UNKNOWN
+    twins: tuple[str, ...] = ()
+    is_own = False
+    if place.frame.is_placed_by_name:
+        return _frames("physical", sources, place.module, None, None)
+    if code is not None and code.function is not None:
+        entered_as = above.callee.name
+        found = code.sources() if entered_as is None else [entered_as]
+        # The report's own names may come from debug files that we lack.
+        if not reported or found[0].line or (found[0].function and not reported[0].function):
+            sources, is_own = found, entered_as is None
+        if not above.callee.is_settled and code.twins():
+            twins = _other_names(code.twins(), sources[-1])
+    frames = _physical(place, sources, is_own)
+    if twins or explain:
+        explanation = above.explanation if explain else ()
+        frames[-1] = frames[-1]._replace(folded_with=twins, explanation=explanation)
+    return frames
+
+
+def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Frame]:
+    """If the sources are the code's own, its frames can serve again."""
+    code, module = place.code, place.module
+    if not is_own or code is None or module is None or not module.size:
+        return _frames("physical", sources, module, place.address, None)
+    last = code.last_shown
+    if not last or last[0].address != place.address or last[0].module != module.name:
+        code.last_shown = _frames("physical", sources, module, place.address, None)
+    return code.last_shown.copy()
+
+
+def erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:
+    index = program.module_of(erased.function)
+    module = space.holding_binary(index.binary)
+    address = erased.address if module is None else module.to_runtime(erased.address)
+    frames = _frames("tail_call", erased.sources, module, address, erased.evidence)
+    if module is None:  # A library that the report does not list has no load address.
+        name, offset = program.name_of(index), erased.address - index.binary.main.base_address
+        frames = [frame._replace(module=name, module_offset=offset) for frame in frames]
+    # To tell twins from aliases may read every unit.
+    if not erased.identified.is_settled and (twins := index.twins(erased.function)):
+        frames[-1] = frames[-1]._replace(folded_with=_other_names(twins, erased.sources[-1]))
+    return frames
+
+
+def _other_names(symbols: list[str], shown: Source) -> tuple[str, ...]:
+    return tuple(name for name in map(function_name, symbols) if name != shown.function)
+
+
+def _frames(
+    kind: str,
+    sources: Sequence[Source],
+    module: LoadedModule | None,
+    address: int | None,
+    evidence: str | None,
+) -> list[Frame]:
+    name = None if module is None else module.name or None
+    is_counted = module is not None and module.size != 0
+    offset = address - module.start if module and is_counted and address is not None else None
+    frames: list[Frame] = []
+    for number in range(len(sources)):
+        at = sources[number]
+        own_kind = kind if number + 1 == len(sources) else "inlined"
+        # fmt: off
+        fields = (
+            own_kind, address, at.function, at.file, at.line, at.column, at.symbol, name, offset,
+            evidence, (), (), None, None, None, None, None, None,
+        )
+        # fmt: on
+        frames.append(make_record(Frame, fields))
+    return frames

@@ -1,0 +1,211 @@
+"""From the solver's answer for one gap to the frames that go there."""
+
+from typing import TYPE_CHECKING, NamedTuple, final
+
+from callsites.backtrace.gap.explanation import explain
+from callsites.backtrace.options import Options
+from callsites.index.destinations import INDIRECT_CALL
+from callsites.index.functions import Function
+from callsites.index.symbolize import (
+    describe_address,
+    describe_function,
+    label,
+    name_of_declaration,
+)
+from callsites.index.transfers import Transfer
+from callsites.model import limits
+from callsites.model.addresses import FileAddress
+from callsites.model.frames import Evidence as Grade
+from callsites.model.frames import Gap
+from callsites.model.report import Source
+from callsites.tailcall.program import EdgeLabel, Narrowing, Program
+from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
+
+if TYPE_CHECKING:
+    from callsites.backtrace.dump.evidence import MemoryEvidence
+
+NO_CALL = "the return address follows no call"
+NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
+
+
+class Identified(NamedTuple):
+    """What the call that entered a body tells about its name."""
+
+    name: Source | None = None
+    """Set if the body was entered as another of its folded twins than its DWARF describes."""
+    is_settled: bool = False
+
+
+class Erased(NamedTuple):
+    """A tail-call frame, before it is given a run-time address."""
+
+    function: Function
+    address: FileAddress
+    sources: list[Source]
+    evidence: Grade
+    identified: Identified
+    jump: Transfer | None
+
+
+class Bridge(NamedTuple):
+    """What stands between two physical frames, innermost first."""
+
+    items: list[Erased | Gap]
+    explanation: tuple[str, ...] = ()
+    callee: Identified = Identified()
+    is_doubtful: bool = False
+    """More knowledge of where calls and jumps went could settle more."""
+
+
+def unbridged(gap: Gap) -> Bridge:
+    return Bridge([gap], (f"not searched: {gap.reason}",))
+
+
+@final
+class Bridges:
+    """A memo for one program. An answer depends on nothing but its key."""
+
+    def __init__(self, program: Program, options: Options) -> None:
+        self.program = program
+        self._options = options
+        self._known: dict[tuple[Function | None, int, Node], Bridge] = {}
+
+    def between(
+        self,
+        caller: Function,
+        return_address: FileAddress,
+        running: Node,
+        evidence: "MemoryEvidence | None" = None,
+    ) -> Bridge:
+        bridge = self._from_files(caller, return_address, running)
+        if evidence is not None and bridge.is_doubtful:
+            informed = self._search(caller, evidence.call(), running, evidence.jump)
+            # MemoryEvidence that leaves no path is false: a register was not saved as the tables say.
+            return bridge if informed.items == [Gap("certain", NO_PATH)] else informed
+        return bridge
+
+    def from_outside(self, running: Function) -> Bridge | None:
+        """Code that is in no known module can enter only a function whose address is taken."""
+        key = (None, 0, running)
+        if key not in self._known:
+            self._known[key] = self._search(None, Transfer(None, (INDIRECT_CALL,)), running)
+        bridge = self._known[key]
+        return bridge if any(isinstance(item, Erased) for item in bridge.items) else None
+
+    def _from_files(self, caller: Function, return_address: FileAddress, running: Node) -> Bridge:
+        key = (caller, return_address, running)
+        bridge = self._known.get(key)
+        if bridge is None:
+            body = self.program.module_of(caller).body(caller)
+            call = body.call_returning_to(return_address)
+            if call is not None:
+                bridge = self._search(caller, call, running)
+            elif body.is_decoded(return_address - 1):
+                bridge = unbridged(Gap("possible", NO_CALL))
+            else:
+                bridge = unbridged(Gap("possible", "nothing describes the call"))
+            self._known[key] = bridge
+        return bridge
+
+    def _search(
+        self,
+        caller: Function | None,
+        call: Transfer,
+        running: Node,
+        narrow: Narrowing | None = None,
+    ) -> Bridge:
+        try:
+            proven = self.program.solve(call, running, False, narrow)
+            has_guesses = any(
+                edge.label.transfer.likely is not None
+                for edges in proven.considered.values()
+                for edge in edges
+            )
+            likely = self.program.solve(call, running, True, narrow) if has_guesses else proven
+        except SearchLimitError:
+            return unbridged(Gap("possible", "the search is over the limit"))
+        explanation = explain(caller, running, proven) if self._options.explain else ()
+        if not proven.links:
+            return Bridge([Gap("certain", NO_PATH)], explanation)
+
+        items: list[Erased | Gap] = []
+        entered = Identified()
+        for link in proven.links:
+            guessed = _span(likely, link)
+            links = guessed if self._options.likely and len(guessed) > 1 else [link]
+            for step in links:
+                is_proven = step.source is link.source
+                if isinstance(step.source, Function):
+                    shown = link if is_proven else step
+                    items.append(_erased(step.source, shown, is_proven, entered))
+                if step.between:
+                    items.append(_gap(step, guessed[1:] if step is link else []))
+                entered = self._identify(step, caller)
+            # A guess may settle which functions ran, but it cannot prove that no others did.
+            if links != [link] and not any(step.between for step in links):
+                items.append(_gap(link, [])._replace(missing="possible", candidates=()))
+        is_doubtful = any(link.between or len(link.edges) > 1 for link in proven.links)
+        return Bridge(items[::-1], explanation, entered, is_doubtful)
+
+    def _identify(self, link: Link[EdgeLabel], caller: Function | None) -> Identified:
+        """Of folded twins, the call site's origin picks the name."""
+        source = link.source if isinstance(link.source, Function) else caller
+        target = link.target
+        if source is None or not isinstance(target, Function) or len(target.symbols) < 2:
+            return Identified()
+        module = self.program.module_of(source)
+        if link.between or len(link.edges) != 1 or module.twins(source):
+            return Identified()
+        origin = module.body(source).origin_of(link.edges[0].label.transfer)
+        if origin is None or not origin.is_function:
+            return Identified()
+        is_alias = target.binary is not source.binary and not self.program.module_of(target).twins(
+            target
+        )
+        if is_alias or not self.program.module_of(target).is_other_twin(target, origin):
+            return Identified(is_settled=True)
+        dwarf = module.binary.dwarf
+        file = dwarf.file_of(origin) if dwarf and origin.is_definition else None
+        return Identified(name_of_declaration(origin)._replace(file=file), is_settled=True)
+
+
+def _span(likely: Solution[EdgeLabel], link: Link[EdgeLabel]) -> list[Link[EdgeLabel]]:
+    """The links of the likely chain that cover one link of the proven chain."""
+    sources = [step.source for step in likely.links]
+    targets = [step.target for step in likely.links]
+    if link.source not in sources or link.target not in targets:
+        return []
+    return likely.links[sources.index(link.source) : targets.index(link.target) + 1]
+
+
+def _erased(
+    function: Function, link: Link[EdgeLabel], is_proven: bool, entered: Identified
+) -> Erased:
+    taken = link.edges[0].label.transfer if len(link.edges) == 1 else None
+    jump = taken and taken.address
+    if entered.name is not None:
+        sources = [entered.name]
+    elif jump is not None:
+        sources = describe_address(function, jump)
+    else:
+        sources = [describe_function(function)]
+    address = FileAddress(function.entry if jump is None else jump)
+    return Erased(function, address, sources, "proven" if is_proven else "likely", entered, taken)
+
+
+def _gap(link: Link[EdgeLabel], guessed: list[Link[EdgeLabel]]) -> Gap:
+    likely = [step.source for step in reversed(guessed) if isinstance(step.source, Function)]
+    others = [n for n in link.between if isinstance(n, Function) and n is not link.target]
+    candidates = list(dict.fromkeys(likely + others))[: limits.GAP_CANDIDATES]
+    return Gap(
+        "certain" if link.needs_more else "possible",
+        _reason(link),
+        tuple(label(function) for function in candidates),
+        tuple(label(function) for function in likely),
+    )
+
+
+def _reason(link: Link[EdgeLabel]) -> str:
+    if link.doubtful is not None and link.doubtful.label.doubt is not None:
+        return link.doubtful.label.doubt
+    return "cycle" if link.target in link.between else "several paths"

@@ -1,0 +1,1 @@
+"""Backtraces from reports, which have addresses but no memory."""

@@ -1,0 +1,1 @@
+"""What registers and stack slots hold at each instruction of a function."""

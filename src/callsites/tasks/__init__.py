@@ -1,0 +1,1 @@
+"""Running many tasks: in this process, on several cores or on a cluster."""

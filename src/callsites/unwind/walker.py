@@ -1,0 +1,232 @@
+"""The walk. It starts from registers and memory, wherever they come from, and never guesses."""
+
+from collections.abc import Sequence
+
+from callsites.dwarf import frame_rows as rules
+from callsites.dwarf.evaluation import Machine, evaluate
+from callsites.dwarf.forms import encoding_for
+from callsites.dwarf.frame_rows import Saved, UnwindRow
+from callsites.isa.abi import PC
+from callsites.model.addresses import RuntimeAddress
+from callsites.model.dump import DumpThread
+from callsites.model.report import End, FoundBy, FrameState, ReportedFrame
+from callsites.process.memory import Process
+from callsites.unwind.rules import Rules, UnwindStep
+
+
+class _WalkEndedError(Exception):
+    def __init__(self, end: End) -> None:
+        self.end = end
+
+
+class _Frame(Machine):
+    def __init__(self, process: Process, registers: dict[int, int]) -> None:
+        self._process = process
+        self._registers = registers
+
+    def register(self, number: int) -> int | None:
+        return self._registers.get(number, self._registers.get(PC) if self._is_pc(number) else None)
+
+    def _is_pc(self, number: int) -> bool:
+        names = self._process.abi.registers
+        return number < len(names) and self._process.abi.number(names[number]) == PC
+
+    def memory(self, address: int, size: int) -> int | None:
+        return self._process.number(address, size)
+
+
+class Guide:
+    """Knows code that no module holds: what a runtime has compiled."""
+
+    def step_from(self, pc: int, is_return_address: bool) -> UnwindStep | None:
+        return None
+
+    def is_interrupted(self, state: FrameState) -> bool:
+        """Whether the runtime made it look as if this frame, which faulted, had made a call."""
+        return False
+
+    def resume(self, thread: int | str, lowest: int) -> dict[int, int] | None:
+        """The registers that the runtime saved at its next way out, up the stack from `lowest`."""
+        return None
+
+
+class Walker:
+    def __init__(self, process: Process, guides: Sequence[Guide] = ()) -> None:
+        self._guides = guides
+        self._process = process
+        self._abi = process.abi
+        self._rules = Rules(process)
+        self._encoding = encoding_for(4, process.abi.word, 4)
+        self._returns: dict[int, tuple[int, End | None]] = {}
+
+    def is_return_address(self, address: int) -> bool:
+        return self._fault_of(address) is None
+
+    def walk_thread(self, thread: DumpThread, most_frames: int) -> tuple[list[ReportedFrame], End]:
+        """Where native code cannot be unwound, a runtime may know how it was entered."""
+        frames, end = self._walk(thread.registers, most_frames, thread.starts_at_pc)
+        for guide in self._guides:
+            while frames and (state := frames[-1].state) and len(frames) < most_frames:
+                lowest = state.registers.get(self._abi.stack_pointer, state.inner_cfa) or 0
+                registers = guide.resume(thread.id, lowest)
+                if registers is None:
+                    break
+                is_pc = guide.is_interrupted(FrameState(registers, {}))
+                (first, *rest), end = self._walk(registers, most_frames - len(frames), is_pc)
+                found_by = FoundBy.SIGNAL if is_pc else FoundBy.RUNTIME
+                frames += [first._replace(found_by=found_by, follows_omission=True), *rest]
+        return frames, end
+
+    def _guided(self, pc: int, is_return_address: bool) -> UnwindStep | None:
+        steps = (guide.step_from(pc, is_return_address) for guide in self._guides)
+        return next(filter(None, steps), None) if self._guides else None
+
+    def _walk(
+        self, registers: dict[int, int], most_frames: int, starts_at_pc: bool
+    ) -> tuple[list[ReportedFrame], End]:
+        if PC not in registers:
+            return [], End.NO_REGISTERS
+        frames: list[ReportedFrame] = []
+        state, found_by, is_pc = FrameState(registers, {}), FoundBy.REGISTERS, starts_at_pc
+        seen: set[tuple[int, int | None]] = set()
+        try:
+            while len(frames) < most_frames:
+                pc = state.registers[PC]
+                frames.append(ReportedFrame(pc, found_by=found_by, state=state))
+                if found_by is FoundBy.PLANTED:
+                    return frames, End.OUTERMOST
+                step = self._guided(pc, not is_pc) or self._rules.step_from(pc, not is_pc)
+                if step is None:
+                    return frames, End.NO_INFORMATION
+                state, found_by = self._caller(state, step)
+                if self._guides and any(guide.is_interrupted(state) for guide in self._guides):
+                    found_by = FoundBy.SIGNAL
+                is_pc = found_by is FoundBy.SIGNAL
+                place = (state.registers[PC], state.inner_cfa)
+                if place in seen:
+                    return frames, End.LOOP
+                seen.add(place)
+        except _WalkEndedError as ended:
+            is_guess = step is not None and step.found_by is FoundBy.FRAME_POINTER
+            is_certain = not is_guess or state.registers.get(self._abi.frame_pointer) == 0
+            return frames, ended.end if is_certain else End.NO_INFORMATION
+        return frames, End.LIMIT
+
+    def _caller(self, state: FrameState, step: UnwindStep) -> tuple[FrameState, FoundBy]:
+        row, found_by = step
+        abi, old = self._abi, state.registers
+        if found_by is FoundBy.FRAME_POINTER and old.get(abi.frame_pointer) == 0:
+            raise _WalkEndedError(
+                End.OUTERMOST if self._ends_in_zero(old[PC]) else End.NO_INFORMATION
+            )
+        returns_by = row.saved.get(row.return_column)
+        if returns_by is not None and returns_by.kind == rules.UNDEFINED:
+            raise _WalkEndedError(End.OUTERMOST)
+        cfa = self._frame_address(row, old)
+        registers = {number: old[number] for number in abi.preserved if number in old}
+        registers[abi.stack_pointer] = cfa
+        saved_at = {n: at for n, at in state.saved_at.items() if n in abi.preserved}
+        if returns_by is None and row.return_column in old:
+            registers[row.return_column] = old[row.return_column]
+        for number, saved in row.saved.items():
+            value, address = self._recover(number, saved, cfa, old)
+            registers.pop(number, None)
+            saved_at.pop(number, None)
+            if value is not None:
+                registers[number] = value
+            if address is not None:
+                saved_at[number] = address
+        if row.return_column not in registers:
+            raise _WalkEndedError(
+                End.NO_MEMORY if row.return_column in saved_at else End.NO_INFORMATION
+            )
+        pc = registers.pop(row.return_column)
+        if row.return_column in saved_at:
+            saved_at[PC] = saved_at.pop(row.return_column)
+        if found_by is not FoundBy.SIGNAL:
+            self._require_progress(state, cfa)
+            pc, found_by = self._checked_return(pc, found_by)
+        registers[PC] = pc
+        return FrameState(registers, saved_at, cfa), found_by
+
+    def _ends_in_zero(self, pc: int) -> bool:
+        """Elsewhere the frame pointer is one more register, and zero a common value for it."""
+        module = self._process.space.module_at(pc)
+        return self._abi.link_register is not None or bool(module and module.index)
+
+    def _frame_address(self, row: UnwindRow, registers: dict[int, int]) -> int:
+        abi = self._abi
+        if row.register == rules.BY_EXPRESSION:
+            cfa = evaluate(row.expression, self._encoding, _Frame(self._process, registers))
+            if cfa is None:
+                raise _WalkEndedError(End.NO_MEMORY)
+            return cfa
+        if row.register in registers:
+            return registers[row.register] + row.offset
+        # The stack pointer was lost below, but the frame pointer points to where it is saved.
+        record = row.saved.get(abi.frame_pointer)
+        if record is None or record.kind != rules.AT_OFFSET or abi.frame_pointer not in registers:
+            raise _WalkEndedError(End.NO_INFORMATION)
+        return registers[abi.frame_pointer] - record.number
+
+    def _recover(
+        self, number: int, saved: Saved, cfa: int, old: dict[int, int]
+    ) -> tuple[int | None, int | None]:
+        """The caller's value of a register, and the address at which it lies."""
+        kind = saved.kind
+        if kind in (rules.AT_EXPRESSION, rules.IS_EXPRESSION):
+            result = evaluate(saved.expression, self._encoding, _Frame(self._process, old), cfa)
+        elif kind in (rules.AT_OFFSET, rules.IS_OFFSET):
+            result = cfa + saved.number
+        else:
+            source = saved.number if kind == rules.IN_REGISTER else number
+            result = None if kind == rules.UNDEFINED else old.get(source)
+        if result is not None and kind in (rules.AT_OFFSET, rules.AT_EXPRESSION):
+            return self._process.number(result), result
+        return result, None
+
+    def _require_progress(self, state: FrameState, cfa: int) -> None:
+        """A caller lies higher, unless it is on another stack."""
+        bottom = state.registers.get(self._abi.stack_pointer, state.inner_cfa)
+        if bottom is not None and cfa < bottom:
+            region_at = self._process.dump.memory.region_at
+            if region_at(cfa) == region_at(bottom):
+                raise _WalkEndedError(End.BACKWARDS)
+
+    def _checked_return(self, value: int, found_by: FoundBy) -> tuple[int, FoundBy]:
+        if value not in self._returns:
+            address = self._process.space.without_signature(value, self._process.dump.arch)
+            self._returns[value] = address, self._fault_of(address)
+        address, fault = self._returns[value]
+        if fault is End.NO_CALL and self._is_planted(address):
+            return address, FoundBy.PLANTED
+        if fault is not None:
+            raise _WalkEndedError(fault)
+        return address, found_by
+
+    def _fault_of(self, address: int) -> End | None:
+        if address == 0:
+            return End.OUTERMOST
+        if self._rules.is_signal_return(address) or self._guided(address, True):
+            return None
+        if not self._process.is_code(address - 1):
+            return End.NOT_CODE
+        module = self._process.space.module_at(address - 1)
+        if module is None or module.index is None or module.index.injects_calls:
+            return None
+        in_file = module.to_file(RuntimeAddress(address))
+        if module.index.is_signal_return(in_file):
+            return None
+        return End.NO_CALL if module.index.follows_no_call(in_file) else None
+
+    def _is_planted(self, address: int) -> bool:
+        """`makecontext` and its like start a stack with the address of a function to return to."""
+        module = self._process.space.module_at(address)
+        if module is None or module.index is None:
+            return False
+        in_file = module.to_file(RuntimeAddress(address))
+        piece = module.index.binary.layout.piece_at(in_file)
+        is_library = not module.index.binary.main.is_program
+        names = [symbol.name for symbol in piece.symbols] if piece else []
+        is_start = piece is not None and piece.start == in_file and is_library and not names
+        return is_start or any("context" in name for name in names)
