@@ -6,7 +6,7 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 HOT_MODULES = [
-    "backtrace/catalogue.py",
+    "catalogue/modules.py",
     "backtrace/code_points.py",
     "backtrace/dump/details.py",
     "backtrace/frames.py",

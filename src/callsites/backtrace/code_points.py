@@ -68,34 +68,19 @@ class CodePoint:
         return self._after_call
 
 
-@final
-class CodePoints:
-    """A memo for all reports: the crashes of one build repeat few places."""
-
-    def __init__(self) -> None:
-        self._known: dict[ModuleIndex, dict[int, CodePoint]] = {}
-        self._count = 0
-
-    def at(
-        self,
-        index: ModuleIndex,
-        address: FileAddress,
-        is_pc: bool,
-        was_signal: bool,
-        is_moved: bool,
-    ) -> CodePoint:
-        if self._count > _MOST_REMEMBERED:
-            self._known, self._count = {}, 0
-        known = self._known.get(index)
-        if known is None:
-            known = self._known[index] = {}
-        key = 8 * address + 4 * is_pc + 2 * was_signal + is_moved
-        code = known.get(key)
-        if code is None:
-            for step in [0, 1, 4] if is_moved else [0]:
-                was_signal = was_signal or index.is_signal_return(address + step)
-            # The one subtraction: a return address may belong to the next line, or function.
-            instruction = address if is_pc or was_signal else FileAddress(address - 1)
-            code = known[key] = CodePoint(index, address, instruction, was_signal)
-            self._count += 1
-        return code
+def code_point(
+    index: ModuleIndex, address: FileAddress, is_pc: bool, was_signal: bool, is_moved: bool
+) -> CodePoint:
+    """Remembered with the module, since the crashes of one build repeat few places."""
+    known: dict[int, CodePoint] | None = index.memos.get(CodePoint)
+    if known is None or len(known) > _MOST_REMEMBERED:
+        known = index.memos[CodePoint] = {}
+    key = 8 * address + 4 * is_pc + 2 * was_signal + is_moved
+    code = known.get(key)
+    if code is None:
+        for step in [0, 1, 4] if is_moved else [0]:
+            was_signal = was_signal or index.is_signal_return(address + step)
+        # The one subtraction: a return address may belong to the next line, or function.
+        instruction = address if is_pc or was_signal else FileAddress(address - 1)
+        code = known[key] = CodePoint(index, address, instruction, was_signal)
+    return code

@@ -1,13 +1,12 @@
 """Whether a stack agrees with itself and with the code."""
 
-from callsites.backtrace.gap.bridge import NO_CALL, NO_PATH
-from callsites.model.frames import Check, Frame, Gap
+from callsites.model.frames import Check, Frame, Gap, GapReason
 from callsites.model.report import End
 
 _DAMAGE = (End.NO_MEMORY, End.NOT_CODE, End.NO_CALL, End.BACKWARDS, End.LOOP)
-_FAULTS = {
-    NO_PATH: "its call cannot lead to the function below it",
-    NO_CALL: "its return address follows no call",
+_FAULTS: dict[str, str] = {
+    GapReason.NO_PATH: "its call cannot lead to the function below it",
+    GapReason.NO_CALL: "its return address follows no call",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from callsites.backtrace.code_points import CodePoint, CodePoints
+from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.model.addresses import RuntimeAddress
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
@@ -34,9 +34,9 @@ class Place:
             self.address = module.at_offset(address & ~1 if module.arch == "arm" else address)
 
 
-def place_frames(stack: Stack, space: AddressSpace, known: CodePoints) -> list[Place]:
+def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
     """One for each frame, also for those that turn out not to be physical."""
-    places = _classify(stack, space, known)
+    places = _classify(stack, space)
     if stack.may_hide_inlining and _hosts_first(places):
         places[1].is_physical = places[1].is_caller = False
     if stack.callers is not Callers.RETURN_ADDRESSES:
@@ -44,7 +44,7 @@ def place_frames(stack: Stack, space: AddressSpace, known: CodePoints) -> list[P
     return places
 
 
-def _classify(stack: Stack, space: AddressSpace, known: CodePoints) -> list[Place]:
+def _classify(stack: Stack, space: AddressSpace) -> list[Place]:
     places: list[Place] = []
     frames, is_pc = stack.frames, stack.starts_at_pc
     is_moved = stack.callers in (Callers.INSIDE_CALLS, Callers.SAMPLED)
@@ -55,7 +55,7 @@ def _classify(stack: Stack, space: AddressSpace, known: CodePoints) -> list[Plac
         was_signal = depth + 1 < len(frames) and frames[depth + 1].found_by is _SIGNAL
         is_at_pc = is_pc or frame.found_by is _PLANTED
         if module is not None and module.index is not None and address is not None:
-            code = known.at(module.index, module.to_file(address), is_at_pc, was_signal, is_moved)
+            code = code_point(module.index, module.to_file(address), is_at_pc, was_signal, is_moved)
             place.code, was_signal = code, code.is_signal_return
         elif module is not None and frame.state is None and places:
             # The vDSO makes no calls outwards.

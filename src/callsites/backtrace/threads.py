@@ -2,7 +2,6 @@
 
 from typing import final
 
-from callsites.backtrace.code_points import CodePoints
 from callsites.backtrace.consistency import check_stack
 from callsites.backtrace.frames import erased_frames, physical_frames
 from callsites.backtrace.gap.bridge import Bridges
@@ -17,17 +16,14 @@ from callsites.process.address_space import AddressSpace, LoadedModule
 
 @final
 class Rebuilder:
-    def __init__(
-        self, space: AddressSpace, bridges: Bridges, options: Options, known: CodePoints
-    ) -> None:
+    def __init__(self, space: AddressSpace, bridges: Bridges, options: Options) -> None:
         self._space = space
         self._bridges = bridges
         self._options = options
-        self._known = known
         self._places: list[Place] = []
 
     def place(self, stack: Stack) -> list[Place]:
-        places = place_frames(stack, self._space, self._known)
+        places = place_frames(stack, self._space)
         self._places += places
         return places
 

@@ -18,6 +18,7 @@ import contextlib
 import os
 import sys
 
+from callsites.backtrace.inputs import Request
 from callsites.backtrace.options import Starts
 from callsites.cli import common
 from callsites.cli.backtrace_tasks import (
@@ -36,7 +37,6 @@ from callsites.model.errors import InputError
 from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
-from callsites.session import Request
 from callsites.tasks.batches import Batch
 
 

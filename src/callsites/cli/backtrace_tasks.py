@@ -9,6 +9,7 @@ from functools import lru_cache
 from threading import Lock
 from typing import Any, BinaryIO, NamedTuple
 
+from callsites.backtrace.inputs import Part, Request, merged
 from callsites.cli import common
 from callsites.dumps.opening import HEAD_BYTES, is_dump
 from callsites.model.errors import InputError, unreadable
@@ -16,7 +17,7 @@ from callsites.model.frames import Backtrace
 from callsites.render.backtrace_json import backtrace_line, failure_to_json
 from callsites.render.backtrace_text import TextStyle, backtrace_lines, folded_lines
 from callsites.render.terminal import printable
-from callsites.session import Part, Request, Session, merged
+from callsites.session import Session
 
 _PEEK_BYTES = 1 << 16
 _LARGEST_SENT = 16 << 20

@@ -1,6 +1,7 @@
 """A module's index: the one object through which the jobs ask about a binary."""
 
 from functools import cached_property
+from typing import Any
 
 from callsites.debugfiles.finder import ModuleFiles
 from callsites.dwarf.declarations import Declaration
@@ -23,6 +24,8 @@ class ModuleIndex:
         self.functions = Functions(self.binary)
         self.resolver = BranchTargets(self.binary, self.functions)
         self.callees = Callees(self.binary, self.resolver)
+        self.memos: dict[object, Any] = {}
+        """What the layers above have worked out about this module, to be dropped with it."""
         self._bodies: dict[Function, Body] = {}
         self._dataflows: dict[Function, Dataflow] = {}
         self._signal_returns: dict[int, bool] = {}

@@ -1,5 +1,6 @@
 """A finished backtrace."""
 
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 Evidence = Literal["proven", "likely"]
@@ -56,6 +57,18 @@ class Frame(NamedTuple):
     `host` the native frame that runs those before it, and `interpreter` any other of its own."""
     locals: tuple[tuple[str, str], ...] | None = None
     """On request, for an interpreted frame: names and values."""
+
+
+class GapReason(StrEnum):
+    """The reasons for a gap on which some decision depends. The others are plain text."""
+
+    NO_CALL = "the return address follows no call"
+    NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
+    SEVERAL_PATHS = "several paths"
+    RESUMED = "the walk goes on from registers that the runtime saved"
+    RUNTIME_HELPER = "tail calls through the runtime's helper"
+
+    __repr__ = str.__repr__
 
 
 class Gap(NamedTuple):

@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterator
 from itertools import accumulate
 from typing import Final, NamedTuple
 
-from callsites.model.frames import Argument, Backtrace, Frame, Gap, Thread
+from callsites.model.frames import Argument, Backtrace, Frame, Gap, GapReason, Thread
 from callsites.model.report import End, FoundBy
 from callsites.render.folding import Repetition, fold
 from callsites.render.palette import Palette
 from callsites.render.terminal import counted, printable, table
 
 _MOST_CANDIDATES: Final = 6
+_ALWAYS_SHOWN: Final = (GapReason.RESUMED, GapReason.RUNTIME_HELPER)
 _KIND_MARKS: Final = {"inlined": "inlined", "tail_call": "tail call"}
 
 
@@ -69,7 +70,7 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
         elif (
             frame.missing == "certain"
             or frame.likely
-            or "runtime" in frame.reason
+            or frame.reason in _ALWAYS_SHOWN
             or style.all_gaps
         ):
             yield indent + palette.doubtful(printable(_gap_text(frame, style)))
@@ -168,7 +169,7 @@ def _gap_text(gap: Gap, style: TextStyle) -> str:
         return f"{start}: likely {', '.join(gap.likely)} ({gap.reason})"
     if not gap.candidates:
         return f"{start} ({gap.reason})"
-    is_plain = gap.reason == "several paths" and not style.all_gaps
+    is_plain = gap.reason is GapReason.SEVERAL_PATHS and not style.all_gaps
     return f"{start}: {_alternatives(gap.candidates)}" + ("" if is_plain else f" ({gap.reason})")
 
 

@@ -5,7 +5,7 @@ Nothing here depends on where the modules were loaded, so every crash of one bui
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from callsites.index.destinations import Destinations, Unknown
 from callsites.index.functions import Function
@@ -37,6 +37,8 @@ Narrowing = Callable[[Function, Transfer], Transfer]
 class Program:
     def __init__(self, members: Sequence[Member], is_closed: bool = False) -> None:
         """If it `is_closed`, what no member defines is taken to lead nowhere."""
+        self.memos: dict[object, Any] = {}
+        """What the layers above have worked out about this program, to be dropped with it."""
         self._linker = Linker(members, is_closed)
         self._modules = {m.module.binary: m.module for m in members if m.module}
         self._names = {m.module: m.name for m in members}

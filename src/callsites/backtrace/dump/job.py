@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from callsites.backtrace.catalogue import Catalogue, Found
 from callsites.backtrace.dump.details import WalkedFrames
 from callsites.backtrace.dump.overlays import overlaid
-from callsites.backtrace.options import Starts
+from callsites.backtrace.gap.bridge import bridges_of
+from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.threads import Rebuilder
+from callsites.catalogue.modules import Catalogue, Found
 from callsites.isa.abi import PC, Abi
 from callsites.isa.protocol import instruction_set
 from callsites.model import limits
@@ -24,21 +25,21 @@ from callsites.unwind.walker import Walker
 _DT_DEBUG = 21
 
 
-def rebuild_dump(dump: Dump, store: Catalogue, starts: Starts) -> Backtrace:
-    isa, options = instruction_set(dump.arch), store.options
+def rebuild_dump(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts) -> Backtrace:
+    isa = instruction_set(dump.arch)
     assert isa is not None
-    found = [_find(entry, dump, store) for entry in dump.modules]
+    found = [_find(entry, dump, catalogue) for entry in dump.modules]
     modules = [
         each.loaded_as(entry.module) for entry, each in zip(dump.modules, found, strict=True)
     ]
     process = Process(dump, AddressSpace(modules), isa.ABI)
     for thread in dump.threads:
         process.space.prefetch(thread.registers.get(PC, 0))
-    runtimes, notices = find_runtimes(process, store.finder)
+    runtimes, notices = find_runtimes(process, catalogue.finder)
     walker = Walker(process, runtimes)
     members = tuple(dict.fromkeys(each.member for each in found))
-    bridges = store.bridges(members, True)
-    rebuilder = Rebuilder(process.space, bridges, options, store.known_code)
+    bridges = bridges_of(catalogue.program(members, True), options)
+    rebuilder = Rebuilder(process.space, bridges, options)
     walked = WalkedFrames(process, bridges, options)
     frames_left, results = limits.STACK_FRAMES, []
     for thread in _threads(process, walker, starts):
@@ -56,8 +57,8 @@ def rebuild_dump(dump: Dump, store: Catalogue, starts: Starts) -> Backtrace:
         shown, doubted = overlaid(walked.segments(rebuilder.place_physical(stack)), overlays)
         result = rebuilder.thread(stack, shown, doubted)
         results.append(result._replace(signal=dump.signal) if thread.crashed else result)
-    if store.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
-        return rebuild_dump(dump, store, starts)
+    if catalogue.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
+        return rebuild_dump(dump, catalogue, options, starts)
     notices += dict.fromkeys(notice for runtime in runtimes for notice in runtime.notices)
     return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices(True)])
 
@@ -77,11 +78,11 @@ def _threads(process: Process, walker: Walker, starts: Starts) -> list[DumpThrea
     return threads or dump.threads
 
 
-def _find(entry: DumpModule, dump: Dump, store: Catalogue) -> Found:
+def _find(entry: DumpModule, dump: Dump, catalogue: Catalogue) -> Found:
     if entry.image is not None:
-        return store.find_in_memory(entry.module, entry.image)
+        return catalogue.find_in_memory(entry.module, entry.image)
     module = entry.module
-    found = store.find(module, entry.also_at)
+    found = catalogue.find(module, entry.also_at)
     index = found.member.module
     if index is None or module.build_id or module.debug_id:
         return found

@@ -16,16 +16,13 @@ from callsites.index.transfers import Transfer
 from callsites.model import limits
 from callsites.model.addresses import FileAddress
 from callsites.model.frames import Evidence as Grade
-from callsites.model.frames import Gap
+from callsites.model.frames import Gap, GapReason
 from callsites.model.report import Source
 from callsites.tailcall.program import EdgeLabel, Narrowing, Program
 from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
 
 if TYPE_CHECKING:
     from callsites.backtrace.dump.evidence import MemoryEvidence
-
-NO_CALL = "the return address follows no call"
-NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
 
 
 class Identified(NamedTuple):
@@ -80,8 +77,8 @@ class Bridges:
         bridge = self._from_files(caller, return_address, running)
         if evidence is not None and bridge.is_doubtful:
             informed = self._search(caller, evidence.call(), running, evidence.jump)
-            # MemoryEvidence that leaves no path is false: a register was not saved as the tables say.
-            return bridge if informed.items == [Gap("certain", NO_PATH)] else informed
+            # Evidence that leaves no path is false: a register was not saved as the tables say.
+            return bridge if informed.items == [Gap("certain", GapReason.NO_PATH)] else informed
         return bridge
 
     def from_outside(self, running: Function) -> Bridge | None:
@@ -101,7 +98,7 @@ class Bridges:
             if call is not None:
                 bridge = self._search(caller, call, running)
             elif body.is_decoded(return_address - 1):
-                bridge = unbridged(Gap("possible", NO_CALL))
+                bridge = unbridged(Gap("possible", GapReason.NO_CALL))
             else:
                 bridge = unbridged(Gap("possible", "nothing describes the call"))
             self._known[key] = bridge
@@ -126,7 +123,7 @@ class Bridges:
             return unbridged(Gap("possible", "the search is over the limit"))
         explanation = explain(caller, running, proven) if self._options.explain else ()
         if not proven.links:
-            return Bridge([Gap("certain", NO_PATH)], explanation)
+            return Bridge([Gap("certain", GapReason.NO_PATH)], explanation)
 
         items: list[Erased | Gap] = []
         entered = Identified()
@@ -169,6 +166,14 @@ class Bridges:
         return Identified(name_of_declaration(origin)._replace(file=file), is_settled=True)
 
 
+def bridges_of(program: Program, options: Options) -> Bridges:
+    key = (Bridges, options.likely, options.explain)
+    bridges: Bridges | None = program.memos.get(key)
+    if bridges is None:
+        bridges = program.memos[key] = Bridges(program, options)
+    return bridges
+
+
 def _span(likely: Solution[EdgeLabel], link: Link[EdgeLabel]) -> list[Link[EdgeLabel]]:
     """The links of the likely chain that cover one link of the proven chain."""
     sources = [step.source for step in likely.links]
@@ -208,4 +213,4 @@ def _gap(link: Link[EdgeLabel], guessed: list[Link[EdgeLabel]]) -> Gap:
 def _reason(link: Link[EdgeLabel]) -> str:
     if link.doubtful is not None and link.doubtful.label.doubt is not None:
         return link.doubtful.label.doubt
-    return "cycle" if link.target in link.between else "several paths"
+    return "cycle" if link.target in link.between else GapReason.SEVERAL_PATHS

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Final
 
-from callsites.backtrace.gap.bridge import NO_PATH, Bridge, Bridges, unbridged
+from callsites.backtrace.gap.bridge import Bridge, Bridges, unbridged
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Transit
-from callsites.model.frames import Gap
+from callsites.model.frames import Gap, GapReason
 from callsites.model.report import FoundBy
 from callsites.tailcall.linker import is_loader
 from callsites.tailcall.program import Unnamed
@@ -35,9 +35,7 @@ def bridge_above(
     callee, caller = places[depth], places[depth + 1]
     if caller.frame.follows_omission:
         if caller.frame.state is not None:
-            return unbridged(
-                Gap("possible", "the walk goes on from registers that the runtime saved")
-            )
+            return unbridged(Gap("possible", GapReason.RESUMED))
         return unbridged(Gap("certain", "the report omits frames here"))
     if callee.is_signal_return:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
@@ -55,7 +53,7 @@ def bridge_above(
         return unbridged(Gap("possible", reason))
     running = _running(callee, caller)
     bridge = bridges.between(caller.code.function, caller.code.address, running, evidence)
-    if callee.module is None and bridge.items == [Gap("certain", NO_PATH)]:
+    if callee.module is None and bridge.items == [Gap("certain", GapReason.NO_PATH)]:
         # It may well be the function called, in a module whose place the report does not give.
         return unbridged(Gap("possible", "the running code is in no known module"))
     return bridge

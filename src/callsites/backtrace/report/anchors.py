@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from callsites.backtrace.catalogue import Catalogue
+from callsites.catalogue.modules import Catalogue
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.model.report import Callers, FoundBy, Module, Report, ReportedFrame, Stack
@@ -118,8 +118,10 @@ class _Anchors:
         )
 
 
-def _anchors_of(index: ModuleIndex, store: Catalogue) -> _Anchors:
-    anchors: _Anchors = store.memo((_Anchors, index), lambda: _Anchors(index))
+def _anchors_of(index: ModuleIndex) -> _Anchors:
+    if _Anchors not in index.memos:
+        index.memos[_Anchors] = _Anchors(index)
+    anchors: _Anchors = index.memos[_Anchors]
     return anchors
 
 
@@ -139,22 +141,22 @@ def _holds(anchors: _Anchors, seen: list[_Sighting], load: int, least: int) -> b
     return verdicts[True] >= max(least, _FITS_PER_MISFIT * verdicts[False])
 
 
-def anchor(report: Report, store: Catalogue) -> tuple[Report, list[str]]:
+def anchor(report: Report, catalogue: Catalogue) -> tuple[Report, list[str]]:
     """The report with its frames tied to modules, and notices about those that could not be."""
-    return _Anchoring(report, store).run()
+    return _Anchoring(report, catalogue).run()
 
 
 class _Anchoring:
-    def __init__(self, report: Report, store: Catalogue) -> None:
+    def __init__(self, report: Report, catalogue: Catalogue) -> None:
         self._report = report
-        self._store = store
+        self._catalogue = catalogue
         self._modules = list(report.modules)
         self._seen = [pair for stack in report.stacks for pair in _sightings(stack)]
         self._placed: dict[int, range] = {}
         self._notices: list[str] = []
 
     def _index(self, number: int) -> ModuleIndex | None:
-        return self._store.find(self._modules[number]).member.module
+        return self._catalogue.find(self._modules[number]).member.module
 
     def run(self) -> tuple[Report, list[str]]:
         for number in range(len(self._modules)):
@@ -163,7 +165,7 @@ class _Anchoring:
         self._solve(range(len(self._modules)))
         if any(seen.word and not frame.within for frame, seen in self._loose()):
             listed = len(self._modules)
-            self._modules += self._store.likely_modules(self._modules)
+            self._modules += self._catalogue.likely_modules(self._modules)
             self._solve(range(listed, len(self._modules)))
             self._drop_unused(listed)
         if any(self._may_be_placed(*each) for each in self._loose()):
@@ -185,7 +187,7 @@ class _Anchoring:
         """Some tools give only a library's name, and the program knows where it is."""
         module = self._modules[number]
         if module.name and "/" not in module.path and self._index(number) is None:
-            for library in self._store.likely_modules(self._report.modules):
+            for library in self._catalogue.likely_modules(self._report.modules):
                 if library.name == module.name:
                     self._modules[number] = module._replace(path=library.path)
 
@@ -211,7 +213,7 @@ class _Anchoring:
     def _check_stated(self, number: int) -> None:
         """Without an id, a file must at least fit the frames that are said to be in it."""
         module, index = self._modules[number], self._index(number)
-        anchors = _anchors_of(index, self._store) if index else None
+        anchors = _anchors_of(index) if index else None
         if module.load_address is not None:
             size = anchors.size if anchors else module.size or 0
             self._placed[number] = range(module.load_address, module.load_address + size)
@@ -242,7 +244,7 @@ class _Anchoring:
             if index is not None and all(
                 index is not self._index(n) for n in [*found, *self._placed]
             ):
-                place = self._place(_anchors_of(index, self._store), number, loose)
+                place = self._place(_anchors_of(index), number, loose)
                 found.update({} if place is None else {number: place})
         claims = {
             number: {seen for frame, seen in loose if not frame.within and seen.address in place}
@@ -293,7 +295,7 @@ class _Anchoring:
             return frame._replace(address=frame.address - start, relative_to=holders[0])
         # Its address must not be taken for one in some other module.
         module = self._modules[frame.within[0]] if len(frame.within) == 1 else Module("")
-        is_found = self._store.find(module).member.module is not None
+        is_found = self._catalogue.find(module).member.module is not None
         stand_in = module._replace(load_address=0, size=0, is_ruled_out=is_found)
         if stand_in not in self._modules:
             self._modules.append(stand_in)
@@ -301,9 +303,7 @@ class _Anchoring:
 
     def _is_at(self, number: int, seen: _Sighting) -> bool:
         index = self._index(number)
-        return index is not None and self._placed[number].start in _anchors_of(
-            index, self._store
-        ).loads(seen)
+        return index is not None and self._placed[number].start in _anchors_of(index).loads(seen)
 
     def _by_name(self, frame: ReportedFrame) -> ReportedFrame:
         """GDB leaves out a pc at the start of a line. The solver needs only the function."""
@@ -314,8 +314,8 @@ class _Anchoring:
         placed = [self._modules[number] for number in self._placed]
         found = {
             function: module
-            for module in [*self._store.libraries_of(placed), *placed]
-            if (index := self._store.find(module).member.module)
+            for module in [*self._catalogue.libraries_of(placed), *placed]
+            if (index := self._catalogue.find(module).member.module)
             for symbol in index.binary.symbols
             if _has_word(symbol.name, word)
             and name in (symbol_stem(symbol.name), function_name(symbol.name))

@@ -4,7 +4,7 @@ from callsites.debugfiles.finder import FileFinder
 from callsites.isa.abi import PC
 from callsites.model import limits
 from callsites.model.errors import DamagedDataError
-from callsites.model.frames import Frame, Gap
+from callsites.model.frames import Frame, Gap, GapReason
 from callsites.model.report import FoundBy, FrameState, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
 from callsites.process.memory import Process
@@ -20,7 +20,7 @@ from callsites.unwind.rules import UnwindStep
 _LAST_FRAME = (1 << 64) - 1
 _DISPATCHER = "System.Runtime.CompilerServices.RuntimeHelpers.DispatchTailCalls"
 _TARGET_STUB = "IL_STUB_CallTailCallTarget"
-_HELPER_GAP = Gap("possible", "tail calls through the runtime's helper")
+_HELPER_GAP = Gap("possible", GapReason.RUNTIME_HELPER)
 
 
 class DotNet(Runtime):

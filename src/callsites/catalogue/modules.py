@@ -1,12 +1,9 @@
 """What a session has learnt about binaries, for use by every later report."""
 
 import posixpath
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, final
+from collections.abc import Hashable, Iterable, Sequence
+from typing import final
 
-from callsites.backtrace.code_points import CodePoints
-from callsites.backtrace.gap.bridge import Bridges
-from callsites.backtrace.options import Options
 from callsites.debugfiles.finder import FileFinder, ModuleFiles
 from callsites.index.module import ModuleIndex
 from callsites.model import limits
@@ -31,27 +28,19 @@ class Found:
 
 @final
 class Catalogue:
-    def __init__(self, finder: FileFinder, options: Options) -> None:
+    def __init__(self, finder: FileFinder) -> None:
         self.finder = finder
-        self.options = options
         self._found: dict[tuple[str, Hashable, tuple[str, ...]], Found] = {}
         self._in_memory: dict[bytes, Found] = {}
         self._indexes: dict[tuple[ObjectFile | None, ObjectFile | None], ModuleIndex] = {}
-        self._bridges: dict[tuple[tuple[Member, ...], bool], Bridges] = {}
-        self._memos: dict[Hashable, Any] = {}
+        self._programs: dict[tuple[tuple[Member, ...], bool], Program] = {}
+        self._libraries: dict[tuple[Member, ...], tuple[Member, ...]] = {}
         self._bytes = 0
-        self.known_code = CodePoints()
 
     @property
     def is_full(self) -> bool:
-        count = max(len(self._found), len(self._bridges), len(self._in_memory))
+        count = max(len(self._found), len(self._programs), len(self._in_memory))
         return count > limits.REMEMBERED_MODULES or self._bytes > limits.REMEMBERED_BYTES
-
-    def memo(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """For what others work out from the store's modules, and must be forgotten with them."""
-        if key not in self._memos:
-            self._memos[key] = make()
-        return self._memos[key]
 
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
         key = (module.path, module[3:], also_at)  # Where it was loaded makes no difference.
@@ -83,7 +72,9 @@ class Catalogue:
     def libraries_of(self, modules: Sequence[Module]) -> list[Module]:
         found = [self.find(module).member for module in modules]
         members = tuple(member for member in found if member.module)
-        libraries = self.memo(members, lambda: self._with_libraries(members)[len(members) :])
+        if members not in self._libraries:
+            self._libraries[members] = self._with_libraries(members)[len(members) :]
+        libraries = self._libraries[members]
         return [Module(m.module.binary.main.path) for m in libraries if m.module]
 
     def find_in_memory(self, module: Module, image: bytes) -> Found:
@@ -110,13 +101,13 @@ class Catalogue:
             self._bytes += sum(len(file.image) for file in set(key) if file)
         return self._indexes.get(key)
 
-    def bridges(self, members: tuple[Member, ...], is_whole_process: bool) -> Bridges:
+    def program(self, members: tuple[Member, ...], is_whole_process: bool) -> Program:
         key = (members, is_whole_process)
-        bridges = self._bridges.get(key)
-        if bridges is None:
+        program = self._programs.get(key)
+        if program is None:
             everything = members if is_whole_process else self._with_libraries(members)
-            bridges = self._bridges[key] = Bridges(Program(everything), self.options)
-        return bridges
+            program = self._programs[key] = Program(everything)
+        return program
 
     def _with_libraries(self, listed: tuple[Member, ...]) -> tuple[Member, ...]:
         """A chain may pass through a library in which it leaves no physical frame."""
