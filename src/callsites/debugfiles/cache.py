@@ -44,6 +44,8 @@ class Cache:
     def __init__(self, folder: str, may_write: bool = True) -> None:
         self._folder = folder
         self._may_write = may_write
+        self.write_error: OSError | None = None
+        """Why the latest entry that could not be written was not."""
 
     def tables(
         self,
@@ -119,12 +121,16 @@ class Cache:
             return
         front = _HEADER.pack(0, len(key), len(lengths))[4:] + key + array("Q", lengths).tobytes()
         front += _checksums(memoryview(data)).tobytes()
-        with contextlib.suppress(OSError, InputError):
+        try:
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
             self._make_room(len(front) + len(data))
             with saving(self._path(key)) as file:
                 file.write(crc32(front).to_bytes(4, "little") + front)
                 file.write(data)
+        except OSError as error:
+            self.write_error = error
+        except InputError as error:
+            self.write_error = OSError(error.cause)
 
     def _make_room(self, size: int) -> None:
         """What a killed process left half written goes in its turn."""

@@ -103,7 +103,9 @@ def read_minidump(name: str, image: mmap) -> Dump:
     notices = [f"{name}: it is cut short, so stacks may end early"] * (memory.missing_bytes > 0)
     signal = linux_signal(code) if system in _LINUX_SYSTEMS else None
     threads.sort(key=lambda thread: not thread.crashed)
-    return Dump(name, arch, threads, modules + kernel, memory, signal, notices, auxiliary)
+    return Dump(
+        name, arch, threads, modules + kernel, memory, signal, notices, auxiliary, is_remote=True
+    )
 
 
 def _stored_memory(streams: _Streams) -> Iterator[tuple[Any, ...]]:

@@ -82,3 +82,5 @@ class Dump(NamedTuple):
     notices: list[str]
     auxiliary: dict[int, int]
     """What the kernel told the process at its start."""
+    is_remote: bool = False
+    """Its format exists to be sent to another machine, so its paths are not trusted on this one."""

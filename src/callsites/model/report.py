@@ -145,6 +145,8 @@ class Report(NamedTuple):
     """If not, the libraries that the listed modules need are looked for as well."""
     needs_anchoring: bool = False
     """It may lack load addresses and ids, so modules are placed and checked by their symbols."""
+    is_remote: bool = False
+    """Its format exists to be sent to another machine, so its paths are not trusted on this one."""
 
 
 class Addition(NamedTuple):

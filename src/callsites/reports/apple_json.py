@@ -38,7 +38,9 @@ class Reader:
             self._add(stack, ("lastExceptionBacktrace",), rows)
         self._stacks.sort(key=lambda each: not each[0].crashed)
         # It lists only the images that hold a frame.
-        self.report = Report(name, [stack for stack, *_ in self._stacks], self._modules, False)
+        self.report = Report(
+            name, [stack for stack, *_ in self._stacks], self._modules, False, is_remote=True
+        )
 
     def _add(self, stack: Stack, path: Path, rows: object) -> None:
         first_rows: list[int] = []

@@ -52,7 +52,9 @@ class Reader:
         images = objects(an_object(root.get("debug_meta")).get("images"))
         self._modules = [_module(image) for image in images]
         self._traces = sorted(self._read_traces(), key=lambda trace: not trace.stack.crashed)
-        self.report = Report(name, [trace.stack for trace in self._traces], self._modules, True)
+        self.report = Report(
+            name, [trace.stack for trace in self._traces], self._modules, True, is_remote=True
+        )
 
     def _owners(self, key: str) -> list[tuple[Path, Json]]:
         value = self._event.get(key)

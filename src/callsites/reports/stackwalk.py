@@ -41,7 +41,9 @@ class Reader:
         self._threads = sorted(found, key=lambda each: not each[0].crashed)
         arch = text(an_object(root.get("system_info")), "cpu_arch")
         modules = [_module(module, arch) for module in objects(root.get("modules"))]
-        self.report = Report(name, [stack for stack, *_ in self._threads], modules, True)
+        self.report = Report(
+            name, [stack for stack, *_ in self._threads], modules, True, is_remote=True
+        )
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         edits = Edits()

@@ -33,6 +33,7 @@ class Apple(Dialect):
         rf"|(?<!\S)(?P<start>{ADDRESS}) - +(?P<end>{ADDRESS}) +[^<]*?(?P<arch>(?:arm|x86)\w+)?"
         rf"[^<a-z]*<(?P<id>[-0-9a-fA-F]{{32,36}})> (?P<path>.+)"
     )
+    IS_REMOTE = True
     PATIENCE = 1 << 30  # The images are listed last.
 
     def note(self, line: re.Match[str], context: Context) -> None:

@@ -68,6 +68,8 @@ class Dialect(ABC):
     MAY_HIDE_INLINING: ClassVar[bool] = False
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
+    IS_REMOTE: ClassVar[bool] = False
+    """Such reports are written on another machine than the one that reads them."""
 
     def find_row(self, text: str) -> re.Match[str] | None:
         """Only a few starts are tried, so that the time is linear in the length of a line."""

@@ -44,7 +44,7 @@ class TextReport:
         self._first_lines: list[list[int]] = []
         self._modules: dict[str, int] = {}
         self._is_interleaved = False
-        self.report = Report(name, [], [], False, needs_anchoring=True)
+        self.report = Report(name, [], [], False, needs_anchoring=True, is_remote=dialect.IS_REMOTE)
 
     @property
     def lines_since_row(self) -> int:

@@ -25,6 +25,7 @@ class Tombstone(Dialect):
         rf"|(?P<xcrash>Tombstone maker: )|(?<!\S)(?P<path>/\S+) \(BuildId: (?P<id>{HEX}+)\. "
     )
     CALLERS = Callers.INSIDE_CALLS
+    IS_REMOTE = True
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)
