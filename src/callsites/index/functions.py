@@ -133,7 +133,7 @@ class Functions:
     def _parts_by_order(self, piece: Piece) -> list[Piece]:
         if self._subprogram_at(piece.start) is not None:  # It is assembly, which no compiler split.
             return []
-        fde = self._binary.fde_after(piece.start)
+        fde = self._binary.unwind.fde_after(piece.start)
         part = fde and self._binary.layout.piece_at(fde.start)
         return [part] if part and not part.symbols and self._owner_by_order(part) is piece else []
 
@@ -144,13 +144,13 @@ class Functions:
         already set up, or by nothing else than its owner's jumps.
         """
         binary = self._binary
-        fde = binary.fde_before(piece.start)
+        fde = binary.unwind.fde_before(piece.start)
         owner = fde and binary.layout.piece_at(fde.start)
         if owner is None or binary.isa is None or self._subprogram_at(piece.start):
             return None
         if owner.end <= piece.start and not binary.layout.pieces_in(owner.end, piece.start):
             return None
-        rows = [row for row in binary.frame_rows(piece.start) if row.address == piece.start]
+        rows = [row for row in binary.unwind.rows(piece.start) if row.address == piece.start]
         if rows and (rows[-1].register, rows[-1].offset) != binary.isa.ABI.frame_at_entry:
             return owner
         jumps = (b.target for b in self._branches(owner) if not b.is_call and b.target)

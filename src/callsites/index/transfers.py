@@ -207,7 +207,7 @@ class Body:
         return [
             [
                 (r.address, (r.register, r.offset) != at_entry)
-                for r in self._binary.frame_rows(start)
+                for r in self._binary.unwind.rows(start)
             ]
             for start, _ in self.function.ranges
         ]
@@ -273,7 +273,7 @@ class Body:
     def has_frame_pointer_at(self, address: int) -> bool:
         """Whether an unwinder that follows frame pointers sees this function's caller from here."""
         isa = self._binary.isa
-        rows = [row for row in self._binary.frame_rows(address) if row.address <= address]
+        rows = [row for row in self._binary.unwind.rows(address) if row.address <= address]
         if isa is None or (rows and not self._frame_is_set_up(address)):
             return False
         return any(isa.sets_frame_pointer(i) for i in self.instructions if i.address < address)

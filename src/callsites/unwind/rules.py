@@ -62,7 +62,7 @@ class Rules:
             is_first = any(symbol.name.startswith(_FIRST_IN_GO) for symbol in piece.symbols)
             if is_first:
                 return UnwindStep(UnwindRow(0, 0, {PC: Saved(UNDEFINED)}, PC), FoundBy.CFI)
-        rows = [row for row in binary.frame_rows(address) if row.address <= address]
+        rows = [row for row in binary.unwind.rows(address) if row.address <= address]
         if rows:
             return UnwindStep(rows[-1], FoundBy.SIGNAL if rows[-1].is_signal_frame else FoundBy.CFI)
         if not is_return_address and _has_no_frame_yet(index, address):

@@ -1,0 +1,51 @@
+"""The one pass over a whole module that finds who may refer to its code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from callsites.debugfiles.cache import Table
+from callsites.index.references import References, build_references, mention_code, mention_data
+from callsites.isa.protocol import FindsMentions
+from callsites.isa.scan import Mentions
+
+if TYPE_CHECKING:
+    from callsites.index.binary import Binary
+
+_RECENT_SCANS = 256
+
+
+def find_references(binary: Binary) -> References | None:
+    """None if the module may hold pointers to its functions that we cannot find."""
+    main, isa = binary.main, binary.isa
+    encoded = binary.unless_damaged("its relocations", main.encoded_pointers, None)
+    if not isinstance(isa, FindsMentions) or encoded is None or binary.exports is None:
+        return None
+    low = min((start for start, _ in binary.code_ranges), default=0)
+    high = max((end for _, end in binary.code_ranges), default=0)
+    if high - low >= 1 << 32 or main.address_size != 8:
+        return None
+    tables = binary.tables("references", partial(_sweep, binary, isa, low, high, encoded))
+    scan = lru_cache(_RECENT_SCANS)(binary.scan)  # An interpreter's loop is asked about often.
+    return References(low, tables, binary.layout, scan, isa.SHORT_JUMP_REACH)
+
+
+def _sweep(
+    binary: Binary, isa: FindsMentions, low: int, high: int, encoded: list[int]
+) -> Sequence[Table]:
+    main = binary.main
+    found = Mentions(low, high, main.global_offset_table(), main.position_dependent)
+    for address in (*encoded, *binary.exported_addresses):
+        found.add_address(address)
+    for section in main.sections:
+        if section.offset is None or section.holds_unwind_data or section.holds_stubs:
+            continue
+        data = main.read(section.address, section.size)
+        if section.executable:
+            mention_code(found, data, section.address, binary.layout, isa.find_mentions)
+        # Fixed-address arm64 code may keep pointers in literal pools, among the instructions.
+        if not section.executable or (main.position_dependent and main.arch == "arm64"):
+            mention_data(found, data, section.address)
+    return build_references(found)
