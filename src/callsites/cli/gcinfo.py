@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from callsites.cli import common
 from callsites.model.errors import DamagedDataError, InputError, suggestion
 from callsites.objects.opening import open_objects
-from callsites.objects.pe import ReadyToRunImage
+from callsites.readytorun.image import ReadyToRunImage
 from callsites.readytorun.metadata import NO_NAMES, has_names
 from callsites.render.gcinfo import method_text, method_to_json
 

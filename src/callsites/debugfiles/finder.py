@@ -114,7 +114,7 @@ class FileFinder:
 
     def _linked_in(self, path: str) -> list[Module]:
         try:
-            files = [f for f in self.open(path) if not f.is_relocatable and f.format != "pe"]
+            files = [f for f in self.open(path) if f.is_native_module]
         except InputError:
             return []
         return [
@@ -162,7 +162,7 @@ class FileFinder:
         paths += also_at
         file = search.first(
             self._candidates(module.name, paths, wanted),
-            lambda f: not f.is_relocatable and f.format != "pe",
+            lambda f: f.is_native_module,
         )
         if file is None:
             return ModuleFiles(None, None, None, (self._not_found(module, paths, search),))
@@ -173,7 +173,7 @@ class FileFinder:
         wanted = Identity(file.build_id, b"", file.arch)
         name, bundle = os.path.basename(file.path), file.path.rpartition(".dSYM/")[0]
         notices = []
-        if file.is_relocatable or file.format == "pe":
+        if not file.is_native_module:
             return ModuleFiles(file, file if has_dwarf(file) else None, None, (), self.locate)
         code: ObjectFile | None = file if file.has_code else None
         debug: ObjectFile | None = file if _is_debug_file(file) else None

@@ -95,7 +95,7 @@ class ObjectFile(ABC):
         return None
 
     def safepoints(self, function: int) -> list[int]:
-        """For a .NET method: the return addresses that its GC info lists."""
+        """The return addresses in a function at which a garbage collector may stop it."""
         return []
 
     def debug_map(self) -> list[DebugMapEntry]:
@@ -108,6 +108,11 @@ class ObjectFile(ABC):
     def as_written(self, address: int) -> tuple[int, str | None]:
         """An address as other tools show it, and its section if it counts from one."""
         return address, None
+
+    @property
+    def is_native_module(self) -> bool:
+        """Whether the system's loader maps such a file, so that a report may list it."""
+        return not self.is_relocatable
 
     @property
     def has_code(self) -> bool:

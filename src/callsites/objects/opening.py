@@ -3,6 +3,7 @@
 import mmap
 import os
 import stat
+from importlib import import_module
 
 from callsites.model.errors import DamagedDataError, InputError, unreadable
 from callsites.objects import archives, elf_headers
@@ -17,7 +18,8 @@ _MACH_O_MAGICS = (
     b"\xca\xfe\xba\xbf",
 )
 _ARCHIVE_MAGICS = (archives.MAGIC, archives.THIN_MAGIC)
-_PE_MAGICS = (b"MZ\x90\x00", b"MZ\x00\x00", b"MZx\x00")
+# Containers that a plug-in reads, by how they start. Its module has a function `read_objects`.
+_PLUG_INS = dict.fromkeys((b"MZ\x90\x00", b"MZ\x00\x00", b"MZx\x00"), "callsites.readytorun.image")
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
 _REMEDY = "give an executable, a library, a debug file or a .dSYM bundle"
@@ -28,11 +30,11 @@ class NotABinaryError(InputError):
 
 
 def is_binary(start: bytes) -> bool:
-    """Whether a file that begins with these bytes is ELF, Mach-O, PE or an archive."""
+    """Whether a file that begins with these bytes is of a kind that we read."""
     # Java class files share the universal magic. Their version stands where the slice count would.
     is_java = start[:4] == b"\xca\xfe\xba\xbe" and int.from_bytes(start[4:8], "big") >= 45
     return (
-        start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS, *_PE_MAGICS))
+        start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS, *_PLUG_INS))
         and not is_java
     )
 
@@ -69,14 +71,9 @@ def open_objects(path: str) -> list[ObjectFile]:
 def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
     if image[:8] in _ARCHIVE_MAGICS:
         return _open_archive(path, image)
-    if image[:4] in _PE_MAGICS:
-        from callsites.objects.pe import OtherKindError, ReadyToRunImage
-
-        try:
-            return [ReadyToRunImage(path, image)]
-        except OtherKindError as error:
-            remedy = "give an assembly that was published with PublishReadyToRun, on its own"
-            raise NotABinaryError(path, str(error), remedy) from error
+    if plug_in := _PLUG_INS.get(image[:4]):
+        files: list[ObjectFile] = import_module(plug_in).read_objects(path, image)
+        return files
     if image[:4] != elf_headers.MAGIC:
         from callsites.objects.macho import MachOFile, slices_of
 

@@ -103,7 +103,7 @@ def _audit(
 
 
 def _audit_managed(name: str, index: ModuleIndex, plan: Plan) -> Audit:
-    from callsites.objects.pe import ReadyToRunImage
+    from callsites.readytorun.image import ReadyToRunImage
     from callsites.verify.managed import audit_image
 
     image, isa = index.binary.main, index.binary.isa

@@ -6,8 +6,8 @@ from callsites.isa.protocol import InstructionSet
 from callsites.isa.scan import Scan
 from callsites.model.errors import DamagedDataError
 from callsites.model.findings import Audit, Finding, Tally
-from callsites.objects.pe import ReadyToRunImage
 from callsites.readytorun.gcinfo import GcInfo
+from callsites.readytorun.image import ReadyToRunImage
 from callsites.readytorun.methods import Method
 
 Fault = tuple[str, int, str]

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from callsites.debugfiles.finder import FileFinder
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.objects.opening import map_binary
-from callsites.objects.pe import PeFile
 from callsites.process.memory import Process
 from callsites.readytorun.gcinfo import GcInfo
+from callsites.readytorun.image import PeFile
 from callsites.readytorun.methods import Methods
 from callsites.readytorun.tables import METHOD_DEF
 from callsites.runtimes.dotnet.contract import Contract

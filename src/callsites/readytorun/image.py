@@ -9,6 +9,7 @@ from callsites.model import limits
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
+from callsites.objects.opening import NotABinaryError
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 from callsites.readytorun import tables
@@ -32,8 +33,17 @@ class OtherKindError(DamagedDataError):
     """The file is sound, but is no ReadyToRun image that we read."""
 
 
+def read_objects(path: str, image: mmap | bytes) -> list[ObjectFile]:
+    """What `open_objects` gives for a PE file."""
+    try:
+        return [ReadyToRunImage(path, image)]
+    except OtherKindError as error:
+        remedy = "give an assembly that was published with PublishReadyToRun, on its own"
+        raise NotABinaryError(path, str(error), remedy) from error
+
+
 class PeFile:
-    """Any assembly has names."""
+    """A .NET assembly's sections and method names, whether or not it has precompiled code."""
 
     def __init__(self, image: mmap | bytes) -> None:
         self.image = image
@@ -96,6 +106,10 @@ class ReadyToRunImage(ObjectFile):
         self.arch = _MACHINES[pe.machine]
         table = self._tables.get(_FUNCTIONS, (0, 0))
         self.code = Methods(pe.memory, table, self.gcinfo_version, self.arch == "arm64")
+
+    @property
+    def is_native_module(self) -> bool:
+        return False
 
     def _read_header(self) -> dict[int, tuple[int, int]]:
         pe = self.pe
