@@ -6,7 +6,7 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 HOT_MODULES = [
-    "catalogue/modules.py",
+    "catalogue/[!_]*.py",
     "backtrace/code_points.py",
     "backtrace/dump/details.py",
     "backtrace/frames.py",
@@ -30,6 +30,7 @@ HOT_MODULES = [
     "isa/x86_effects.py",
     "model/intervals.py",
     "objects/cursor.py",
+    "objects/paged.py",
     "objects/symbols.py",
     "objects/views.py",
     "process/address_space.py",

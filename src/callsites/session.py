@@ -3,8 +3,9 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, BinaryIO
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 from callsites.backtrace.inputs import InputJob, Part, Request, merged
 from callsites.backtrace.options import Inlined, Options, Starts
@@ -12,6 +13,7 @@ from callsites.backtrace.report.job import ReportJob
 from callsites.catalogue.modules import Catalogue
 from callsites.debugfiles.cache import Cache, default_folder
 from callsites.debugfiles.finder import FileFinder
+from callsites.model import limits
 from callsites.model.errors import InputError, unreadable
 from callsites.model.frames import Backtrace
 from callsites.model.report import FORMATS, Module, Report, ReportedFrame, Stack
@@ -26,10 +28,10 @@ Input = StrPath | bytes | BinaryIO
 
 
 class Session:
-    """Finds binaries, and keeps what it reads from them, up to a limit.
+    """Finds binaries, and keeps what it reads from them within `memory_budget` bytes.
 
-    A session prints nothing, and uses the network only with `debuginfod`. It is not safe to share
-    between threads.
+    A session prints nothing, and uses the network only with `debuginfod`. It notices within
+    seconds that files have come, changed or gone. Threads that share one take turns.
 
     `search_paths` are files and folders in which binaries and debug files are sought, and
     `sysroot` stands for the crashed machine's `/`. With `confine`, no other file is read.
@@ -54,11 +56,14 @@ class Session:
         args: bool = False,
         slots: bool = False,
         check: bool = False,
+        memory_budget: int = limits.SESSION_BYTES,
     ) -> None:
         if isinstance(search_paths, str | os.PathLike):
             search_paths = [search_paths]
         if inlined not in ("all", "skip", "only"):
             raise ValueError(f"inlined must be 'all', 'skip' or 'only', not {inlined!r}")
+        if not isinstance(memory_budget, int) or memory_budget < 1:
+            raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}")
         root = None if sysroot is None else os.fspath(sysroot)
         self._finder = FileFinder(
             [os.fspath(path) for path in search_paths],
@@ -71,14 +76,34 @@ class Session:
         self._options = Options(
             bool(likely), bool(explain), inlined, bool(args), bool(slots), bool(check)
         )
-        self._kept = Catalogue(self._finder)
+        self._catalogue = Catalogue(self._finder, memory_budget)
+        self._lock = threading.RLock()
+        self._is_closed = False
 
-    @property
-    def _catalogue(self) -> Catalogue:
-        if self._kept.is_full:
-            self._finder.close_all()
-            self._kept = Catalogue(self._finder)
-        return self._kept
+    def close(self) -> None:
+        """Finish writing to the cache, and free all that was kept. Later calls raise ValueError."""
+        with self._lock:
+            if not self._is_closed:
+                self._is_closed = True
+                self._catalogue.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _catalogue_for(self, named: Collection[str]) -> Catalogue:
+        """`named` are the paths that come from the caller, and not from a report."""
+        if self._is_closed:
+            raise ValueError("the session is closed")
+        self._catalogue.named_by_user = named
+        return self._catalogue
+
+    def _fresh_finder(self) -> FileFinder:
+        finder = self._catalogue_for(()).finder
+        finder.expire()
+        return finder
 
     def backtrace(self, addresses: Iterable[int], modules: Iterable[Module | str]) -> Backtrace:
         """Rebuild one stack from its pc and its return addresses, innermost first."""
@@ -86,7 +111,11 @@ class Session:
         given = [each if isinstance(each, Module) else Module(each) for each in modules]
         listed = [module._replace(path=os.fspath(module.path)) for module in given]
         report = Report("addresses", [stack], listed, lists_all_modules=False)
-        return ReportJob(report, self._catalogue, self._options).backtrace()
+        with self._lock:
+            catalogue = self._catalogue_for({module.path for module in listed})
+            backtrace = ReportJob(report, catalogue, self._options).backtrace()
+            backtrace.notices.extend(self._finder.take_notices())
+        return backtrace
 
     def backtrace_report(
         self,
@@ -128,7 +157,7 @@ class Session:
     def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:
         if request.input_format not in (None, *FORMATS):
             raise ValueError(f"input_format must be one of {', '.join(FORMATS)}")
-        with opened(report, name) as (name, stream):
+        with self._lock, opened(report, name) as (name, stream):
             for part in self.parts(name, stream, request):
                 if part.error is not None:
                     raise part.error
@@ -138,7 +167,9 @@ class Session:
         self, name: str, stream: BinaryIO, request: Request, first_line: int = 1
     ) -> Iterator[Part]:
         """The results for an input, as it arrives. Nothing in it makes this raise."""
-        return InputJob(lambda: self._catalogue, self._options).parts(
+        named = [request.executable.path] if request.executable else []
+        self._catalogue_for(named)
+        return InputJob(lambda: self._catalogue_for(named), self._options).parts(
             name, stream, request, first_line
         )
 
@@ -160,18 +191,20 @@ class Session:
         select, ignore = ([each] if isinstance(each, str) else each for each in (select, ignore))
         plan = plan_for(select, ignore, min_coverage)._replace(jobs=jobs)
         audits = []
-        for result in audit_paths([os.fspath(path)], self._finder, plan):
-            if isinstance(result, InputError):
-                raise result
-            audits.append(result)
+        with self._lock:
+            for result in audit_paths([os.fspath(path)], self._fresh_finder(), plan):
+                if isinstance(result, InputError):
+                    raise result
+                audits.append(result)
         return audits
 
     def call_graph(self, *paths: StrPath) -> "networkx.MultiDiGraph[str]":
         """A node for each function of these binaries, and an edge for each call site."""
         from callsites.graph.building import open_calls
 
-        calls = open_calls([os.fspath(path) for path in paths], self._finder)
-        graph = calls.graph()
+        with self._lock:
+            calls = open_calls([os.fspath(path) for path in paths], self._fresh_finder())
+            graph = calls.graph()
         graph.graph["notices"] = calls.notices()
         return graph
 

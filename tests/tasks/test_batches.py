@@ -10,8 +10,6 @@ import time
 import pytest
 from support import DEMO, FIXTURES, command
 
-from callsites import Session
-from callsites.model import limits
 from callsites.tasks import batches
 
 EVENT = json.dumps(json.loads((DEMO / "crash.json").read_text()))
@@ -59,13 +57,6 @@ def test_a_log_passes_through_as_it_arrives():
             run.stdin.write(line)
             assert run.stdout.readline() == line
     assert run.returncode == 0
-
-
-def test_a_session_that_starts_afresh_answers_the_same(monkeypatch):
-    expected = Session([DEMO]).backtrace_report(EVENT.encode())
-    monkeypatch.setattr(limits, "REMEMBERED_MODULES", 1)
-    session = Session([DEMO])
-    assert [session.backtrace_report(EVENT.encode()) for _ in range(3)] == [expected] * 3
 
 
 @pytest.fixture

@@ -1,31 +1,35 @@
-"""What is slow to work out from a file, kept as flat tables that are mapped, not parsed.
+"""What is slow to work out from a file, kept on disk as flat tables that need no parsing.
 
-An entry is a header, the lengths of its tables, a checksum for each block, and the tables. Nothing
-in it is trusted before its block has been checked, and any failure only costs the time to rebuild.
+An entry is a header, the lengths of its tables, a checksum for each page, and the tables. Nothing
+in it is trusted before its page has been checked, and any failure only costs the time to rebuild.
 """
 
 import contextlib
-import mmap
 import os
 import struct
-import threading
 from array import array
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 from zlib import adler32, crc32
 
 from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.model.saving import saving
 from callsites.objects.base import ObjectFile
-from callsites.objects.views import BLOCK_BITS, View
+from callsites.objects.disk import read_range
+from callsites.objects.paged import PAGE_BYTES, PagedImage
+from callsites.objects.prefetch import Afterwards
+from callsites.objects.views import View
 
 Table = bytes | bytearray | memoryview
 
-_FORMAT = 1  # Raise it when a table changes: some installers give every file the same time.
+_FORMAT = 2  # Raise it when a table changes: some installers give every file the same time.
+_INSTALLED = os.stat(__file__).st_mtime_ns
 _SUFFIX = ".tables"
 _HEADER = struct.Struct("<IIQ")  # A checksum of all up to the tables; the key's and tables' counts.
-_BLOCK = 1 << BLOCK_BITS
+_LOOKS_PER_BUDGET = 128
 
 
 def default_folder() -> str:
@@ -33,16 +37,29 @@ def default_folder() -> str:
     return os.environ.get("CALLSITES_CACHE_DIR") or os.path.join(caches, "callsites")
 
 
-def _checksum(data: Table) -> int:
-    from deflate import crc32 as fast_crc32
+class _Entry(NamedTuple):
+    """A file of the cache whose header is sound."""
 
-    checksum: int = fast_crc32(data)
-    return checksum
+    path: str
+    start: int
+    lengths: "array[int]"
+    checksums: "array[int]"
+
+    def read(self, start: int, end: int) -> bytes | None:
+        """A part of its tables. None if that is damaged, or has gone since."""
+        first, last = start // PAGE_BYTES, -(-end // PAGE_BYTES)
+        low, high = first * PAGE_BYTES, min(last * PAGE_BYTES, sum(self.lengths))
+        try:
+            data, _ = read_range(self.path, self.start + low, self.start + high)
+        except OSError:
+            return None
+        is_sound = _checksums(data) == self.checksums[first:last]
+        return data[start - low : end - low] if is_sound else None
 
 
 class Cache:
     def __init__(self, folder: str, may_write: bool = True) -> None:
-        self._folder = folder
+        self._folder = os.path.abspath(folder)
         self._may_write = may_write
         self.write_error: OSError | None = None
         """Why the latest entry that could not be written was not."""
@@ -53,14 +70,12 @@ class Cache:
         name: str,
         build: Callable[[], tuple[Sequence[Table], bool]],
     ) -> Sequence[Table]:
-        """`build` also says whether its result may be kept."""
+        """The tables of this name, saved or built. `build` also says whether they may be kept."""
         key = _key(files, name)
-        found = key and self._open(key)
-        if found:
-            view, lengths, checksums = found
-            data = memoryview(view.image)[view.start :]
-            if _checksums(data) == checksums:
-                return [data[start:end] for start, end in pairwise(accumulate([0, *lengths]))]
+        entry = key and self._open(key)
+        if entry and (data := entry.read(0, sum(entry.lengths))) is not None:
+            bounds = pairwise(accumulate([0, *entry.lengths]))
+            return [memoryview(data)[start:end] for start, end in bounds]
         tables, is_sound = build()
         if key and is_sound and self._may_write:
             self._save(key, [len(table) for table in tables], b"".join(tables))
@@ -70,60 +85,66 @@ class Cache:
         key = _key([file], name)
         return key is not None and os.path.exists(self._path(key))
 
-    def section(self, file: ObjectFile, name: str) -> View:
+    def section(self, file: ObjectFile, name: str) -> tuple[View, Afterwards]:
+        """A section's inflated bytes, and what saves them if they are not in the cache yet."""
         key = _key([file], name) if file.is_compressed(name) else None
-        found = key and self._open(key)
-        if not found:
-            return self._inflated(file, name, key)
-        view, _, checksums = found
+        entry = key and self._open(key)
+        if not key or not entry:
+            view = file.section_view(name)
+            return view, partial(self._save_section, key, view)
+        inflated: list[View] = []
 
-        def check(view: View, block: int) -> None:
-            start = view.start + block * _BLOCK
-            if _checksum(memoryview(view.image)[start : start + _BLOCK]) != checksums[block]:
-                view.image, view.start = self._inflated(file, name, key).image, 0
-                view.guard(None)
+        def fetch(start: int, end: int) -> bytes:
+            if not inflated:
+                if (data := entry.read(start, end)) is not None:
+                    return data
+                inflated.append(file.section_view(name))
+                self._save_section(key, inflated[0])
+            return inflated[0].read(start, end)
 
-        view.guard(check)
-        return view
+        return View(PagedImage(sum(entry.lengths), fetch)), lambda: None
 
-    def _inflated(self, file: ObjectFile, name: str, key: bytes | None) -> View:
-        view = file.section_view(name)
-        if key and self._may_write:  # The answer need not wait for the disk.
-            threading.Thread(
-                target=self._save, args=[key, [view.size], view.image], daemon=False
-            ).start()
-        return view
+    def _save_section(self, key: bytes | None, view: View) -> None:
+        if key and self._may_write and isinstance(view.image, bytes | bytearray):
+            self._save(key, [view.size], view.image)
 
     def _path(self, key: bytes) -> str:
         return os.path.join(self._folder, f"{crc32(key):08x}{adler32(key):08x}{_SUFFIX}")
 
-    def _open(self, key: bytes) -> tuple[View, "array[int]", "array[int]"] | None:
+    def _open(self, key: bytes) -> _Entry | None:
+        path = self._path(key)
         try:
-            with open(self._path(key), "rb") as file:
-                image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            checksum, key_size, count = _HEADER.unpack_from(image)
-            lengths_at = _HEADER.size + key_size
-            lengths = array("Q", image[lengths_at : lengths_at + 8 * count])
-            size, checksums_at = sum(lengths), lengths_at + 8 * count
-            start = len(image) - size
-            checksums = array("I", image[checksums_at : checksums_at + 4 * -(-size // _BLOCK)])
+            with open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                header = file.read(_HEADER.size)
+                checksum, key_size, count = _HEADER.unpack(header)
+                if key_size != len(key) or file.read(key_size) != key:
+                    return None
+                lengths = array("Q", file.read(min(8 * count, size)))
+                checksums = array("I", file.read(min(4 * -(-sum(lengths) // PAGE_BYTES), size)))
+                start = file.tell()
         except (OSError, ValueError, struct.error):
             return None
-        is_whole = start == checksums_at + 4 * len(checksums) and crc32(image[4:start]) == checksum
-        if not is_whole or image[_HEADER.size : lengths_at] != key:
+        front = header[4:] + key + lengths.tobytes() + checksums.tobytes()
+        if crc32(front) != checksum or start + sum(lengths) != size:
             return None
         with contextlib.suppress(OSError):
-            os.utime(self._path(key))
-        return View(image, start), lengths, checksums
+            os.utime(path)
+        return _Entry(path, start, lengths, checksums)
 
     def _save(self, key: bytes, lengths: list[int], data: Table) -> None:
-        if len(data) > _budget():
+        budget = _budget()
+        if len(data) > budget:
             return
         front = _HEADER.pack(0, len(key), len(lengths))[4:] + key + array("Q", lengths).tobytes()
-        front += _checksums(memoryview(data)).tobytes()
+        front += _checksums(data).tobytes()
+        size = 4 + len(front) + len(data)
         try:
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            self._make_room(len(front) + len(data))
+            # To measure the folder is slow, and many processes write to it. So a write does that
+            # by lot, with a chance in proportion to its size, and leaves room for those to come.
+            if crc32(key) * budget < size * _LOOKS_PER_BUDGET << 32:
+                self._trim(budget - budget // 8 - size)
             with saving(self._path(key)) as file:
                 file.write(crc32(front).to_bytes(4, "little") + front)
                 file.write(data)
@@ -132,16 +153,16 @@ class Cache:
         except InputError as error:
             self.write_error = OSError(error.cause)
 
-    def _make_room(self, size: int) -> None:
-        """What a killed process left half written goes in its turn."""
+    def _trim(self, room: int) -> None:
+        """Deletes the least recently used files, and with them any that were left half written."""
         entries = []
         for entry in os.scandir(self._folder):
             with contextlib.suppress(FileNotFoundError):
                 if _SUFFIX in entry.name:
                     entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
-        for _, entry_size, path in sorted(entries, reverse=True):
-            size += entry_size
-            if size > _budget():
+        for _, size, path in sorted(entries, reverse=True):
+            room -= size
+            if room < 0:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)
 
@@ -151,15 +172,16 @@ def _budget() -> int:
     return int(text) if text.isdecimal() else limits.CACHE_BYTES
 
 
-def _checksums(data: memoryview) -> "array[int]":
-    return array("I", [_checksum(data[at : at + _BLOCK]) for at in range(0, len(data), _BLOCK)])
+def _checksums(data: Table) -> "array[int]":
+    from deflate import crc32 as fast_crc32
+
+    view, starts = memoryview(data), range(0, len(data), PAGE_BYTES)
+    return array("I", [fast_crc32(view[at : at + PAGE_BYTES]) for at in starts])
 
 
 def _key(files: Sequence[ObjectFile], name: str) -> bytes | None:
     """The very files, as they were when opened, and the very code that read them."""
     if any(file.stamp is None or file.is_relocatable for file in files):
         return None
-    installed = os.stat(__file__).st_mtime_ns
-    return ascii(
-        (_FORMAT, installed, name, [(f.stamp, f.arch, f.build_id) for f in files])
-    ).encode()
+    builds = [(file.stamp, file.arch, file.build_id) for file in files]
+    return ascii((_FORMAT, _INSTALLED, name, builds)).encode()

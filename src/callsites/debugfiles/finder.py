@@ -1,23 +1,26 @@
 """The search for one module's files. docs/finding-files.md gives the order."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from weakref import WeakValueDictionary
 
+from callsites.debugfiles.areas import SYSTEM_LIBRARY_FOLDERS, Area
 from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
-from callsites.debugfiles.identity import Identity, canonical_arch, debug_id_of
+from callsites.debugfiles.identity import Identity, canonical_arch
 from callsites.debugfiles.links import debug_link, links_to, supplement_link
+from callsites.debugfiles.module_files import DebugFiles, ModuleFiles
 from callsites.debugfiles.stores import paths_in_store
 from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.model.report import Module
 from callsites.objects.base import ObjectFile
+from callsites.objects.disk import current_stamp
 from callsites.objects.opening import NotABinaryError, open_objects
 
+_NAMESAKES = 8  # With an id, the others are found through the table of ids.
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _MULTIARCH = {
     "x86_64": "x86_64-linux-gnu",
@@ -26,23 +29,6 @@ _MULTIARCH = {
     "arm": "arm-linux-gnueabihf",
     "riscv64": "riscv64-linux-gnu",
 }
-
-
-class ModuleFiles(NamedTuple):
-    """The files of one build. One file may have two roles."""
-
-    code: ObjectFile | None
-    debug: ObjectFile | None
-    supplement: ObjectFile | None
-    """The file into which dwz moved part of the DWARF."""
-    notices: tuple[str, ...] = ()
-    locate: Callable[[Sequence[str]], list[ObjectFile]] = lambda _: []
-    """Opens the further files that DWARF names, given the paths at which one may be."""
-    cache: Cache | None = None
-
-    @property
-    def main(self) -> ObjectFile | None:
-        return self.code or self.debug
 
 
 def has_dwarf(file: ObjectFile) -> bool:
@@ -55,6 +41,8 @@ def _is_debug_file(file: ObjectFile) -> bool:
 
 
 class FileFinder:
+    """Knows where the user keeps binaries. It holds on to no file that it has opened."""
+
     def __init__(
         self,
         search_paths: Sequence[str] = (),
@@ -68,49 +56,66 @@ class FileFinder:
         self._paths = SearchPaths(paths)
         self._sysroot = sysroot
         self.arch = arch
-        self._cache = cache
+        self.cache = cache
         self.servers = None
         if use_debuginfod:
             from callsites.debugfiles.debuginfod import Servers
 
             self.servers = Servers()
-        roots = [*paths, *filter(None, [sysroot, self.servers.folder if self.servers else None])]
-        self._roots = (
-            tuple(os.path.join(os.path.realpath(root), "") for root in roots)
-            if is_confined
-            else None
-        )
-        self._opened: dict[str, list[ObjectFile] | InputError] = {}
+        roots = [*paths, *filter(None, [sysroot])]
+        self.has_search_paths = bool(roots)
+        self._open_to_reports = Area([*roots, *SYSTEM_LIBRARY_FOLDERS])
+        downloads = [self.servers.folder] if self.servers else []
+        self._confinement = Area([*roots, *downloads]) if is_confined else None
+        # A build id makes the host's debug file as good as the sysroot's.
+        system = [self.rooted(_SYSTEM_DEBUG_FOLDER), _SYSTEM_DEBUG_FOLDER]
+        self._stores = list(dict.fromkeys([*self._paths.folders, *system, *downloads]))
+        self._in_use: WeakValueDictionary[str, ObjectFile] = WeakValueDictionary()
+        self._named_binaries: list[Module] | None = None
+        self.period = 0
+        """Counts the times that what was seen on disk has been declared out of date."""
+        self._period_ends = time.monotonic() + limits.RECHECK_SECONDS
         if sysroot is not None and not os.path.isdir(sysroot):
             raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
         for path in self._paths.files:
             self.open(path)
 
+    def expire(self) -> None:
+        """Says that files may have come, changed or gone."""
+        self.period += 1
+        self._period_ends = time.monotonic() + limits.RECHECK_SECONDS
+        self._named_binaries = None
+        self._paths.expire()
+        if self.servers is not None:
+            self.servers.expire()
+
+    def expire_if_due(self) -> None:
+        if time.monotonic() >= self._period_ends:
+            self.expire()
+
     def may_try(self, path: str) -> bool:
-        """For a path that an input names, or that is made from one."""
-        if "\0" in path or not os.path.exists(path):
+        """Whether there is a file at a path that an input names, and `confine` allows it."""
+        try:
+            exists = os.access(path, os.F_OK)
+        except ValueError:  # No file has such a name.
             return False
-        return self._roots is None or os.path.join(os.path.realpath(path), "").startswith(
-            self._roots
-        )
+        return exists and (self._confinement is None or self._confinement.holds(path))
 
     def open(self, path: str) -> list[ObjectFile]:
-        key = os.path.realpath(path)
-        if key not in self._opened:
-            try:
-                self._opened[key] = open_objects(path)
-            except InputError as error:
-                self._opened[key] = error
-        opened = self._opened[key]
-        if isinstance(opened, InputError):
-            raise opened.with_traceback(None)
-        return opened
+        known = self._in_use.get(path)
+        if known is not None and known.stamp == current_stamp(path):
+            return [known]
+        files = open_objects(path)
+        if len(files) == 1 and files[0].member is None:
+            self._in_use[path] = files[0]
+        return files
 
-    @cached_property
     def named_binaries(self) -> list[Module]:
-        """The first few of those that the search paths hold."""
-        found = (module for path in self._paths.everything() for module in self._linked_in(path))
-        return list(islice(found, limits.ANCHOR_CANDIDATES))
+        """The first few of the binaries that the search paths hold."""
+        if self._named_binaries is None:
+            found = (each for path in self._paths.everything() for each in self._linked_in(path))
+            self._named_binaries = list(islice(found, limits.ANCHOR_CANDIDATES))
+        return self._named_binaries
 
     def _linked_in(self, path: str) -> list[Module]:
         try:
@@ -121,22 +126,6 @@ class FileFinder:
             Module(path, build_id=file.build_id.hex() or None, arch=file.arch) for file in files
         ]
 
-    def fetch(self, module: Module, files: ModuleFiles | None) -> bool:
-        """Downloads what `files` lack. True if anything came."""
-        main = files and files.main
-        build_id = main.build_id if main else Identity.of_module(module).build_id
-        wanted = [(build_id, "executable")] * (not files or files.code is None)
-        wanted += [(build_id, "debuginfo")] * (not files or files.debug is None)
-        if (
-            files
-            and files.debug
-            and not files.supplement
-            and (link := supplement_link(files.debug))
-        ):
-            wanted.append((link[1], "debuginfo"))
-        servers = self.servers
-        return bool([each for each in wanted if servers and each[0] and servers.fetch(*each)])
-
     def take_notices(self) -> list[str]:
         """What went wrong with the servers since the last call."""
         if self.servers is None:
@@ -144,70 +133,84 @@ class FileFinder:
         notices, self.servers.notices = self.servers.notices, []
         return notices
 
-    def close_all(self) -> None:
-        """Let go of the files opened so far. They stay open for those who hold them."""
-        self._opened.clear()
-
     def is_wanted_arch(self, file: ObjectFile) -> bool:
         return self.arch is None or file.arch == canonical_arch(self.arch)
 
-    def find(self, module: Module, also_at: Sequence[str] = ()) -> ModuleFiles:
-        """The files of a module that a report names. `also_at` are more paths for its binary."""
+    def find(
+        self, module: Module, also_at: Sequence[str], is_guarded: bool
+    ) -> ModuleFiles | tuple[str, ...]:
+        """The files of a module, or else notices. `also_at` are more paths for its binary.
+
+        If it `is_guarded`, a stranger may have chosen the paths, to learn about this machine.
+        """
         is_no_file = module.path.startswith("[") and not module.build_id  # `[vdso]`, `[unknown]`
         if not module.name or "\0" in module.path or module.is_ruled_out or is_no_file:
-            return ModuleFiles(None, None, None)
+            return ()
         wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
-        search = _Search(self, wanted)
-        paths = [self.rooted(module.path)] if "/" in module.path or not also_at else []
-        paths += also_at
+        named = [self.rooted(module.path)] if "/" in module.path or not also_at else []
+        named += also_at
+        private = [path for path in named if is_guarded and not self._is_open_to_reports(path)]
+        # An id of zeros is what a file without one would match.
+        knows_the_file = any(wanted.build_id or wanted.debug_id)
+        paths = [path for path in named if knows_the_file or path not in private]
+        search = _Search(self, wanted, private)
         file = search.first(
-            self._candidates(module.name, paths, wanted),
-            lambda f: f.is_native_module,
+            self._candidates(module.name, paths, wanted), lambda each: each.is_native_module
         )
-        if file is None:
-            return ModuleFiles(None, None, None, (self._not_found(module, paths, search),))
-        return self.complete(file, paths)
+        if file is not None:
+            return self.complete(file, paths, private)
+        if paths != named:
+            search.rejected.append("without a build id, a path outside -d is not followed")
+        return (self._not_found(module, named, search),)
 
-    def complete(self, file: ObjectFile, paths: Sequence[str] = ()) -> ModuleFiles:
-        """The other files of the build that `file` is part of."""
+    def _is_open_to_reports(self, path: str) -> bool:
+        try:
+            return self._open_to_reports.leads_to(path)
+        except ValueError:
+            return False
+
+    def complete(
+        self, file: ObjectFile, paths: Sequence[str] = (), private: Collection[str] = ()
+    ) -> ModuleFiles:
+        """The build that `file` is part of. If that is a debug file, `paths` may have the code."""
+        if file.has_code or not file.is_native_module:
+            return ModuleFiles(self, file, file, [])
         wanted = Identity(file.build_id, b"", file.arch)
-        name, bundle = os.path.basename(file.path), file.path.rpartition(".dSYM/")[0]
-        notices = []
+        name = os.path.basename(file.path).removesuffix(".debug")
+        bundle = file.path.rpartition(".dSYM/")[0]
+        paths = [*paths, os.path.join(os.path.dirname(bundle or file.path), name)]
+        if bundle:  # An application or a framework keeps its binary inside it.
+            inside = ("", "Contents/MacOS", "Versions/A")
+            paths += [bundle, *(os.path.join(bundle, folder, name) for folder in inside)]
+        search = _Search(self, wanted, private)
+        code = search.first(
+            self._candidates(name, paths, wanted),
+            lambda other: other.has_code and (wanted.has_id or links_to(other, file)),
+        )
+        return ModuleFiles(self, file, code, search.rejected if code is None else [])
+
+    def debug_files(self, file: ObjectFile) -> DebugFiles:
         if not file.is_native_module:
-            return ModuleFiles(file, file if has_dwarf(file) else None, None, (), self.locate)
-        code: ObjectFile | None = file if file.has_code else None
-        debug: ObjectFile | None = file if _is_debug_file(file) else None
-        if code is None:
-            search = _Search(self, wanted)
-            name = name.removesuffix(".debug")
-            beside = os.path.dirname(bundle or file.path)
-            paths = [*paths, os.path.join(beside, name)]
-            if bundle:  # An application or a framework keeps its binary inside it.
-                inside = ("", "Contents/MacOS", "Versions/A")
-                paths += [bundle, *(os.path.join(bundle, folder, name) for folder in inside)]
-            code = search.first(
-                self._candidates(name, paths, wanted),
-                lambda other: other.has_code and (wanted.has_id or links_to(other, file)),
-            )
-            notices += search.rejected if code is None else []
-        elif debug is None:
-            search = _Search(self, wanted)
+            return DebugFiles(file if has_dwarf(file) else None, None, ())
+        wanted = Identity(file.build_id, b"", file.arch)
+        search = _Search(self, wanted)
+        debug: ObjectFile | None = file
+        if not _is_debug_file(file):
             debug = search.first(
                 self._debug_candidates(file, wanted),
                 lambda other: _is_debug_file(other) and (wanted.has_id or links_to(file, other)),
             )
-            notices += search.rejected if debug is None else []
-        supplement = None
-        if debug is not None and (link := supplement_link(debug)) is not None:
-            supplement = self._find_supplement(debug, *link)
-            if supplement is None:
-                notices.append(
-                    f"{debug.path}: part of its DWARF is in {link[0]}, which was not found, "
-                    "so some names are missing; add its folder with -d"
-                )
-        if debug is None and file.debug_map():
-            debug = file
-        return ModuleFiles(code, debug, supplement, tuple(notices), self.locate, self._cache)
+        if debug is None:
+            return DebugFiles(file if file.debug_map() else None, None, tuple(search.rejected))
+        link = supplement_link(debug)
+        supplement = link and self._find_supplement(debug, *link)
+        if link is None or supplement is not None:
+            return DebugFiles(debug, supplement, ())
+        notice = (
+            f"{debug.path}: part of its DWARF is in {link[0]}, which was not found, "
+            "so some names are missing; add its folder with -d"
+        )
+        return DebugFiles(debug, None, (notice,))
 
     def existing(self, paths: Sequence[str]) -> list[str]:
         """The files at these paths of another machine, or else their namesakes under `-d`."""
@@ -216,13 +219,6 @@ class FileFinder:
         found = [path for path in places if self.may_try(path) and os.path.isfile(path)]
         found = found or list(filter(self.may_try, self._paths.named(name)))
         return list(dict.fromkeys(map(os.path.realpath, found)))
-
-    def locate(self, paths: Sequence[str]) -> list[ObjectFile]:
-        files = []
-        for path in self.existing(paths):
-            with contextlib.suppress(InputError):
-                files += open_objects(path)
-        return files
 
     def library_paths(self, name: str, run_paths: Sequence[str], user: ObjectFile) -> list[str]:
         """Where the loader would look for the library `name`, which the module `user` needs."""
@@ -254,7 +250,7 @@ class FileFinder:
         yield from self._paths.nearby(name) if wanted.has_id else paths
         if wanted.has_id:
             yield from self._in_build_id_folders(wanted)
-            yield from self._paths.named(name)
+            yield from self._paths.named(name)[:_NAMESAKES]
             yield from self._with_id(wanted)
 
     def _debug_candidates(self, code: ObjectFile, wanted: Identity) -> Iterator[str]:
@@ -272,8 +268,9 @@ class FileFinder:
         system = os.path.join(self.rooted(_SYSTEM_DEBUG_FOLDER), original.lstrip("/"))
         for place in (folder, os.path.join(folder, ".debug"), system):
             yield os.path.join(place, link_name)
-        yield from self._paths.named(link_name)
-        yield from self._paths.named(name)
+        most = _NAMESAKES if wanted.has_id else None
+        yield from self._paths.named(link_name)[:most]
+        yield from self._paths.named(name)[:most]
         if wanted.has_id:
             yield from self._with_id(wanted)
 
@@ -281,7 +278,9 @@ class FileFinder:
         wanted = Identity(checksum)
 
         def candidates() -> Iterator[str]:
-            yield os.path.join(os.path.dirname(os.path.realpath(debug.path)), self.rooted(path))
+            if os.path.isabs(path):
+                yield self.rooted(path)
+            yield os.path.join(os.path.dirname(os.path.realpath(debug.path)), path)
             yield from self._in_build_id_folders(wanted)
             yield from self._paths.named(os.path.basename(path))
             yield from self._with_id(wanted)
@@ -293,25 +292,11 @@ class FileFinder:
         return _Search(self, Identity()).first(candidates(), matches)
 
     def _in_build_id_folders(self, wanted: Identity) -> Iterator[str]:
-        roots = [*self._paths.folders, self.rooted(_SYSTEM_DEBUG_FOLDER)]
-        for root in [*roots, self.servers.folder] if self.servers else roots:
+        for root in self._stores:
             yield from paths_in_store(root, wanted)
 
     def _with_id(self, wanted: Identity) -> list[str]:
-        return self._paths_by_id.get(wanted.build_id or wanted.debug_id, [])
-
-    @cached_property
-    def _paths_by_id(self) -> dict[bytes, list[str]]:
-        """The last resort, for a file that was renamed: open everything, and keep none open."""
-        paths: dict[bytes, list[str]] = {}
-        for path in self._paths.everything():
-            try:
-                ids = {i for file in open_objects(path) for i in (file.build_id, debug_id_of(file))}
-            except InputError:
-                continue
-            for file_id in ids:
-                paths.setdefault(file_id, []).append(path)
-        return paths
+        return self._paths.with_id(wanted.build_id or wanted.debug_id)
 
     def _not_found(self, module: Module, paths: Sequence[str], search: "_Search") -> str:
         places = [*paths, *self._paths.files, *self._paths.folders]
@@ -331,8 +316,10 @@ class FileFinder:
 class _Search:
     """Tries paths in turn, and remembers the near misses for the notice."""
 
-    def __init__(self, finder: FileFinder, wanted: Identity) -> None:
+    def __init__(self, finder: FileFinder, wanted: Identity, private: Collection[str] = ()) -> None:
+        """The notice must not tell what is at the `private` paths, or that anything is."""
         self._finder = finder
+        self._private = private
         self.wanted = wanted
         self.rejected: list[str] = []
 
@@ -346,16 +333,20 @@ class _Search:
             tried.add(path)
             try:
                 files = [f for f in self._finder.open(path) if serves(f)]
+                matching = [file for file in files if self.wanted.mismatch(file) is None]
             except NotABinaryError:
                 continue
             except InputError as error:
-                self.rejected.append(f"{path} was not used: {error.cause}")
+                self._reject(path, error.cause)
                 continue
-            matching = [file for file in files if self.wanted.mismatch(file) is None]
             if len(matching) == 1 or (matching and self.wanted.has_id):
                 return matching[0]
             if matching:
-                self.rejected.append(f"{path} was not used: it is universal, and needs --arch")
+                self._reject(path, "it is universal, and needs --arch")
             elif files:
-                self.rejected.append(f"{path} was not used: {self.wanted.mismatch(files[0])}")
+                self._reject(path, self.wanted.mismatch(files[0]))
         return None
+
+    def _reject(self, path: str, cause: str | None) -> None:
+        if path not in self._private:
+            self.rejected.append(f"{path} was not used: {cause}")

@@ -2,10 +2,12 @@
 
 import os
 import zlib
+from functools import lru_cache
 
-from callsites.model.errors import DamagedDataError
+from callsites.model.errors import DamagedDataError, unreadable
 from callsites.objects.base import ObjectFile
 from callsites.objects.cursor import Cursor
+from callsites.objects.disk import Stamp
 
 
 def debug_link(code: ObjectFile) -> tuple[str, int] | None:
@@ -21,7 +23,20 @@ def debug_link(code: ObjectFile) -> tuple[str, int] | None:
 
 def links_to(code: ObjectFile, debug: ObjectFile) -> bool:
     link = debug_link(code)
-    return link is not None and link[1] == zlib.crc32(debug.image)
+    return link is not None and link[1] == _checksum(debug.path, debug.stamp)
+
+
+@lru_cache(maxsize=1024)
+def _checksum(path: str, stamp: Stamp | None) -> int:
+    """Remembered by the stamp, since the same file is tried again every few seconds."""
+    checksum = 0
+    try:
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                checksum = zlib.crc32(chunk, checksum)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    return checksum
 
 
 def supplement_link(debug: ObjectFile) -> tuple[str, bytes] | None:

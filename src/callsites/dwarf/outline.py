@@ -17,6 +17,7 @@ from callsites.dwarf.abbreviations import (
     STEP_MASK,
 )
 from callsites.dwarf.units import Unit
+from callsites.model import limits
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
 
@@ -73,7 +74,10 @@ class Outline:
                 continue
             if code >= 0x80:
                 cursor.position = start
-                code = min(cursor.uleb(), len(plan_starts))
+                number = cursor.uleb()  # It may not fit a machine word.
+                if number > limits.ABBREVIATION_CODE:
+                    raise DamagedDataError(f"abbreviation {number} is not defined")
+                code = number
                 position = cursor.position
             at = plan_starts[code]
             if at == 0:

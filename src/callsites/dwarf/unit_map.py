@@ -27,7 +27,8 @@ class UnitMap:
         self._file = file
         self._code = code
         tables = self._tables() if keeper is None else keeper(self._tables)
-        offsets, starts, ends, units = [memoryview(table).cast("Q").tolist() for table in tables]
+        offsets, skeletons, starts, ends, units = [memoryview(t).cast("Q").tolist() for t in tables]
+        self._skeletons: list[int] = skeletons
         file.know_units(offsets)
         self._map = IntervalMap[int](list(zip(starts, ends, units, strict=True)))
 
@@ -36,10 +37,24 @@ class UnitMap:
         found = self._map.covering(address)
         return [files[unit >> _OFFSET_BITS].unit_at(unit & mask) for unit in found]
 
+    def first_skeleton(self) -> Unit | None:
+        """The first unit that stands for one in a .dwo file."""
+        return self._file.unit_at(self._skeletons[0]) if self._skeletons else None
+
+    def _find_skeleton(self) -> list[int]:
+        for unit in self._file.units():
+            try:
+                if unit.is_skeleton():
+                    return [unit.offset]
+            except DamagedDataError as error:
+                self._file.note_damaged_unit(unit.offset, error)
+        return []
+
     def _tables(self) -> Tables:
         rows = sorted(self._ranges(), key=itemgetter(0))
         offsets = [unit.offset for unit in self._file.units()]
-        columns = [offsets, [r[0] for r in rows], [r[1] for r in rows], [r[2] for r in rows]]
+        columns = [offsets, self._find_skeleton()]
+        columns += [[r[0] for r in rows], [r[1] for r in rows], [r[2] for r in rows]]
         return [array("Q", column).tobytes() for column in columns]
 
     def _ranges(self) -> list[tuple[int, int, int]]:

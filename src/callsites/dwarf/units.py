@@ -160,6 +160,8 @@ class Unit:
             abbreviations_offset, address_size = header.unsigned(offset_size), header.u8()
         self.holds_only_types = unit_type in (dw.UT_type, dw.UT_split_type)
         self.dwo_id: int | None = None
+        self.missing_file: str | None = None
+        """The .dwo file that `whole` sought in vain."""
         if self.holds_only_types:
             header.skip(8 + offset_size)
         elif unit_type in (dw.UT_skeleton, dw.UT_split_compile):
@@ -211,8 +213,14 @@ class Unit:
                     self._whole, found[0].skeleton = found[0], self
                     found[0].file.damage = self.file.damage
                 else:
-                    self.file.missing.append(name + " (another build's was found)" * bool(files))
+                    self.missing_file = f"{name} (another build's was found)" if files else name
+                    self.file.missing.append(self.missing_file)
         return self._whole
+
+    def is_skeleton(self) -> bool:
+        if self.encoding.version >= 5 or not self.file.section(".debug_addr").size:
+            return self.dwo_id is not None  # This spares reading the root.
+        return self._id() is not None
 
     def _id(self) -> int | None:
         return self.root().number(dw.AT_GNU_dwo_id) if self.dwo_id is None else self.dwo_id
@@ -222,7 +230,7 @@ class Unit:
         if self.skeleton is None:
             return self.root().number(name)
         is_long = self.encoding.offset_size == 8
-        return 0 if self.encoding.version < 5 else header_size + 8 * is_long
+        return 0 if self.encoding.version < 5 else header_size + (8 if is_long else 0)
 
     def indexed(self, section: str, base: int | None, index: int, size: int) -> int:
         """An element of one of the tables of offsets or addresses that a unit has a share in."""

@@ -5,7 +5,8 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from callsites.debugfiles.cache import Table
-from callsites.debugfiles.finder import ModuleFiles, has_dwarf
+from callsites.debugfiles.finder import has_dwarf
+from callsites.debugfiles.module_files import ModuleFiles
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
@@ -18,7 +19,7 @@ from callsites.isa.protocol import InstructionSet, instruction_set
 from callsites.isa.scan import Scan
 from callsites.model.errors import DamagedDataError
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer
-from callsites.objects.prefetch import Prefetcher
+from callsites.objects.prefetch import Afterwards, Prefetcher, finish_prefetching
 from callsites.objects.symbols import Symbol, by_name
 from callsites.objects.views import View
 
@@ -49,14 +50,16 @@ class Binary:
             for section in main.sections
             if section.executable and not section.holds_stubs
         ]
-        self._debug_sections = Prefetcher(partial(self._section, files.debug or main))
-        self._is_prefetched = False
-        self.dwarf = self._open_dwarf()
+        self._debug_sections = Prefetcher(lambda name: self._load(files.debug or main, name))
+        self._is_prefetched = self._is_surveyed = False
         self._damage: dict[str, str] = {}
-        self.isa: InstructionSet | None = self._instruction_set()
-        """None if the code is missing, or of a kind that we do not decode."""
+        self._dwarf_damage: list[str] = []
+        self._missing: list[str] = []
+        self._first_missing: str | None = None
 
-    def _instruction_set(self) -> InstructionSet | None:
+    @cached_property
+    def isa(self) -> InstructionSet | None:
+        """None if the code is missing, or of a kind that we do not decode."""
         main = self.main
         if self.files.code is None or main.big_endian:
             return None
@@ -75,20 +78,30 @@ class Binary:
             return "arm code is not decoded without its mapping symbols, which were stripped"
         return f"{arch} code is not decoded"
 
-    def _section(self, file: ObjectFile, name: str) -> View:
+    def _load(self, file: ObjectFile, name: str) -> tuple[View, Afterwards]:
         cache = self.files.cache
-        return file.section_view(name) if cache is None else cache.section(file, name)
+        return cache.section(file, name) if cache else (file.section_view(name), lambda: None)
+
+    def _section(self, file: ObjectFile, name: str) -> View:
+        view, save = self._load(file, name)
+        save()
+        return view
+
+    @property
+    def _code_and_debug(self) -> list[ObjectFile]:
+        return list(dict.fromkeys(filter(None, (self.files.code, self.files.debug))))
 
     def tables(self, name: str, build: Callable[[], Sequence[Table]]) -> Sequence[Table]:
         """What was built from damaged files is not kept, or the notices would be lost."""
-        cache, files = self.files.cache, [file for file in self.files[:2] if file]
+        cache, files = self.files.cache, self._code_and_debug
         return (
             build()
             if cache is None
             else cache.tables(files, name, lambda: (build(), not self.damage))
         )
 
-    def _open_dwarf(self) -> DebugInfo | None:
+    @cached_property
+    def dwarf(self) -> DebugInfo | None:
         debug, supplement = self.files.debug, self.files.supplement
         if debug is None or not (has_dwarf(debug) or debug.debug_map()):
             return None
@@ -98,6 +111,7 @@ class Binary:
             else None
         )
         file = DwarfFile(self._debug_sections.take, debug.big_endian, shared)
+        file.damage, file.missing = self._dwarf_damage, self._missing
         file.find_split = SplitFiles(self.files, debug).find
         if not has_dwarf(debug):
             file.find_objects = partial(mapped_objects, self.files, debug, file)
@@ -107,11 +121,27 @@ class Binary:
     @property
     def missing_dwarf(self) -> str | None:
         """Which of the files that its DWARF is scattered over have been sought in vain."""
-        missing = self.dwarf and self.dwarf.file.missing
+        missing = self._missing if self._first_missing is None else [self._first_missing]
         if not missing:
             return None
-        more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
-        return f"part of its DWARF is in {missing[0]}{more}, which was not found"
+        more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        return f"part of its DWARF is in {min(missing)}{more}, which was not found"
+
+    def survey(self) -> None:
+        """Reads what any frame in this module needs, so that every report is told of its faults."""
+        if self._is_surveyed:
+            return
+        self.layout  # noqa: B018
+        skeleton = self.dwarf and self.dwarf.unit_map().first_skeleton()
+        if self.dwarf is not None and skeleton is not None:
+            # If this .dwo file is missing then mostly all are, and one notice stands for them.
+            self._first_missing = self.dwarf.whole(skeleton).missing_file
+        self._is_surveyed = True
+
+    def count_faults(self) -> int:
+        """It grows whenever `damage` or `missing_dwarf` changes."""
+        missing = len(self._missing) if self._first_missing is None else 1
+        return len(self._damage) + len(self._dwarf_damage) + missing
 
     def prefetch(self) -> None:
         """Say that addresses in this module are about to be looked up."""
@@ -141,13 +171,12 @@ class Binary:
     @property
     def damage(self) -> list[str]:
         """What has been found unreadable so far."""
-        found = list(self._damage.values())
-        if self.dwarf is not None and self.dwarf.file.damage and self.files.debug is not None:
-            found += [f"{self.files.debug.path}: {item}" for item in self.dwarf.file.damage]
-        return found
+        debug = (self._dwarf_damage and self.files.debug) or self.main
+        in_dwarf = [f"{debug.path}: {item}" for item in self._dwarf_damage]
+        return sorted([*self._damage.values(), *in_dwarf])
 
     def address_of(self, name: str) -> int | None:
-        files = dict.fromkeys(file for file in self.files[:2] if file)
+        files = self._code_and_debug
         found = (
             self.unless_damaged("its symbols", partial(f.address_of, name), None) for f in files
         )
@@ -160,6 +189,7 @@ class Binary:
         self.references or self.layout  # noqa: B018
         if self.dwarf is not None:
             self.dwarf.unit_map()
+        finish_prefetching()
         for file in (self.files.debug, self.files.supplement):
             for name in _CACHED_SECTIONS:
                 if file is not None and file.is_compressed(name):

@@ -3,13 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from callsites.debugfiles.finder import (
-    FileFinder,
-    ModuleFiles,
-    has_dwarf,
-)
+from callsites.debugfiles.finder import FileFinder, has_dwarf
 from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
 from callsites.debugfiles.links import supplement_link
+from callsites.debugfiles.module_files import ModuleFiles
 from callsites.debugfiles.slices import slices_for
 from callsites.index.module import ModuleIndex
 from callsites.model.errors import InputError
@@ -31,7 +28,6 @@ def open_paths(paths: Iterable[str], finder: FileFinder) -> Iterator[Opened]:
                 yield path, error
             else:
                 yield from _opened(path, slices, finder)
-        finder.close_all()
 
 
 def _opened(path: str, files: list[ObjectFile], finder: FileFinder) -> Iterator[Opened]:
@@ -61,7 +57,6 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
                 if key not in seen:  # A binary and its debug file are one job.
                     seen.add(key)
                     yield path, _index(files)
-        finder.close_all()
     objects = [path for path in paths if path.endswith((".o", ".a"))]
     if not seen and objects:  # Beside what was linked from them, they would be checked twice.
         yield from open_paths(objects, finder)
@@ -71,7 +66,6 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
 
 
 def _index(files: ModuleFiles) -> ModuleIndex:
-    assert files.main is not None
     return ModuleIndex(files.main, files)
 
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from callsites.debugfiles.finder import ModuleFiles
+from callsites.debugfiles.module_files import ModuleFiles
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.callees import Callee, Callees

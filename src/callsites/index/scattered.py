@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 
-from callsites.debugfiles.finder import ModuleFiles
+from callsites.debugfiles.module_files import ModuleFiles
 from callsites.dwarf.moves import Moves
 from callsites.dwarf.packages import read_index
 from callsites.dwarf.units import DwarfFile
@@ -33,12 +33,8 @@ class SplitFiles:
         beside = os.path.dirname(self._debug.path)
         paths = [os.path.join(folder, name), os.path.join(beside, folder, name)]
         paths += [os.path.join(beside, name), os.path.join(beside, os.path.basename(name))]
-        found = []
-        for file in self._files.locate(paths):
-            # Read at once: thousands of open files would be over the system's limit.
-            sections = {section: file.section_data(f"{section}.dwo") for section in _SECTIONS}
-            found.append(DwarfFile(partial(_section_of, sections), file.big_endian))
-        return found
+        files = self._files.locate(paths)
+        return [DwarfFile(partial(_split_section, file), file.big_endian) for file in files]
 
     @cached_property
     def _packages(self) -> list[tuple[ObjectFile, Reader, dict[int, dict[str, slice]]]]:
@@ -51,8 +47,8 @@ class SplitFiles:
         ]
 
 
-def _section_of(sections: dict[str, bytes], name: str) -> View:
-    return View(sections.get(name, b""))
+def _split_section(file: ObjectFile, name: str) -> View:
+    return file.section_view(f"{name}.dwo") if name in _SECTIONS else View(b"")
 
 
 def _share(read: Reader, slices: dict[str, slice], name: str) -> View:
@@ -71,12 +67,13 @@ def mapped_objects(files: ModuleFiles, binary: ObjectFile, own: DwarfFile) -> li
         objects = [
             f for f in open_once(path) if f.arch == binary.arch and f.member == (member or None)
         ]
-        current = [f for f in objects if entry.modified in (0, f.modified()) and _fits(f, entry)]
+        current = [f for f in objects if entry.modified in (0, f.modified) and _fits(f, entry)]
         if current:
             found.append(_with_moves(current[0], entry))
             found[-1].damage = own.damage
         else:
-            own.missing.append(entry.path + " (it has changed since the link)" * bool(objects))
+            why = " (it has changed since the link)" if objects else ""
+            own.missing.append(entry.path + why)
     return found
 
 

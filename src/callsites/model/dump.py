@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from mmap import mmap
 from typing import NamedTuple
 
+from callsites.model.image import Image
 from callsites.model.report import Module
 
 
@@ -18,10 +18,10 @@ class Region(NamedTuple):
 
 
 class DumpMemory:
-    """It stays in the file, which is mapped."""
+    """The memory that was dumped. It stays in the file until it is read."""
 
     def __init__(
-        self, image: mmap, stored: Iterable[tuple[int, int, int]], regions: Iterable[Region]
+        self, image: Image, stored: Iterable[tuple[int, int, int]], regions: Iterable[Region]
     ) -> None:
         """`stored` has the address, size and file offset of each run of bytes that was dumped."""
         self._image = image

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from mmap import mmap
 from typing import NamedTuple
 
 from callsites.model.errors import DamagedDataError
+from callsites.model.image import Image
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER_BYTES = 60
@@ -24,13 +24,13 @@ def _number(field: bytes) -> int:
     return int(field.strip() or 0)
 
 
-def members(image: mmap | bytes) -> Iterator[ArchiveMember]:
+def members(image: Image) -> Iterator[ArchiveMember]:
     position, long_names, is_thin = len(MAGIC), b"", image[: len(MAGIC)] == THIN_MAGIC
     while position + _HEADER_BYTES <= len(image):
         header, start = image[position : position + _HEADER_BYTES], position + _HEADER_BYTES
         name, size = header[:16].rstrip(), _number(header[48:58])
         is_table = name in (b"/", b"//", b"/SYM64/")
-        end = start + size * (is_table or not is_thin)
+        end = start + size if is_table or not is_thin else start
         if end > len(image):
             raise DamagedDataError("it is cut short")
         position = end + end % 2

@@ -1,11 +1,11 @@
 """What the layers above may ask of a binary, whatever its container."""
 
-import os
 from abc import ABC, abstractmethod
-from mmap import mmap
 from typing import NamedTuple
 
 from callsites.model.addresses import AddressRange
+from callsites.model.image import Image
+from callsites.objects.disk import Stamp
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 
@@ -65,7 +65,7 @@ class ObjectFile(ABC):
     """An executable, a library or a debug file, for one architecture."""
 
     path: str
-    image: mmap | bytes
+    image: Image
     format: str
     arch: str
     address_size: int
@@ -80,15 +80,13 @@ class ObjectFile(ABC):
     is_relocatable: bool
     """It has not been linked, so its addresses are not final."""
     position_dependent: bool
-    stamp: tuple[int, ...] | None = None
-    """Changes whenever the file on disk does."""
+    stamp: Stamp | None = None
+    """That of the file on disk when it was opened. None if it is in no file."""
     member: str | None = None
     """Its name in an archive."""
-    member_modified = 0
+    modified = 0
+    """When it was last written, in seconds."""
     _last_section: Section | None = None
-
-    def modified(self) -> int:
-        return self.member_modified if self.member else int(os.path.getmtime(self.path))
 
     def address_of(self, name: str) -> int | None:
         """Of a defined symbol of any kind."""

@@ -3,9 +3,9 @@
 import os
 import re
 import struct
-from mmap import mmap
 
 from callsites.model.addresses import AddressRange
+from callsites.model.image import Image
 from callsites.objects import elf_headers as elf
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.compression import inflate_xz
@@ -21,7 +21,7 @@ _UNWIND_SECTIONS = {".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".sframe"
 
 
 class ElfFile(ObjectFile):
-    def __init__(self, path: str, image: mmap | bytes) -> None:
+    def __init__(self, path: str, image: Image) -> None:
         self.headers = headers = elf.ElfHeaders(image)
         self._linking = ElfLinking(headers)
         self._stored = {

@@ -2,10 +2,10 @@
 
 import struct
 from collections.abc import Callable, Iterator
-from mmap import mmap
 from typing import Any, NamedTuple
 
 from callsites.model.errors import DamagedDataError
+from callsites.model.image import Image
 from callsites.objects.compression import inflate_zlib, inflate_zstd
 from callsites.objects.cursor import string_at
 from callsites.objects.views import View
@@ -74,7 +74,7 @@ class Note(NamedTuple):
 
 
 class ElfHeaders:
-    def __init__(self, image: mmap | bytes, with_sections: bool = True) -> None:
+    def __init__(self, image: Image, with_sections: bool = True) -> None:
         """Sections are not loaded, and a core does not need its own."""
         self.image = image
         elf_class, encoding = self._unpack_at("BB", 4)
@@ -101,8 +101,9 @@ class ElfHeaders:
         return self._unpack_at(self.layout(fields), offset)
 
     def _unpack_at(self, layout: str, offset: int) -> tuple[Any, ...]:
-        self._require(offset + struct.calcsize(layout))
-        return struct.unpack_from(layout, self.image, offset)
+        end = offset + struct.calcsize(layout)
+        self._require(end)
+        return struct.unpack(layout, self.image[offset:end])
 
     def _require(self, size: int) -> None:
         if size > len(self.image):
@@ -162,7 +163,7 @@ class ElfHeaders:
         if method not in _INFLATERS:
             raise DamagedDataError(f"{section.name} is compressed by unknown method {method}")
         try:
-            return View(_INFLATERS[method](memoryview(self.image)[start:end], size))
+            return View(_INFLATERS[method](memoryview(self.image[start:end]), size))
         except DamagedDataError as error:
             raise DamagedDataError(f"{section.name}: {error}") from error
 

@@ -1,9 +1,9 @@
 """Relocatable ELF: object files and kernel modules, laid out and linked as far as need be."""
 
 import struct
-from mmap import mmap
 
 from callsites.model.errors import DamagedDataError
+from callsites.model.image import Image
 from callsites.objects import elf_headers as elf
 from callsites.objects.base import Import, Pointer
 from callsites.objects.cursor import string_at
@@ -20,7 +20,7 @@ _STT_FUNC = 2
 
 
 class ElfObject(ElfFile):
-    def __init__(self, path: str, image: mmap | bytes) -> None:
+    def __init__(self, path: str, image: Image) -> None:
         super().__init__(path, image)
         if self.arch not in FIELDS:
             raise DamagedDataError(f"the relocations of {self.arch} objects are not known")
@@ -37,7 +37,7 @@ class ElfObject(ElfFile):
                 self._relocations.setdefault(headers[header.info], []).append(header)
         self._table, self._targets = self._place_symbols()
         self._externals = Externals(FIRST_ADDRESS - 8 * len(self._targets) * 2 & -16)
-        linked = bytearray(image)
+        linked = bytearray(image[:])
         for number in placed:
             if (header := headers[number]).is_stored and header in self._relocations:
                 data = self._relocated(header, self._addresses[number])

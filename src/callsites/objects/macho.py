@@ -2,12 +2,13 @@
 
 import contextlib
 import struct
+from bisect import bisect_right
 from functools import cached_property
-from mmap import mmap
 from typing import TYPE_CHECKING
 
 from callsites.model.addresses import AddressRange
-from callsites.model.errors import DamagedDataError
+from callsites.model.errors import DamagedDataError, unreadable
+from callsites.model.image import Image
 from callsites.objects.base import DebugMapEntry, Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
 from callsites.objects.externals import Externals
@@ -38,7 +39,7 @@ _STUB_SECTIONS = {"__stub_helper", "__objc_stubs"}
 _UNWIND_SECTIONS = {"__eh_frame", "__unwind_info", "__gcc_except_tab"}
 
 
-def slices_of(image: mmap | bytes) -> list[AddressRange]:
+def slices_of(image: Image) -> list[AddressRange]:
     # lief does not read the 64-bit form of the universal header.
     cursor = Cursor(image[:4096], 0, big_endian=True)
     magic = cursor.u32()
@@ -57,8 +58,8 @@ def slices_of(image: mmap | bytes) -> list[AddressRange]:
 
 
 class MachOFile(ObjectFile):
-    def __init__(self, path: str, image: mmap | bytes, offset: int, size: int) -> None:
-        self._contents = memoryview(image)[offset : offset + size]
+    def __init__(self, path: str, image: Image, offset: int, size: int) -> None:
+        self._contents = View(image, offset, max(0, min(size, len(image) - offset)))
         self._headers = headers = MachOHeaders(self._contents)
         self.path = path
         self.image = image
@@ -79,6 +80,7 @@ class MachOFile(ObjectFile):
         self.is_program = headers.file_type == _MH_EXECUTE
         self.is_relocatable = headers.file_type == _MH_OBJECT
         self.position_dependent = self.is_program and not headers.flags & _MH_PIE
+        self._is_for_dyld = self.has_code and not self.is_relocatable
         self._externals = Externals((self.end_address + 31) & -16)
         if self.is_relocatable:
             self._link_branches(offset)
@@ -88,19 +90,29 @@ class MachOFile(ObjectFile):
         return self._headers.symbols()
 
     @cached_property
+    def _linking_if_sound(self) -> "MachOLinking | None":
+        from callsites.objects.macho_linking import read_linking
+
+        try:
+            return read_linking(self._contents.whole())
+        except OSError as error:  # No process could be started.
+            raise unreadable(self.path, error) from error
+
+    @property
     def _linking(self) -> "MachOLinking | None":
         """An object or a dSYM has nothing for dyld, and lief takes long to import."""
-        if self.is_relocatable or not self.has_code:
+        if not self._is_for_dyld:
             return None
-        from callsites.objects.macho_linking import MachOLinking
-
-        return MachOLinking(bytes(self._contents), self.base_address)
+        if self._linking_if_sound is None:
+            raise DamagedDataError("its Mach-O load commands are damaged")
+        return self._linking_if_sound
 
     def _link_branches(self, offset: int) -> None:
         """An object's DWARF has its addresses already, but its branches have no targets."""
-        linked, fields = bytearray(self.image), _BRANCH_FIELDS.get(self.arch, {})
+        linked, fields = bytearray(self.image[:]), _BRANCH_FIELDS.get(self.arch, {})
         for section in (s for s in self._headers.sections if s.flags & _S_ATTR_INSTRUCTIONS):
-            table = self._contents[section.relocations_at :][: 8 * section.relocation_count]
+            start = min(section.relocations_at, self._contents.size)
+            table = self._contents.read(start, start + 8 * section.relocation_count)
             for at, info in struct.iter_unpack("<II", table[: len(table) & -8]):
                 field, number, is_external = fields.get(info >> 28), info & 0xFFFFFF, info >> 27 & 1
                 if field is None or not is_external or number >= len(self._symbols):
@@ -150,7 +162,12 @@ class MachOFile(ObjectFile):
         return symbols
 
     def function_extents(self) -> list[AddressRange]:
-        return self._linking.function_extents(self.end_address) if self._linking else []
+        if self._linking is None:
+            return []
+        starts = [self.base_address + offset for offset in self._linking.function_offsets]
+        tables = [self.base_address + offset for offset in self._linking.data_offsets]
+        ends = sorted([*starts, *tables, self.end_address])
+        return [(at, ends[bisect_right(ends, at)]) for at in starts if at < self.end_address]
 
     def dependencies(self) -> Dependencies:
         return self._linking.dependencies if self._linking else Dependencies(None, [], [])
@@ -158,11 +175,15 @@ class MachOFile(ObjectFile):
     def exports(self) -> list[Symbol]:
         if self._linking is None:
             return [symbol for symbol in self.function_symbols() if symbol.is_global]
-        return self._linking.exports()
+        exports = self._linking.exports
+        return [Symbol(name, self.base_address + at, 0, is_global=True) for name, at in exports]
 
     @property
     def _fixups(self) -> dict[int, Pointer | Import]:
-        return self._linking.fixups if self._linking else {}
+        fixups = self._linking.fixups if self._linking else {}
+        if fixups is None:
+            raise DamagedDataError("its bindings are damaged")
+        return fixups
 
     def imported_names(self) -> list[str]:
         bound = [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
@@ -175,7 +196,8 @@ class MachOFile(ObjectFile):
 
     def encoded_pointers(self) -> list[int]:
         pointers = [fixup.address for fixup in self._fixups.values() if isinstance(fixup, Pointer)]
-        pointers += filter(None, [self._linking.entry_point] if self._linking else [])
+        if self._linking is not None and self._linking.entry_offset is not None:
+            pointers.append(self.base_address + self._linking.entry_offset)
         for section in self._headers.sections:
             if section.flags & 0xFF == _S_INIT_FUNC_OFFSETS:
                 table = self.read(section.address, section.size)

@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple
 
 from callsites.model.errors import DamagedDataError
+from callsites.objects.views import View
 
 _LC_SEGMENT, _LC_SYMTAB, _LC_SEGMENT_64, _LC_UUID = 0x1, 0x2, 0x19, 0x1B
 
@@ -41,7 +42,7 @@ def _text(field: bytes) -> str:
 
 
 class MachOHeaders:
-    def __init__(self, contents: memoryview) -> None:
+    def __init__(self, contents: View) -> None:
         self._contents = contents
         self.segments: list[Segment] = []
         self.sections: list[SectionHeader] = []
@@ -49,24 +50,24 @@ class MachOHeaders:
         self._symbol_table = (0, 0, 0, 0)
         try:
             magic, self.cpu_type, _, self.file_type, count, _, self.flags = struct.unpack_from(
-                "<7I", contents
+                "<7I", contents.read(0, 28)
             )
             self.address_size = 8 if magic & 1 else 4
             position = 24 + self.address_size
             for _ in range(count):
-                kind, size = struct.unpack_from("<II", contents, position)
-                if size < 8 or position + size > len(contents):
+                kind, size = struct.unpack("<II", contents.read(position, position + 8))
+                if size < 8 or position + size > contents.size:
                     raise DamagedDataError("its Mach-O headers are damaged or cut short")
-                self._read_command(kind, contents[position + 8 : position + size])
+                self._read_command(kind, contents.read(position + 8, position + size))
                 position += size
         except struct.error as error:
             raise DamagedDataError("its Mach-O headers are damaged or cut short") from error
-        if any(segment.offset + segment.file_size > len(contents) for segment in self.segments):
+        if any(segment.offset + segment.file_size > contents.size for segment in self.segments):
             raise DamagedDataError("it is cut short")
 
-    def _read_command(self, kind: int, body: memoryview) -> None:
+    def _read_command(self, kind: int, body: bytes) -> None:
         if kind == _LC_UUID:
-            self.uuid = bytes(body[:16])
+            self.uuid = body[:16]
         elif kind == _LC_SYMTAB:
             self._symbol_table = struct.unpack_from("<4I", body)
         elif kind in (_LC_SEGMENT, _LC_SEGMENT_64):
@@ -86,10 +87,8 @@ class MachOHeaders:
     def symbols(self) -> list[SymbolEntry]:
         start, count, names_at, names_size = self._symbol_table
         row = struct.Struct("<IBxHQ" if self.address_size == 8 else "<IBxHI")
-        table, names = (
-            self._contents[start : start + count * row.size],
-            bytes(self._contents[names_at : names_at + names_size]),
-        )
+        table = self._contents.read(start, start + count * row.size)
+        names = self._contents.read(names_at, names_at + names_size)
         if len(table) < count * row.size:
             raise DamagedDataError("its symbol table is cut short")
         return [

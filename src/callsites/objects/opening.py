@@ -1,14 +1,16 @@
 """From a path to the binaries in it."""
 
-import mmap
+import contextlib
 import os
 import stat
 from importlib import import_module
 
 from callsites.model.errors import DamagedDataError, InputError, unreadable
+from callsites.model.image import Image
 from callsites.objects import archives, elf_headers
 from callsites.objects.base import ObjectFile
 from callsites.objects.compression import inflate_file
+from callsites.objects.disk import Stamp, current_stamp, file_image, stamp_of
 from callsites.objects.elf import ElfFile
 
 _MACH_O_MAGICS = (
@@ -49,18 +51,14 @@ def open_objects(path: str) -> list[ObjectFile]:
         if is_dsym(path):
             return _open_bundle(path)
         status = os.stat(path)
-        image = map_binary(path)
+        image = binary_image(path, status)
         files = _open_image(
             path, inflate_file(image[:]) if path.endswith(_PACKED_MODULES) else image
         )
         for file in files:
-            file.stamp = (
-                status.st_dev,
-                status.st_ino,
-                status.st_size,
-                status.st_mtime_ns,
-                status.st_ctime_ns,
-            )
+            file.stamp = stamp_of(status)
+            if file.member is None:
+                file.modified = int(status.st_mtime)
         return files
     except OSError as error:
         raise unreadable(path, error) from error
@@ -68,7 +66,7 @@ def open_objects(path: str) -> list[ObjectFile]:
         raise InputError(path, str(error), "copy or build the file again") from error
 
 
-def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
+def _open_image(path: str, image: Image) -> list[ObjectFile]:
     if image[:8] in _ARCHIVE_MAGICS:
         return _open_archive(path, image)
     if plug_in := _PLUG_INS.get(image[:4]):
@@ -96,13 +94,15 @@ def _open_image(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
     return [file]
 
 
-def _open_archive(path: str, image: mmap.mmap | bytes) -> list[ObjectFile]:
+def _open_archive(path: str, image: Image) -> list[ObjectFile]:
     files = []
     for name, modified, data in archives.members(image):
-        data = map_binary(os.path.join(os.path.dirname(path), name))[:] if data is None else data
+        if data is None:
+            member = os.path.join(os.path.dirname(path), name)
+            data = binary_image(member, os.stat(member))[:]
         if data.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS[:2])):
             files += _open_image(path, data)
-            files[-1].member, files[-1].member_modified = name, modified
+            files[-1].member, files[-1].modified = name, modified
     if not files:
         raise NotABinaryError(path, "the archive holds no machine code", "build it without -flto")
     return files
@@ -116,12 +116,22 @@ def _open_bundle(path: str) -> list[ObjectFile]:
     return [part for name in names for part in open_objects(os.path.join(folder, name))]
 
 
-def map_binary(path: str) -> mmap.mmap:
+def binary_image(path: str, status: os.stat_result) -> Image:
     # Paths come from strangers' reports, and merely opening a pipe or a device can block or act.
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    if not stat.S_ISREG(status.st_mode):
         raise NotABinaryError(path, "not a regular file", _REMEDY)
-    with open(path, "rb") as file:
-        start = file.read(8)
-        if not is_binary(start) and not (start and path.endswith(_PACKED_MODULES)):
-            raise NotABinaryError(path, "not an ELF or Mach-O file", _REMEDY)
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    image = file_image(path, status)
+    if not is_binary(image[:8]) and not (len(image) and path.endswith(_PACKED_MODULES)):
+        raise NotABinaryError(path, "not an ELF or Mach-O file", _REMEDY)
+    return image
+
+
+def binary_stamp(path: str) -> Stamp:
+    """What changes when the binary at `path` does, be that a file or a bundle."""
+    folder = f"{path}/{_DSYM_CONTENTS}"
+    if not path.endswith(".dSYM") or not os.access(folder + "/", os.R_OK):
+        return current_stamp(path)
+    with contextlib.suppress(OSError):
+        names = sorted(os.listdir(folder))
+        return tuple(number for name in names for number in current_stamp(f"{folder}/{name}"))
+    return ()

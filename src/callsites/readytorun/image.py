@@ -2,12 +2,12 @@
 
 import struct
 from functools import cached_property
-from mmap import mmap
 from typing import Any
 
 from callsites.model import limits
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
+from callsites.model.image import Image
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.opening import NotABinaryError
 from callsites.objects.symbols import Symbol
@@ -33,7 +33,7 @@ class OtherKindError(DamagedDataError):
     """The file is sound, but is no ReadyToRun image that we read."""
 
 
-def read_objects(path: str, image: mmap | bytes) -> list[ObjectFile]:
+def read_objects(path: str, image: Image) -> list[ObjectFile]:
     """What `open_objects` gives for a PE file."""
     try:
         return [ReadyToRunImage(path, image)]
@@ -45,8 +45,8 @@ def read_objects(path: str, image: mmap | bytes) -> list[ObjectFile]:
 class PeFile:
     """A .NET assembly's sections and method names, whether or not it has precompiled code."""
 
-    def __init__(self, image: mmap | bytes) -> None:
-        self.image = image
+    def __init__(self, image: Image) -> None:
+        self.image = image[:]
         (header,) = self.unpack("I", 0x3C)
         signature, self.machine, count, optional_size, magic = self.unpack("4sHH12xH2xH", header)
         if signature != b"PE\0\0":
@@ -94,7 +94,7 @@ class PeFile:
 
 
 class ReadyToRunImage(ObjectFile):
-    def __init__(self, path: str, image: mmap | bytes) -> None:
+    def __init__(self, path: str, image: Image) -> None:
         self.pe = pe = PeFile(image)
         self.path, self.image, self.format, self.sections = path, image, "pe", pe.sections
         self.address_size, self.big_endian, self.build_id = 8, False, b""

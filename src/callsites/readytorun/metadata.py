@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from functools import cached_property
 from importlib.util import find_spec
-from mmap import mmap
 
 from callsites.model import limits
 from callsites.model.errors import DamagedDataError
@@ -18,7 +17,7 @@ def has_names() -> bool:
 
 
 class Names:
-    def __init__(self, image: mmap | bytes) -> None:
+    def __init__(self, image: bytes) -> None:
         self._image = image
         self._tables: dict[str, tuple[int, int, int]] = {}
         self._types: dict[int, str] = {}

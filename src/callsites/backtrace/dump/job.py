@@ -26,6 +26,10 @@ _DT_DEBUG = 21
 
 
 def rebuild_dump(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts) -> Backtrace:
+    return catalogue.answer(dump.is_remote, lambda: _rebuild(dump, catalogue, options, starts))
+
+
+def _rebuild(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts) -> Backtrace:
     isa = instruction_set(dump.arch)
     assert isa is not None
     found = [_find(entry, dump, catalogue) for entry in dump.modules]
@@ -57,8 +61,9 @@ def rebuild_dump(dump: Dump, catalogue: Catalogue, options: Options, starts: Sta
         shown, doubted = overlaid(walked.segments(rebuilder.place_physical(stack)), overlays)
         result = rebuilder.thread(stack, shown, doubted)
         results.append(result._replace(signal=dump.signal) if thread.crashed else result)
-    if catalogue.fetch(loaded.module for loaded in rebuilder.modules_with_frames()):
-        return rebuild_dump(dump, catalogue, options, starts)
+    if catalogue.fetch(rebuilder.modules_with_frames()):
+        return _rebuild(dump, catalogue, options, starts)
+    catalogue.survey(rebuilder.modules_with_frames())
     notices += dict.fromkeys(notice for runtime in runtimes for notice in runtime.notices)
     return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices(True)])
 

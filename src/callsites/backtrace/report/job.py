@@ -15,23 +15,10 @@ from callsites.process.address_space import AddressSpace
 
 
 @final
-class ReportJob:
-    def __init__(self, report: Report, catalogue: Catalogue, options: Options) -> None:
-        self._options = options
-        if sum([len(stack.frames) for stack in report.stacks]) > limits.STACK_FRAMES:
-            cause = f"it has more than {limits.STACK_FRAMES:,} frames"
-            raise InputError(report.name, cause, "keep only the innermost ones")
-        self._prepare(report, catalogue)
-        while catalogue.may_fetch:
-            for stack in self._report.stacks:
-                self._rebuilder.place(stack)
-            if not catalogue.fetch(
-                [loaded.module for loaded in self._rebuilder.modules_with_frames()]
-            ):
-                break
-            self._prepare(report, catalogue)
+class _PlacedReport:
+    """A report, with the files of its modules where they were loaded."""
 
-    def _prepare(self, report: Report, catalogue: Catalogue) -> None:
+    def __init__(self, report: Report, catalogue: Catalogue, options: Options) -> None:
         self._notices: list[str] = []
         if report.needs_anchoring:
             from callsites.backtrace.report.anchors import anchor
@@ -40,26 +27,66 @@ class ReportJob:
         found = [catalogue.find(module) for module in report.modules]
         modules = [found[n].loaded_as(report.modules[n]) for n in range(len(found))]
         members = tuple({each.member: None for each in found if each.member.name})
-        self._report = report
-        self._space = AddressSpace(modules)
-        self._bridges = bridges_of(
-            catalogue.program(members, report.lists_all_modules), self._options
-        )
-        self._rebuilder = Rebuilder(self._space, self._bridges, self._options)
-
-    def backtrace(self) -> Backtrace:
-        threads = [
-            self._rebuilder.thread(stack, self._rebuilder.reported_frames(stack))
-            for stack in self._report.stacks
-            if not stack.is_copy
-        ]
-        return Backtrace(self._report.name, threads, self.notices())
-
-    def additions(self) -> list[Additions]:
-        return [
-            additions_to(self._rebuilder.place(stack), self._space, self._bridges)
-            for stack in self._report.stacks
-        ]
+        self._catalogue = catalogue
+        self.report = report
+        self.space = AddressSpace(modules)
+        self.bridges = bridges_of(catalogue.program(members, report.lists_all_modules), options)
+        self.rebuilder = Rebuilder(self.space, self.bridges, options)
 
     def notices(self) -> list[str]:
-        return self._notices + self._rebuilder.notices(bool(self._notices))
+        self._catalogue.survey(self.rebuilder.modules_with_frames())
+        return self._notices + self.rebuilder.notices(bool(self._notices))
+
+
+@final
+class ReportJob:
+    def __init__(self, report: Report, catalogue: Catalogue, options: Options) -> None:
+        if sum([len(stack.frames) for stack in report.stacks]) > limits.STACK_FRAMES:
+            cause = f"it has more than {limits.STACK_FRAMES:,} frames"
+            raise InputError(report.name, cause, "keep only the innermost ones")
+        self._report = report
+        self._catalogue = catalogue
+        self._options = options
+        self._notices: list[str] = []
+
+    def backtrace(self) -> Backtrace:
+        return self._catalogue.answer(self._report.is_remote, self._backtrace)
+
+    def additions(self) -> list[Additions]:
+        """For each stack, the frames that it lacks."""
+        return self._catalogue.answer(self._report.is_remote, self._additions)
+
+    def notices(self) -> list[str]:
+        """Those that go with the result of `additions`."""
+        return self._notices
+
+    def _backtrace(self) -> Backtrace:
+        placed = self._with_files()
+        rebuilder = placed.rebuilder
+        threads = [
+            rebuilder.thread(stack, rebuilder.reported_frames(stack))
+            for stack in placed.report.stacks
+            if not stack.is_copy
+        ]
+        return Backtrace(self._report.name, threads, placed.notices())
+
+    def _additions(self) -> list[Additions]:
+        placed = self._with_files()
+        additions = [
+            additions_to(placed.rebuilder.place(stack), placed.space, placed.bridges)
+            for stack in placed.report.stacks
+        ]
+        self._notices = placed.notices()
+        return additions
+
+    def _with_files(self) -> _PlacedReport:
+        """A download may show that more is lacking."""
+        catalogue = self._catalogue
+        placed = _PlacedReport(self._report, catalogue, self._options)
+        while catalogue.may_fetch:
+            for stack in placed.report.stacks:
+                placed.rebuilder.place(stack)
+            if not catalogue.fetch(placed.rebuilder.modules_with_frames()):
+                break
+            placed = _PlacedReport(self._report, catalogue, self._options)
+        return placed

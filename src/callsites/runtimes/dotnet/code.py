@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from callsites.debugfiles.finder import FileFinder
 from callsites.model.errors import DamagedDataError, InputError
-from callsites.objects.opening import map_binary
+from callsites.objects.opening import binary_image
 from callsites.process.memory import Process
 from callsites.readytorun.gcinfo import GcInfo
 from callsites.readytorun.image import PeFile
@@ -174,7 +174,7 @@ class ManagedCode:
         loaded = self._process.read(self._contract.field(module, "Module.Base"), 256)
         for found in self._finder.existing([path]):
             with contextlib.suppress(InputError, DamagedDataError, OSError):
-                file = PeFile(map_binary(found))
+                file = PeFile(binary_image(found, os.stat(found)))
                 if file.image[: len(loaded)] == loaded:
                     return file
         self._notices.append(f"{path}: this build of it was not found; add its folder with -d")

@@ -1,0 +1,66 @@
+"""Reading files that others may overwrite, cut short or delete at any moment.
+
+A mapping of such a file would kill the process with SIGBUS, and would hold a descriptor. So each
+read opens the file, copies from it, and checks that it is still the file that was first seen.
+"""
+
+import os
+from functools import partial
+
+from callsites.model.errors import InputError, unreadable
+from callsites.objects.paged import PagedImage
+
+Stamp = tuple[int, ...]
+"""It differs once a file has been replaced or written to."""
+
+# Should a pipe have taken the file's place, opening it must not block.
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class FileChangedError(InputError):
+    """A file is no longer what it was when it was first read."""
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def current_stamp(path: str) -> Stamp:
+    """Empty if there is no such file."""
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return ()
+
+
+def read_range(path: str, start: int, end: int) -> tuple[bytes, Stamp]:
+    """Some bytes of a file, and its stamp after they were read."""
+    descriptor = os.open(path, _FLAGS)
+    try:
+        data = os.pread(descriptor, end - start, start)
+        # One call gives at most 2 GiB.
+        while more := end - start - len(data):
+            rest = os.pread(descriptor, more, start + len(data))
+            if not rest:
+                break
+            data += rest
+        return data, stamp_of(os.fstat(descriptor))
+    finally:
+        os.close(descriptor)
+
+
+def file_image(path: str, status: os.stat_result) -> PagedImage:
+    """The file as it was at `status`. A read raises FileChangedError if that is gone."""
+    absolute = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return PagedImage(status.st_size, partial(_read_unchanged, absolute, stamp_of(status)))
+
+
+def _read_unchanged(path: str, stamp: Stamp, start: int, end: int) -> bytes:
+    try:
+        data, found = read_range(path, start, end)
+        if found == stamp and len(data) == end - start:
+            return data
+    except OSError as error:
+        if current_stamp(path) == stamp:
+            raise unreadable(path, error) from error
+    raise FileChangedError(path, "it changed while it was being read", "try again")
