@@ -1,12 +1,12 @@
 """Holds what one frame says, its names, lines and arguments, to the run of code that it shows."""
 
 import re
-from itertools import combinations
+from itertools import combinations, groupby
 from pathlib import PurePath
 from typing import NamedTuple
 
 from random_programs import verdicts
-from random_programs.pairing import is_split_off, is_thunk
+from random_programs.pairing import is_thunk
 from random_programs.stacks import generated_name
 from random_programs.verdicts import Verdict, best, counted, fault
 
@@ -17,24 +17,28 @@ class Claim(NamedTuple):
     frame: dict
     inlined: list[dict]
     """The frames inlined into it, outermost first."""
+    address: int | None
 
     def __str__(self):
         name = self.frame.get("function", "a function")
         return f"{name} at {self.frame.get('module_offset', self.frame.get('address'))}"
 
-    @property
-    def address(self):
-        return int(self.frame["address"], 16) if "address" in self.frame else None
 
+def claims_of(frames, module_starts=()):
+    """With `module_starts`, by name, a tail call is placed by its offset in its module.
 
-def claims_of(frames):
+    A text report does not tell where a library lay that has no frame in it.
+    """
     claims, inlined = [], []
     for frame in frames:
         if frame["kind"] == "inlined":
             inlined.insert(0, frame)
-        else:
-            claims.append(Claim(frame, inlined))
-            inlined = []
+            continue
+        address = int(frame["address"], 16) if "address" in frame else None
+        if frame["kind"] == "tail_call" and frame.get("module") in module_starts:
+            address = module_starts[frame["module"]] + int(frame["module_offset"], 16)
+        claims.append(Claim(frame, inlined, address))
+        inlined = []
     return claims
 
 
@@ -57,7 +61,8 @@ def _plain(name):
 
 def _judge_foreign_name(claim, run):
     """Code that we did not generate is known only by its symbols."""
-    if not run["symbols"]:
+    # On arm64 the start-up code reaches `main` by a jump that has only a label.
+    if not run["symbols"] or claim.frame["function"] == "__wrap_main":
         return Verdict()
     frame = claim.frame
     given = [frame["function"], frame.get("symbol", ""), *frame.get("folded_with", ())]
@@ -76,28 +81,33 @@ def _judge_reading(claim, run, reading, activations, unnamed):
         if is_this_code and ran in unnamed:
             verdict += counted("twins that no file names")
         elif not is_this_code or not (is_marked or reading["is_delegate"]):
-            return verdict + fault(verdicts.FALSE_NAME, f"{claim}: it was {ran} that ran")
+            remark = "" if ran in run["names"] else ", which has no symbol here"
+            return verdict + fault(verdicts.FALSE_NAME, f"{claim}: what ran is {ran}{remark}")
         if name not in held[0]["lines"]:
             # The same code by chance. Its lines and parameters have no counterpart.
             return verdict
 
-    # Code that only leads up to the function's body has no line of the route.
-    is_thunk_frame = is_thunk(run["symbols"])
-    has_line = not reading["goes_on"]
-    verdict += _judge_arguments(claim, held, ignores_this=is_thunk_frame)
-
-    # A thunk, a twin or a split-off part may show the function's body as inlined into it.
-    inlined = claim.inlined
-    can_repeat = is_thunk_frame or is_split_off(run["symbols"]) or len(held[0]["lines"]) > 1
-    outer = claim.frame if has_line and not is_thunk_frame else None
-    options = [_judge_places(claim, outer, inlined, held)]
-    if (
-        can_repeat
-        and inlined
-        and generated_name(inlined[0].get("function", "")) in held[0]["lines"]
-    ):
-        options.append(_judge_places(claim, inlined[0] if has_line else None, inlined[1:], held))
+    is_adjusting = is_thunk(run["symbols"])
+    verdict += _judge_arguments(claim, held, ignores_this=is_adjusting)
+    options = []
+    for outer, *inlined in ([claim.frame, *claim.inlined], _without_repeats(claim, held)):
+        # Code that only leads up to the function's body has no line of the route.
+        has_line = not reading["goes_on"] and not (is_adjusting and outer is claim.frame)
+        options.append(_judge_places(claim, outer if has_line else None, inlined, held))
     return verdict + best(options)
+
+
+def _without_repeats(claim, held):
+    """The frame and those inlined into it, with the innermost of each row that share a body.
+
+    A function's body shows as inlined into its own thunk, its twin, or the half that GCC split off.
+    """
+    twins = {name: min(each["lines"]) for each in held for name in each["lines"]}
+
+    def body(frame):
+        return twins.get(generated_name(frame.get("function", "")), id(frame))
+
+    return [list(row)[-1] for _, row in groupby([claim.frame, *claim.inlined], body)]
 
 
 def _judge_places(claim, outer, inlined, held):

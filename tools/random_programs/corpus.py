@@ -93,8 +93,12 @@ class _Builder:
         visible = b"".join(
             p.read_bytes() for p in (paths if toolchain.stripping == "all" else wholes)
         )
-        names = [function.name for function in self.program.functions]
-        self.truth["unnamed"] = [name for name in names if name.encode() not in visible]
+        # A method is sought as it is mangled, since its class may be named without it.
+        self.truth["unnamed"] = [
+            function.name
+            for function in self.program.functions
+            if (function.name + ("3run" if function.is_method else "")).encode() not in visible
+        ]
         return [Binary(p, toolchain.arch, whole) for p, whole in zip(paths, wholes, strict=True)]
 
     def _plan(self, lines):
@@ -138,6 +142,7 @@ class _Builder:
             "way": route.crash,
             "activations": activations,
             "frames": [asdict(frame) for frame in reversed(stack)],
+            "module_starts": {binary.path.name: start for binary, start in process.starts.items()},
             "inputs": {},
         }
 

@@ -7,6 +7,8 @@ from random_programs import verdicts
 from random_programs.claims import claims_of, judge_claim
 from random_programs.verdicts import Verdict, best, counted, fault
 
+_MADE_UP = ("OUTLINED_FUNCTION", "__interceptor_trampoline", "_start")
+
 
 def judge(crash, frames, unnamed=(), report=None):
     """The faults in one thread's frames, and counts of what was checked.
@@ -14,13 +16,14 @@ def judge(crash, frames, unnamed=(), report=None):
     `report` is the text that they were read from, if another tool walked the stack. What that tool
     got wrong is not held against `callsites`.
     """
-    truth, claims = crash["frames"], claims_of(frames)
+    truth = crash["frames"]
+    claims = claims_of(frames, () if report is None else crash["module_starts"])
     physical = [n for n, claim in enumerate(claims) if claim.frame["kind"] == "physical"]
     addresses = [claims[n].address for n in physical]
-    if report is not None and addresses[:1] == [None]:
-        # GDB prints no address for a pc at the start of a line.
-        addresses[0] = truth[0]["address"]
-    depths = _align(addresses, [frame["address"] for frame in truth])
+    true = [frame["address"] for frame in truth]
+    if report is not None:
+        addresses = _undo_conventions(addresses, true)
+    depths = _align(addresses, true)
     verdict = _judge_walk(crash, [claims[n] for n in physical], depths, report)
 
     for n, depth in zip(physical, depths, strict=True):
@@ -32,9 +35,20 @@ def judge(crash, frames, unnamed=(), report=None):
         if depth is not None and caller_depth == depth + 1:
             erased = truth[depth]["runs"][-2::-1]
             verdict += _judge_between(claims[n], between, erased, crash, unnamed)
+        elif caller_depth == 0:
+            # The frames of a crash handler. The code that it interrupted called nothing.
+            verdict += _judge_between(claims[n], between, [], crash, unnamed)
         elif depth is not None and depth + 1 < len(truth):
             verdict += counted(*("tail calls not judged" for c in between if c.address is not None))
     return verdict
+
+
+def _undo_conventions(addresses, true):
+    """The addresses that a report meant by those that it printed."""
+    # Sanitizers subtract one, even where a signal interrupted the code.
+    meant = [a + 1 if a and a not in true and a + 1 in true else a for a in addresses]
+    # GDB prints no address for a pc at the start of a line.
+    return [true[0], *meant[1:]] if meant[:1] == [None] else meant
 
 
 def _align(shown, true):
@@ -87,7 +101,7 @@ def _is_printed(address, report):
 
 def _is_dispensable(run):
     """Whether the compiler made this code up, so that leaving it out loses no function."""
-    if any(symbol.startswith(("OUTLINED_FUNCTION", "_start")) for symbol in run["symbols"]):
+    if any(symbol.startswith(_MADE_UP) for symbol in run["symbols"]):
         return True
     return any(reading["is_prelude"] for reading in run["readings"])
 
@@ -123,10 +137,11 @@ def _judge_between(callee, claims, erased, crash, unnamed):
         if claim.frame["kind"] == "gap":
             is_certain = claim.frame["missing"] == "certain"
             gap = counted("certain gaps") if is_certain else Verdict()
-            options += [gap + rest(shown + 1, n) for n in range(done + 1, len(erased) + 1)]
+            empty = gap
             if is_certain:
-                gap += misplaced(verdicts.FALSE_GAP, f"certain gap ({claim.frame['reason']})")
-            options.append(gap + rest(shown + 1, done))
+                empty += misplaced(verdicts.FALSE_GAP, f"certain gap ({claim.frame['reason']})")
+            options.append(empty + rest(shown + 1, done))
+            options += [gap + rest(shown + 1, n) for n in range(done + 1, len(erased) + 1)]
         else:
             frame = counted("tail-call frames")
             if done < len(erased) and _shows(claim, erased[done]):

@@ -18,7 +18,7 @@ def is_thunk(symbols):
     return bool(symbols) and all(symbol.startswith("_ZTh") for symbol in symbols)
 
 
-def is_split_off(symbols):
+def _is_split_off(symbols):
     """Whether these are the names of the second half of a function that GCC split."""
     return any(".part." in symbol for symbol in symbols)
 
@@ -43,7 +43,7 @@ def pair(stack, activations):
         for index, (first, following) in enumerate(pairwise([*starts, len(activations)])):
             run, name = runs[index], activations[first].name
             goes_on = following == first
-            is_shared = following < len(activations) and is_split_off(runs[index + 1].symbols)
+            is_shared = following < len(activations) and _is_split_off(runs[index + 1].symbols)
             has_wrapper = first in starts[:index] and not is_thunk(runs[index - 1].symbols)
             reading = {
                 "first": first,

@@ -38,10 +38,8 @@ class Verdict:
     @property
     def badness(self):
         """Orders the ways to read one backtrace. A frame with a flaw is still that frame."""
-        structural = (FALSE_FRAME, FALSE_GAP, SILENT_LOSS)
-        misplaced = self.counts["misplaced"]
-        false = sum(fault.kind in structural for fault in self.faults)
-        return misplaced, false, sum(f.kind != WRONG_LINE for f in self.faults), len(self.faults)
+        false = sum(fault.kind != WRONG_LINE for fault in self.faults)
+        return self.counts["misplaced"], false, len(self.faults)
 
 
 def fault(kind, text):
