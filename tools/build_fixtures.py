@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 from truth.building import PROGRAMS, Toolchain, build_situations
-from truth.judging import event_for
 from truth.recording import record
+from truth.reports import sentry
 from truth.tracing import trace_elf
 
 TESTDATA = PROGRAMS.parent
@@ -47,8 +47,7 @@ def build_demo():
     folder = fresh(TESTDATA / "demo")
     Toolchain("gcc").compile("demo", "shop.c", "-o", folder / "shop")
     recording = made_portable(record(*trace_elf(folder / "shop", "x86_64"), "x86_64"), folder)
-    event = json.loads(event_for(recording, recording["moments"][-1]))
-    (folder / "crash.json").write_text(json.dumps({"platform": "native", **event}, indent=2) + "\n")
+    (folder / "crash.json").write_text(sentry(recording, recording["moments"][-1]))
 
 
 def main():

@@ -59,7 +59,8 @@ def test_reports_of_recorded_runs(write):
         assert notation(thread.frames) == notation(
             session.backtrace_report(writers.sentry(recording, sample).encode()).threads[0].frames
         )
-        copies = 2 if write is writers.stackwalk else 1
+        # The one has the stack twice, and the other two marks on a frame.
+        copies = 2 if write in (writers.stackwalk, writers.sentry) else 1
         assert len(re.findall("tail.call", rewritten(session, report))) == copies * len(found)
 
 

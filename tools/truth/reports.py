@@ -16,7 +16,16 @@ def _placed(recording, sample):
 
 
 def sentry(recording, sample):
-    return json.dumps(json.loads(event_for(recording, sample)), indent=2) + "\n"
+    """With all that Relay requires of an event."""
+    event = {"platform": "native", **json.loads(event_for(recording, sample))}
+    (exception,) = event["exception"]["values"]
+    mechanism = {"type": "signalhandler", "handled": False}
+    event["exception"]["values"] = [{"type": "SIGSEGV", "mechanism": mechanism, **exception}]
+    for image in event["debug_meta"]["images"]:
+        guid = bytes.fromhex(image["code_id"])[:16].ljust(16, b"\0")
+        is_elf = image["type"] == "elf"
+        image["debug_id"] = str(uuid.UUID(bytes_le=guid) if is_elf else uuid.UUID(bytes=guid))
+    return json.dumps(event, indent=2) + "\n"
 
 
 def stackwalk(recording, sample):

@@ -1,4 +1,7 @@
-"""A place in a module's code, and what is known of it wherever the module was loaded."""
+"""A place in a module's code, and what is known of it wherever the module was loaded.
+
+Only this file steps back from a return address into its call, or undoes a report's step back.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,15 @@ from callsites.model.frames import Frame
 from callsites.model.report import Source
 
 _MOST_REMEMBERED: Final = 100_000
+_ALIGNMENTS: Final = {"arm64": 4, "arm": 2, "riscv64": 2, "s390": 2}
+# Here some tools step back by two bytes, and others by four.
+_STEPS_VARY: Final = ("arm", "riscv64")
 
 
 @final
 class CodePoint:
+    """An instruction that a frame was executing, with a memo of what is asked about it."""
+
     def __init__(
         self,
         module: ModuleIndex,
@@ -28,13 +36,14 @@ class CodePoint:
         """An address within the instruction that was executing."""
         self.is_signal_return = is_signal_return
         self.function = module.functions.at(instruction)
+        self.is_ambiguous = False
+        """The report's address may also mean an instruction of another function."""
         self.last_shown: list[Frame] = []
         """Its frames, for as long as its module stays at one address."""
         self._sources: list[Source] | None = None
         self._twins: list[str] | None = None
         self._is_stub: bool | None = None
         self._follows_call: bool | None = None
-        self._after_call: CodePoint | None = None
 
     def sources(self) -> list[Source]:
         if self._sources is None:
@@ -57,30 +66,73 @@ class CodePoint:
             self._follows_call = bool(body and body.call_returning_to(self.address))
         return self._follows_call
 
-    def after_call(self) -> CodePoint:
-        """The place that is meant, if the address was moved back into a call instruction."""
-        if self._after_call is None:
-            function = self.module.functions.at(self.address)
-            end = function and self.module.body(function).return_address_after(self.address)
-            self._after_call = CodePoint(
-                self.module, FileAddress(end or self.address), self.address
-            )
-        return self._after_call
+    def follows_no_call(self) -> bool:
+        """True only if the code is known: where it is not, `follows_call` is false too."""
+        if self.function is None or self.follows_call():
+            return False
+        return self.module.body(self.function).is_decoded(self.instruction)
+
+    def is_in_tail_jump(self) -> bool:
+        if self.function is None or self.follows_call():
+            return False
+        return any(
+            jump.address <= self.instruction < jump.return_address
+            for jump in self.module.body(self.function).exits
+            if jump.address is not None and jump.return_address is not None
+        )
+
+    def is_at_entry(self) -> bool:
+        if self.function is None:
+            return False
+        return 0 <= self.instruction - self.function.entry < shortest_instruction(self.module)
+
+
+def shortest_instruction(index: ModuleIndex) -> int:
+    """Its size in bytes, to which all instructions are aligned."""
+    return _ALIGNMENTS.get(index.binary.main.arch, 1)
 
 
 def code_point(
     index: ModuleIndex, address: FileAddress, is_pc: bool, was_signal: bool, is_moved: bool
 ) -> CodePoint:
-    """Remembered with the module, since the crashes of one build repeat few places."""
+    """What an address of a stack means. If it `is_moved`, the report has stepped back from it.
+
+    It is remembered with the module, since the crashes of one build repeat few places.
+    """
     known: dict[int, CodePoint] | None = index.memos.get(CodePoint)
     if known is None or len(known) > _MOST_REMEMBERED:
         known = index.memos[CodePoint] = {}
     key = 8 * address + 4 * is_pc + 2 * was_signal + is_moved
     code = known.get(key)
     if code is None:
-        for step in [0, 1, 4] if is_moved else [0]:
-            was_signal = was_signal or index.is_signal_return(address + step)
-        # The one subtraction: a return address may belong to the next line, or function.
-        instruction = address if is_pc or was_signal else FileAddress(address - 1)
-        code = known[key] = CodePoint(index, address, instruction, was_signal)
+        code = known[key] = _new_code_point(index, address, is_pc, was_signal, is_moved)
     return code
+
+
+def _new_code_point(
+    index: ModuleIndex, address: FileAddress, is_pc: bool, was_signal: bool, is_moved: bool
+) -> CodePoint:
+    originals = _before_step_back(index, address) if is_moved else []
+    for start in [address, *originals]:  # Only some tools leave a trampoline's address alone.
+        if index.is_signal_return(start):
+            return CodePoint(index, start, start, True)
+    if was_signal or (is_pc and not is_moved):
+        return CodePoint(index, address, address, was_signal)
+    if not is_moved:  # A return address may belong to the next line, or function.
+        return CodePoint(index, address, FileAddress(address - 1))
+    if is_pc:
+        code = CodePoint(index, originals[0], originals[0])
+        code.is_ambiguous = index.functions.at(originals[-1]) is not code.function
+        return code
+    function = index.functions.at(address)
+    end = None if function is None else index.body(function).return_address_after(address)
+    return CodePoint(index, FileAddress(end or originals[0]), address)
+
+
+def _before_step_back(index: ModuleIndex, address: FileAddress) -> list[FileAddress]:
+    """The addresses from which a tool may have stepped back to this one, the nearest first."""
+    size = shortest_instruction(index)
+    nearest = FileAddress(address - address % size + size)
+    if index.binary.main.arch in _STEPS_VARY:
+        return [nearest, FileAddress(nearest + size)]
+    return [nearest]

@@ -37,19 +37,37 @@ def _swap_guid(guid: bytes) -> bytes:
     return guid[3::-1] + guid[5:3:-1] + guid[7:5:-1] + guid[8:]
 
 
-def debug_id_of(file: ObjectFile) -> bytes:
-    """The id that Breakpad and Sentry derive: 16 bytes, on ELF read as a little-endian GUID."""
-    if file.format != "elf":
-        return file.build_id
-    guid = file.build_id[:_GUID_BYTES].ljust(_GUID_BYTES, b"\0")
-    if not file.build_id:
-        text = next((s for s in file.sections if s.name == ".text"), None)
-        page = file.read(text.address, _HASHED_TEXT_BYTES) if text else b""
-        folded = 0
+def _hash_of_code(file: ObjectFile, reads_past_end: bool) -> bytes:
+    """What stands in for a build id that a file lacks: the start of `.text`, folded to 16 bytes.
+
+    Breakpad reads on past a short section to a multiple of 16 bytes, and Sentry does not.
+    """
+    text = next((s for s in file.sections if s.name == ".text"), None)
+    folded = 0
+    if text is not None and text.offset is not None:
+        size = min(text.size, _HASHED_TEXT_BYTES)
+        if reads_past_end:
+            size += -size % _GUID_BYTES
+        page = file.image[text.offset : text.offset + size]
         for start in range(0, len(page), _GUID_BYTES):
             folded ^= int.from_bytes(page[start : start + _GUID_BYTES], "little")
-        guid = folded.to_bytes(_GUID_BYTES, "little")
-    return guid if file.big_endian else _swap_guid(guid)
+    return folded.to_bytes(_GUID_BYTES, "little")
+
+
+def _guids(file: ObjectFile) -> list[bytes]:
+    """The 16 bytes that Sentry or a minidump writer may give as a file's id."""
+    if file.build_id or file.format != "elf":
+        return [file.build_id[:_GUID_BYTES].ljust(_GUID_BYTES, b"\0")]
+    return [_hash_of_code(file, reads_past_end) for reads_past_end in (False, True)]
+
+
+def _as_debug_id(guid: bytes, file: ObjectFile) -> bytes:
+    return _swap_guid(guid) if file.format == "elf" and not file.big_endian else guid
+
+
+def debug_id_of(file: ObjectFile) -> bytes:
+    """The id that Breakpad and Sentry derive: 16 bytes, on ELF read as a little-endian GUID."""
+    return _as_debug_id(_guids(file)[0], file) if file.format == "elf" else file.build_id
 
 
 class Identity(NamedTuple):
@@ -79,11 +97,9 @@ class Identity(NamedTuple):
     def mismatch(self, file: ObjectFile) -> str | None:
         """Why `file` is another build, or None if it may be this one."""
         if self.build_id:
-            # Minidump writers pad or cut an ELF build id to the 16 bytes of a GUID.
-            as_guid = file.build_id[:_GUID_BYTES].ljust(_GUID_BYTES, b"\0")
-            matches = self.build_id in (file.build_id, as_guid)
+            matches = self.build_id == file.build_id or self.build_id in _guids(file)
         elif self.debug_id:
-            matches = self.debug_id == debug_id_of(file)
+            matches = any(self.debug_id == _as_debug_id(guid, file) for guid in _guids(file))
         else:
             return None if self.arch in ("", file.arch) else f"it is for {file.arch}"
         if matches:

@@ -31,6 +31,10 @@ class Module(NamedTuple):
     def name(self) -> str:
         return self.path.rstrip("/").rpartition("/")[2]
 
+    def by_name_only(self) -> "Module":
+        """A stand-in that holds no addresses, for frames whose place in the module is not known."""
+        return self._replace(load_address=0, size=0)
+
 
 class Source(NamedTuple):
     """A place in the program's source. What is not known is None."""
@@ -61,6 +65,8 @@ class FoundBy(Enum):
     SCANNING = "scanning"
     SYNTHESIS = "synthesis"
     """It is a tail-call frame that a debugger, or an earlier run of ours, put there."""
+    UNWINDING_OR_SYNTHESIS = "unwinding or synthesis"
+    """The report does not mark its tail-call frames, so only the code can tell."""
 
     __hash__ = object.__hash__  # Frames are keys of memos, and Enum's own hash is slow.
 
@@ -106,6 +112,14 @@ class ReportedFrame(NamedTuple):
     symbol_offset: int | None = None
     is_placed_by_name: bool = False
     """The report gives no address, and `address` is merely that of the function."""
+    file_address: int | None = None
+    """Its address in the file of the module that it is `within`, if the report gives that."""
+    is_moved_back: bool = False
+    """Whatever holds for its stack, a symboliser moved this address to the instruction before."""
+    doubt: str | None = None
+    """Why nothing can be proven on either side of it."""
+    function_entry: tuple[int, int] | None = None
+    """A module's index and a function's file address, if that is all that is known of its place."""
 
 
 class Callers(Enum):
@@ -115,7 +129,6 @@ class Callers(Enum):
     INSIDE_CALLS = "moved back into the call instruction"
     EITHER = "one or the other, and the report does not say which"
     SAMPLED = "moved back by DWARF unwinding, or else return addresses found by frame pointers"
-    OR_AFTER_JUMPS = "return addresses, among which tail-call frames stand unmarked"
 
 
 class Stack(NamedTuple):
@@ -124,15 +137,20 @@ class Stack(NamedTuple):
     frames: list[ReportedFrame]
     id: int | str = 0
     name: str | None = None
-    crashed: bool = True
+    crashed: bool = False
+    """The report says that this thread crashed."""
     callers: Callers = Callers.RETURN_ADDRESSES
     starts_at_pc: bool = True
     """False if the first frame is a caller like the rest."""
     end: End | None = None
     may_hide_inlining: bool = False
-    """Its second frame may only be the function into which the first was inlined."""
+    """A frame may be only the function into which the one before was inlined, at any address."""
     is_copy: bool = False
-    """The report repeats another stack here."""
+    """The report repeats another stack, or one frame of it, here."""
+    has_placed_modules: bool = False
+    """The report says where every module with a frame lay, so other addresses are in none."""
+    has_statement_lines: bool = False
+    """Its lines are those of whole statements, which may not be those of the instructions."""
 
 
 class Report(NamedTuple):
@@ -147,6 +165,8 @@ class Report(NamedTuple):
     """It may lack load addresses and ids, so modules are placed and checked by their symbols."""
     is_remote: bool = False
     """Its format exists to be sent to another machine, so its paths are not trusted on this one."""
+    may_name_program_by_title: bool = False
+    """What it calls the program is `argv[0]`, which servers overwrite."""
 
 
 class Addition(NamedTuple):
@@ -155,12 +175,17 @@ class Addition(NamedTuple):
     sources: list[Source]
     """The calls inlined at the jump, innermost first, then the function."""
     module: Module
+    """If the report does not list it, its size is that of its file."""
+    module_index: int | None
+    """Its position among the report's modules, or among those that were found for it later."""
+    nearest_in_module: int | None
+    """The index in the stack of the nearest frame of the same module."""
     address: int | None
     """Of the jump, or else of the entry, as the report counts. None if the module is not placed."""
     file_address: int
     module_offset: int
     size: int
-    """How far on a return address would be."""
+    """That of the jump: how far on a return address would be."""
     symbol: str
     symbol_offset: int
     evidence: str

@@ -16,7 +16,11 @@ _ARM64_ADDRESS_BITS = (56, 52, 48, 47, 42, 40, 39, 36)
 
 @final
 class LoadedModule:
-    """The only place where file addresses and run-time addresses are converted."""
+    """A module at its place in a process.
+
+    It alone converts between addresses in the file, offsets from the module's start, and run-time
+    addresses.
+    """
 
     def __init__(
         self, module: Module, name: str, index: ModuleIndex | None, notices: Sequence[str]
@@ -24,7 +28,8 @@ class LoadedModule:
         self.module = module
         self.name = name
         self.notices = notices
-        self.index = index
+        is_stand_in = module.size == 0 and module.load_address == 0
+        self.index = None if is_stand_in else index
         file = self.index.binary.main if self.index else None
         self._base = file.base_address if file else 0
         self.start = self._base if module.load_address is None else module.load_address
@@ -35,22 +40,57 @@ class LoadedModule:
             self.size = file.end_address - self._base
         self.arch = file.arch if file else canonical_arch(module.arch or "")
 
+    @staticmethod
+    def unlisted(index: ModuleIndex) -> "LoadedModule":
+        """A library that a report does not list, at the addresses in its file."""
+        file = index.binary.main
+        module = Module(file.path, build_id=file.build_id.hex() or None, arch=file.arch)
+        return LoadedModule(module, module.name, index, ())
+
+    def moved_to(self, start: int) -> "LoadedModule":
+        module = self.module._replace(load_address=start)
+        return LoadedModule(module, self.name, self.index, self.notices)
+
+    def start_if(self, address: FileAddress, was_at: int) -> int:
+        """Where the module started, if this address of its file was there at run time."""
+        return was_at - self.offset_of(address)
+
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.start < (self.size or 0)
+
     def to_file(self, address: RuntimeAddress) -> FileAddress:
         return FileAddress(address - self.start + self._base)
 
     def to_runtime(self, address: FileAddress) -> RuntimeAddress:
         return RuntimeAddress(address - self._base + self.start)
 
+    def offset_of(self, address: FileAddress) -> int:
+        return address - self._base
+
     def at_offset(self, offset: int) -> RuntimeAddress:
-        # For a program linked at a fixed address, some tools print that address as the offset.
-        size = self.size or 0
-        if offset >= size and 0 <= offset - self._base < size:
+        # For a program linked at a fixed address, people often write that address as the offset.
+        may_be_address = 0 < self._base <= offset and self._is_code(offset)
+        if may_be_address and not self._is_code(self._base + offset):
             return self.to_runtime(FileAddress(offset))
         return RuntimeAddress(self.start + offset)
+
+    def at_position(self, position: int) -> FileAddress | None:
+        """The address of the code that lies so many bytes into the file."""
+        for section in self.index.binary.main.sections if self.index else ():
+            skipped = position - (section.offset or 0)
+            if section.executable and section.offset and 0 <= skipped < section.size:
+                return FileAddress(section.address + skipped)
+        return None
+
+    def _is_code(self, address: int) -> bool:
+        ranges = self.index.binary.code_ranges if self.index else []
+        return any(start <= address <= end for start, end in ranges)
 
 
 @final
 class AddressSpace:
+    """All the modules of a process, and which of them holds an address."""
+
     def __init__(self, modules: list[LoadedModule]) -> None:
         self.modules = modules
         self._by_binary: dict[Binary, LoadedModule] | None = None
@@ -76,7 +116,7 @@ class AddressSpace:
             module.index.binary.prefetch()
 
     def without_signature(self, address: int, arch: str) -> int:
-        """The same for a return address that may also lie outside the modules."""
+        """A return address less its signature, even if it lies outside the modules."""
         module, stripped = self.locate(address)
         return address & (1 << 48) - 1 if module is None and arch == "arm64" else stripped
 

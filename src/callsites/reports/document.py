@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from callsites.model.report import Additions, Report, ReportedFrame
+from callsites.model.report import Additions, FoundBy, Report, ReportedFrame
 
 
 class Document(Protocol):
+    """A report as it was written, in any format."""
+
     report: Report
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
-        """`additions` has one item for each stack."""
+        """Its text with frames added, or only noted aside. Each stack has its `additions`."""
 
 
 def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame]]:
@@ -36,6 +38,12 @@ def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame
 
 
 def _is_inlined_into(first: ReportedFrame, row: ReportedFrame) -> bool:
-    is_at_same_place = row.address == first.address and row.relative_to == first.relative_to
-    is_other_source = bool(row.sources) and row.sources[0] != first.sources[0]
-    return row.address is not None and is_at_same_place and is_other_source
+    if row.address != first.address or row.file_address != first.file_address:
+        return False
+    if row.relative_to != first.relative_to or row.within != first.within:
+        return False
+    has_address = row.address is not None or row.file_address is not None
+    is_added = FoundBy.SYNTHESIS in (row.found_by, first.found_by)
+    if not has_address or (is_added and row.found_by is not first.found_by):
+        return False
+    return bool(row.sources) and row.sources[0] != first.sources[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Final, final
 
 from callsites.model.report import Additions, Report
-from callsites.reports.json_fields import without_nulls
+from callsites.reports.json_fields import Json, without_nulls
 
 Path = tuple[str | int, ...]
 
@@ -41,7 +41,7 @@ class Edits:
         return "".join([*parts, text[done:]])
 
     def _collect(self, text: str, start: int, changes: list[tuple[int, int, str]]) -> int:
-        """Gives the end of the container that opens at `start`."""
+        """Notes the changes to the container that opens at `start`, and gives its end."""
         missing, end, index = dict(self.values), start + 1, 0
         space_start = space_end = 0
         while text[at := _skip(text, end)] not in ("]", "}"):
@@ -66,12 +66,13 @@ class Edits:
         space = _space(text, space_start, space_end)
         members = [f"{json.dumps(k)}: {_dumped(v, space, True)}" for k, v in missing.items()]
         members += [_dumped(value, space, True) for value in self.appended]
-        changes += [(end, end, "," * bool(n) + space + m) for n, m in enumerate(members, index)]
+        for count, member in enumerate(members, index):
+            changes.append((end, end, ("," if count else "") + space + member))
         return at + 1
 
 
 def _skip(text: str, position: int) -> int:
-    """Past spaces and separators. In valid JSON, every control character there is a space."""
+    """Where the next token starts. In valid JSON, every control character before it is a space."""
     while ord(text[position]) <= ord(" ") or ord(text[position]) in (ord(","), ord(":")):
         position += 1
     return position
@@ -88,9 +89,23 @@ def _dumped(value: object, space: str, is_spread: bool) -> str:
     return (_SPACED if space else _TIGHT).encode(value)
 
 
-def annotation(report: Report, additions: Sequence[Additions]) -> dict[str, object]:
-    """The side field of `--annotate`."""
-    return {"version": 1, "tail_calls": list(_annotated(report, additions))}
+def annotated(
+    text: str, owner: Json, path: Path, report: Report, additions: Sequence[Additions]
+) -> str:
+    """The text with the side field of `--annotate` in `owner`, the object at `path`.
+
+    An empty `owner` may also stand for a member that is absent or null.
+    """
+    note = {"version": 1, "tail_calls": list(_annotated(report, additions))}
+    old = owner.get("callsites")
+    if isinstance(old, dict) and all(old.get(key) == note[key] for key in note):
+        return text
+    edits = Edits()
+    if owner or not path:
+        edits.at(*path).values["callsites"] = note
+    else:
+        edits.at(*path[:-1]).values[path[-1]] = {"callsites": note}
+    return edits.applied_to(text)
 
 
 def _annotated(report: Report, additions: Sequence[Additions]) -> Iterator[dict[str, object]]:

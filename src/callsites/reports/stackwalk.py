@@ -13,7 +13,7 @@ from callsites.model.report import (
     Source,
     Stack,
 )
-from callsites.reports.json_edits import Edits, Path, annotation
+from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import TRUST, Json, an_object, identifier, number, objects, text
 
 TITLE = "minidump-stackwalk report"
@@ -26,6 +26,7 @@ def recognises(root: Json) -> bool:
 class Reader:
     def __init__(self, name: str, source: str, root: Json) -> None:
         self._source = source
+        self._root = root
         copy = an_object(root.get("crashing_thread"))
         crashed = number(an_object(root.get("crash_info")), "crashing_thread")
         crashed = number(copy, "threads_index") if crashed is None else crashed
@@ -35,9 +36,8 @@ class Reader:
             for index, thread in enumerate(threads)
         ]
         if copy:
-            found.append(
-                (_stack(copy, 0)._replace(is_copy=bool(threads)), ("crashing_thread",), copy)
-            )
+            stack = _stack(copy, 0)._replace(crashed=not threads, is_copy=bool(threads))
+            found.append((stack, ("crashing_thread",), copy))
         self._threads = sorted(found, key=lambda each: not each[0].crashed)
         arch = text(an_object(root.get("system_info")), "cpu_arch")
         modules = [_module(module, arch) for module in objects(root.get("modules"))]
@@ -46,10 +46,9 @@ class Reader:
         )
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
-        edits = Edits()
         if annotate:
-            edits.values["callsites"] = annotation(self.report, additions)
-            return edits.applied_to(self._source)
+            return annotated(self._source, self._root, (), self.report, additions)
+        edits = Edits()
         for (_, path, thread), added in zip(self._threads, additions, strict=True):
             listed, count = edits.at(*path, "frames"), 0
             for depth, row in enumerate(objects(thread.get("frames"))):
@@ -81,9 +80,8 @@ def _stack(thread: Json, index: int) -> Stack:
     frames = [_frame(row) for row in objects(thread.get("frames"))]
     thread_id = identifier(thread, "thread_id")
     name = text(thread, "thread_name")
-    return Stack(
-        frames, index if thread_id is None else thread_id, name, False, Callers.INSIDE_CALLS
-    )
+    own_id = index if thread_id is None else thread_id
+    return Stack(frames, own_id, name, callers=Callers.INSIDE_CALLS, has_placed_modules=True)
 
 
 def _frame(row: Json) -> ReportedFrame:

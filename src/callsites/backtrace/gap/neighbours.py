@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Final
 
+from callsites.backtrace.code_points import CodePoint
 from callsites.backtrace.gap.bridge import Bridge, Bridges, unbridged
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Transit
@@ -19,8 +20,9 @@ _NOTHING: Final = Bridge([])
 _PLANTED: Final = FoundBy.PLANTED
 _SCANNING: Final = FoundBy.SCANNING
 _FRAME_POINTER: Final = FoundBy.FRAME_POINTER
-_HAVE_TRAMPOLINES = ("libc.", "libc-", "libpthread", "ld-musl", "libsystem_platform")
 _LAZY_BINDERS = ("_dl_runtime_", "dyld_stub_binder")
+# Here the stubs push words for the binder, so that it alone starts with a frame on the stack.
+_STUBS_PUSH = ("x86_64", "x86", "arm64")
 
 
 def bridge_above(
@@ -39,7 +41,7 @@ def bridge_above(
         return unbridged(Gap("certain", "the report omits frames here"))
     if callee.is_signal_return:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
-    reason = _doubt_about_frames(callee, caller, places[depth - 1] if depth else None)
+    reason = _doubt_about_frames(callee, caller)
     if reason is not None:
         return unbridged(Gap("possible", reason))
     if caller.code is None and caller.frame.found_by is FoundBy.CFI and callee.code is not None:
@@ -52,6 +54,8 @@ def bridge_above(
         reason = "the caller's module was not found" if is_missing else "the caller is not known"
         return unbridged(Gap("possible", reason))
     running = _running(callee, caller)
+    if running is None:
+        return unbridged(Gap("possible", "the loader may still be binding the call"))
     bridge = bridges.between(caller.code.function, caller.code.address, running, evidence)
     if callee.module is None and bridge.items == [Gap("certain", GapReason.NO_PATH)]:
         # It may well be the function called, in a module whose place the report does not give.
@@ -59,7 +63,7 @@ def bridge_above(
     return bridge
 
 
-def _doubt_about_frames(callee: Place, caller: Place, below: Place | None) -> str | None:
+def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
     if caller.is_signal_return:
         return "signal handler"
     if caller.frame.found_by is _PLANTED:
@@ -70,15 +74,12 @@ def _doubt_about_frames(callee: Place, caller: Place, below: Place | None) -> st
         return "a frame was found by scanning the stack"
     if caller.frame.found_by is _FRAME_POINTER and not _has_frame_pointer(callee):
         return "the frame pointer may have skipped a caller"
-    if caller.frame.state is not None:  # Our own walk has told signal frames from calls.
-        return None
     # If unread code is a signal's trampoline, the next address is a pc, and may follow any call.
-    if callee.code is None and below is not None:
+    if callee.may_be_signal_return:
         if callee.module is None:
             return "unknown code, which may be a signal frame"
-        if below.module is not callee.module and callee.module.name.startswith(_HAVE_TRAMPOLINES):
-            return f"{callee.module.name} was not found, and may hold a signal frame"
-    return None
+        return f"{callee.module.name} was not found, and may hold a signal frame"
+    return callee.doubt or (None if caller.code is None else caller.doubt)
 
 
 def _has_frame_pointer(place: Place) -> bool:
@@ -88,14 +89,35 @@ def _has_frame_pointer(place: Place) -> bool:
     return code.module.body(code.function).has_frame_pointer_at(code.instruction)
 
 
-def _running(callee: Place, caller: Place) -> Node:
-    """A call that is still in a stub, or being bound, has not reached its function yet."""
+def _running(callee: Place, caller: Place) -> Node | None:
+    """What the caller's call has reached; None if we cannot tell.
+
+    A call that is still in a stub, or being bound, has not reached its function yet.
+    """
     code = callee.code
-    function = code.function if code else None
+    function = code.function if code else callee.named_function
     if code is not None and code.is_stub():
         return Transit.STUB
     if callee.module and callee.module is not caller.module and is_loader(callee.module.name):
-        symbol = function.symbol if function else None
-        if symbol is None or symbol.name.startswith(_LAZY_BINDERS):
-            return Transit.STUB
+        is_binder = None if code is None else _is_lazy_binder(code)
+        if is_binder is not False:
+            return Transit.STUB if is_binder else None
     return function or Unnamed.CODE
+
+
+def _is_lazy_binder(code: CodePoint) -> bool | None:
+    """Whether the loader's code is that which binds a call and jumps on. None if it may be."""
+    function, binary = code.function, code.module.binary
+    if function is None:
+        return None
+    if function.symbol is not None:
+        return function.symbol.name.startswith(_LAZY_BINDERS)
+    if binary.isa is None:
+        return None
+    body = code.module.body(function)
+    if not any(not b.is_call and b.target is None and b.slot is None for b in body.branches):
+        return False
+    row = binary.unwind.row_at(function.entry)
+    if row is None or binary.main.arch not in _STUBS_PUSH:
+        return None
+    return (row.register, row.offset) != binary.isa.ABI.frame_at_entry

@@ -2,14 +2,15 @@
 
 from itertools import pairwise
 
+from callsites.backtrace.code_points import shortest_instruction
 from callsites.backtrace.gap.bridge import Bridges, Erased
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.places import Place
 from callsites.index.names import function_name
-from callsites.model.report import Addition, Additions, FoundBy, Module
-from callsites.process.address_space import AddressSpace
+from callsites.model.report import Addition, Additions, FoundBy
+from callsites.process.address_space import AddressSpace, LoadedModule
 
-_SHORTEST = {"arm64": 4, "arm": 2, "riscv64": 2}  # An instruction, in bytes.
+_MOST_DISTANT = 64  # Frames, so that the time is linear in the depth of a stack.
 
 
 def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> Additions:
@@ -25,7 +26,7 @@ def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> 
         for item in items:
             if not isinstance(item, Erased):
                 continue
-            addition = _addition(item, space)
+            addition = _addition(item, space, bridges, places, caller)
             if present and _is_same(places[present[0]], item, addition):
                 present.pop(0)
             else:
@@ -36,6 +37,7 @@ def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> 
 
 
 def _is_host(place: Place) -> bool:
+    """It is no frame of its own, but more rows of the one below."""
     return not place.is_caller and place.frame.found_by is not FoundBy.SYNTHESIS
 
 
@@ -50,20 +52,37 @@ def _is_same(place: Place, erased: Erased, addition: Addition) -> bool:
     )
 
 
-def _addition(erased: Erased, space: AddressSpace) -> Addition:
+def _nearest_in(module: LoadedModule, places: list[Place], caller: int) -> int | None:
+    for distance in range(min(len(places), _MOST_DISTANT)):
+        for depth in (caller + distance, caller - 1 - distance):
+            place = places[depth] if 0 <= depth < len(places) else None
+            if place is not None and place.module is module and place.is_physical:
+                return depth
+    return None
+
+
+def _addition(
+    erased: Erased, space: AddressSpace, bridges: Bridges, places: list[Place], caller: int
+) -> Addition:
     function, jump, address = erased.function, erased.jump, erased.address
-    main, loaded = function.binary.main, space.holding_binary(function.binary)
-    end = jump and jump.address == address and jump.return_address
+    index, listed = bridges.program.module_of(function), space.holding_binary(function.binary)
+    loaded = listed or LoadedModule.unlisted(index)
+    end = jump.return_address if jump is not None and jump.address == address else None
     piece = function.binary.layout.piece_at(address)
-    offset = address - main.base_address
     return Addition(
-        erased.sources,
-        loaded.module if loaded else Module(main.path, build_id=main.build_id.hex() or None),
-        loaded.to_runtime(address) if loaded and loaded.is_placed else None,
-        address,
-        offset,
-        end - address if end else _SHORTEST.get(main.arch, 1),
-        function_name(piece.symbol.name) if piece and piece.symbol else f"sub_{function.entry:x}",
-        address - (piece.start if piece else function.entry),
-        erased.evidence,
+        sources=erased.sources,
+        module=listed.module if listed else loaded.module._replace(size=loaded.size),
+        module_index=space.modules.index(listed) if listed else None,
+        nearest_in_module=_nearest_in(loaded, places, caller),
+        address=listed.to_runtime(address) if listed and listed.is_placed else None,
+        file_address=address,
+        module_offset=loaded.offset_of(address),
+        size=end - address if end else shortest_instruction(index),
+        symbol=(
+            function_name(piece.symbol.name)
+            if piece and piece.symbol
+            else f"sub_{function.entry:x}"
+        ),
+        symbol_offset=address - (piece.start if piece else function.entry),
+        evidence=erased.evidence,
     )

@@ -1,144 +1,69 @@
-"""Where the modules of a report lay that gives only names and addresses.
+"""Ties the frames of a text report to modules, where it gives no load addresses or no ids.
 
 A module is loaded at a page boundary, so an address keeps its low bits. Few places in a binary
 have those bits and the name that the report gives, and fewer still follow a call.
 """
 
-import re
-from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from callsites.backtrace.report.claims import (
+    Claim,
+    Comparison,
+    Verdict,
+    claims_of,
+    has_word,
+    is_same_build,
+    word_of,
+)
 from callsites.catalogue.modules import Catalogue
-from callsites.index.module import ModuleIndex
-from callsites.index.names import function_name, is_mangled, symbol_stem
-from callsites.model.report import Callers, FoundBy, Module, Report, ReportedFrame, Stack
+from callsites.index.names import function_name, symbol_stem
+from callsites.model.addresses import FileAddress, RuntimeAddress
+from callsites.model.report import Callers, Module, Report, ReportedFrame
+from callsites.process.address_space import LoadedModule
 
-_PAGE = 4096
-_LONGEST_NAME = 2048
-_FITS_PER_MISFIT = 4  # Unwinders end in junk, and tools choose among aliases.
+_MOST_STARTS = 16
+_UNPLACED = "its module was found, but the report does not tell where that lay"
+_CONTRADICTED = "the report has another function or line there than the binary"
+_LOOSE_FRAMES = (
+    "a stack gives no load addresses, and some of its frames fit no binary at one place, so "
+    "nothing is added there; give the very build that ran with --exe or -d"
+)
 
 
 class _Sighting(NamedTuple):
-    """What a frame says about a module that holds it."""
+    """A frame that has an address, and what it says of the code there."""
 
-    address: int
-    word: str | None
-    symbol_offset: int | None
-    callers: Callers | None
-    """None unless it is known to have made a call."""
+    frame: ReportedFrame
+    claim: Claim
 
+    @property
+    def is_absolute(self) -> bool:
+        """It gives only a run-time address."""
+        return self.frame.relative_to is None and self.frame.file_address is None
 
-@lru_cache(maxsize=65536)
-def _word(name: str | None) -> str | None:
-    """The unqualified name, which a mangled symbol contains too."""
-    if name is None or len(name) > _LONGEST_NAME:
-        return None
-    name = function_name(name).replace("(anonymous namespace)", "")
-    if operator := re.search(r"\boperator(\(\)|\W[^(]*)", name):
-        return operator[0].rstrip()
-    for _ in range(name.count("<")):
-        name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
-    match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])
-    return match[1] if match else None
+    @property
+    def is_free(self) -> bool:
+        """It names no module."""
+        return self.is_absolute and not self.frame.within
 
+    @property
+    def address(self) -> RuntimeAddress:
+        return RuntimeAddress(self.frame.address or 0)
 
-def _has_word(symbol: str, word: str) -> bool:
-    if word.startswith("operator") and not word.isidentifier():
-        return _word(symbol) == word
-    if is_mangled(symbol):
-        return f"{len(word)}{word}" in symbol
-    return symbol_stem(symbol).endswith(word)  # Sanitizers drop the prefixes of interceptors.
+    @property
+    def module(self) -> int | None:
+        """The index of the one module that it names."""
+        return self.frame.within[0] if len(self.frame.within) == 1 else self.frame.relative_to
 
+    def address_in(self, module: LoadedModule) -> FileAddress:
+        if self.frame.file_address is not None:
+            return FileAddress(self.frame.file_address)
+        return module.to_file(self.address if self.is_absolute else module.at_offset(self.address))
 
-class _Anchors:
-    """A memo of one module's answers."""
-
-    def __init__(self, index: ModuleIndex) -> None:
-        self._index = index
-        self._base = index.binary.main.base_address
-        self.size = index.binary.main.end_address - self._base
-        self.fixed_load = self._base if index.binary.main.position_dependent else None
-        self.loads = lru_cache(maxsize=65536)(self._loads)
-        self.fit = lru_cache(maxsize=65536)(self._fit)
-
-    def _loads(self, seen: _Sighting) -> list[int]:
-        """The load addresses at which the module has such a function there."""
-        loads = []
-        for start, end in self._index.binary.code_ranges:
-            for address in range(start + (seen.address - start) % _PAGE, end + 1, _PAGE):
-                if self._is_named(address, seen):
-                    loads.append(seen.address - address + self._base)
-        return loads
-
-    def _is_named(self, address: int, seen: _Sighting) -> bool:
-        pieces = map(self._index.binary.layout.piece_at, (address, address - 1))
-        return any(
-            _has_word(symbol.name, seen.word)
-            for piece in pieces
-            if piece and seen.word and seen.symbol_offset in (None, address - piece.start)
-            for symbol in piece.symbols
-        )
-
-    def load_for_file_offset(self, offset: int) -> list[int]:
-        """Newer versions of perf print file offsets."""
-        return [
-            section.offset - section.address + self._base
-            for section in self._index.binary.main.sections
-            if section.executable and section.offset and 0 <= offset - section.offset < section.size
-        ]
-
-    def _fit(self, seen: _Sighting, load: int) -> bool | None:
-        """None if the frame says nothing either way."""
-        index, address = self._index, seen.address - load + self._base
-        function = index.functions.at(address - (seen.callers is not None))
-        if index.is_signal_return(address):
-            return None
-        if function is None:  # A stub, or code without bounds, has no name to give.
-            is_stub = index.resolver.is_stub(address)
-            is_unnamed = is_stub or not (seen.word and index.binary.layout.has_symbols)
-            return None if is_unnamed and 0 <= seen.address - load < self.size else False
-        if (
-            seen.word
-            and function.symbols
-            and not self._is_named(address, seen._replace(symbol_offset=None))
-        ):
-            sources = index.describe(address - (seen.callers is not None))
-            if all(_word(source.function) != seen.word for source in sources):
-                return False
-        body = index.body(function)
-        if seen.callers is None or not body.is_decoded(address - 1):
-            return bool(seen.word and function.symbols) or None
-        may_be_inside = seen.callers in (Callers.INSIDE_CALLS, Callers.SAMPLED)
-        return any(
-            (branch.is_call or seen.callers is Callers.OR_AFTER_JUMPS)
-            and (branch.address if may_be_inside else branch.end) <= address <= branch.end
-            for branch in body.branches
-        )
-
-
-def _anchors_of(index: ModuleIndex) -> _Anchors:
-    if _Anchors not in index.memos:
-        index.memos[_Anchors] = _Anchors(index)
-    anchors: _Anchors = index.memos[_Anchors]
-    return anchors
-
-
-def _sightings(stack: Stack) -> Iterator[tuple[ReportedFrame, _Sighting]]:
-    for depth, frame in enumerate(stack.frames):
-        if frame.address is not None and frame.found_by is not FoundBy.SYNTHESIS:
-            word = _word(frame.sources[-1].function) if frame.sources else None
-            # What a signal interrupted made no call; nor did a row that only hosts the first.
-            is_first = stack.starts_at_pc and depth <= stack.may_hide_inlining
-            is_pc = is_first or frame.found_by is FoundBy.SIGNAL
-            callers = None if is_pc else stack.callers
-            yield frame, _Sighting(frame.address, word, frame.symbol_offset, callers)
-
-
-def _holds(anchors: _Anchors, seen: list[_Sighting], load: int, least: int) -> bool:
-    verdicts = Counter(anchors.fit(each, load) for each in seen)
-    return verdicts[True] >= max(least, _FITS_PER_MISFIT * verdicts[False])
+    def verdict_in(self, module: LoadedModule) -> Verdict:
+        assert module.index is not None
+        return Comparison.with_module(module.index).verdict(self.address_in(module), self.claim)
 
 
 def anchor(report: Report, catalogue: Catalogue) -> tuple[Report, list[str]]:
@@ -151,181 +76,291 @@ class _Anchoring:
         self._report = report
         self._catalogue = catalogue
         self._modules = list(report.modules)
-        self._seen = [pair for stack in report.stacks for pair in _sightings(stack)]
-        self._placed: dict[int, range] = {}
+        self._claims = [claims_of(stack) for stack in report.stacks]
+        self._seen = [
+            _Sighting(frame, claim)
+            for stack, claims in zip(report.stacks, self._claims, strict=True)
+            for frame, claim in zip(stack.frames, claims, strict=True)
+            if claim is not None
+        ]
+        self._said_to_be_in: defaultdict[int | None, list[_Sighting]] = defaultdict(list)
+        for seen in self._seen:
+            self._said_to_be_in[seen.module].append(seen)
+        self._placed: dict[int, LoadedModule] = {}
+        self._vouched: set[int] = set()
+        """The modules whose ids leave no doubt that the right build was found."""
+        self._rival_places: dict[int, list[LoadedModule]] = {}
+        """For each module that fits equally well at several places, those."""
         self._notices: list[str] = []
 
-    def _index(self, number: int) -> ModuleIndex | None:
-        return self._catalogue.find(self._modules[number]).member.module
+    def _loaded(self, module: Module) -> LoadedModule:
+        return self._catalogue.find(module).loaded_as(module)
+
+    def _is_found(self, number: int) -> bool:
+        return self._loaded(self._modules[number]).index is not None
 
     def run(self) -> tuple[Report, list[str]]:
-        for number in range(len(self._modules)):
+        listed = len(self._modules)
+        for number in range(listed):
             self._seek_as_library(number)
-            self._check_stated(number)
-        self._solve(range(len(self._modules)))
-        if any(seen.word and not frame.within for frame, seen in self._loose()):
-            listed = len(self._modules)
+            if self._report.may_name_program_by_title:
+                self._seek_as_program(number)
+            self._place_as_stated(number)
+        self._infer_places(range(listed))
+        if any(seen.claim.word and seen.is_free for seen in self._loose()):
             self._modules += self._catalogue.likely_modules(self._modules)
-            self._solve(range(listed, len(self._modules)))
-            self._drop_unused(listed)
-        if any(self._may_be_placed(*each) for each in self._loose()):
-            self._notices.append(
-                "a stack gives no load addresses, and some of its frames fit no binary at one "
-                "place, so nothing is added there; give the very build that ran with --exe or -d"
-            )
-        stacks = [s._replace(frames=[*map(self._tied, s.frames)]) for s in self._report.stacks]
+            self._infer_places(range(listed, len(self._modules)))
+        for number in range(len(self._modules)):
+            if number not in self._placed:
+                self._settle_unplaced(number, number < listed)
+        if any(map(self._may_be_placed, self._loose())):
+            self._notices.append(_LOOSE_FRAMES)
+        stacks = [
+            stack._replace(frames=[*map(self._tied, stack.frames, claims)])
+            for stack, claims in zip(self._report.stacks, self._claims, strict=True)
+        ]
         return self._report._replace(stacks=stacks, modules=self._modules), self._notices
-
-    def _may_be_placed(self, frame: ReportedFrame, seen: _Sighting) -> bool:
-        """A module that was not found has a notice of its own."""
-        if frame.within:
-            return len(frame.within) == 1 and self._index(frame.within[0]) is not None
-        unplaced = (n for n in range(len(self._report.modules)) if n not in self._placed)
-        return bool(seen.word) or any(map(self._index, unplaced))
 
     def _seek_as_library(self, number: int) -> None:
         """Some tools give only a library's name, and the program knows where it is."""
         module = self._modules[number]
-        if module.name and "/" not in module.path and self._index(number) is None:
+        if module.name and "/" not in module.path and not self._is_found(number):
             for library in self._catalogue.likely_modules(self._report.modules):
                 if library.name == module.name:
                     self._modules[number] = module._replace(path=library.path)
 
-    def _drop_unused(self, listed: int) -> None:
-        """A program that was merely tried must not take part in the binding of symbols."""
-        for number in range(listed, len(self._modules)):
-            if number not in self._placed:
-                self._modules[number] = Module("", 0, 0)
+    def _seek_as_program(self, number: int) -> None:
+        """A name that leads to no fitting file may be the title of one of the user's programs."""
+        module, own = self._modules[number], self._said_to_be_in[number]
+        if not own or ".so" in module.name or self._fits(module, number, own, 0):
+            return
+        named = [each for each in self._report.modules if each.build_id]  # By `--exe`.
+        # One return address may follow a call by chance, in a program that was merely nearby.
+        for programs, fewest in (named, 1), (self._catalogue.likely_modules([]), 2):
+            fitting = {
+                loaded.index: program
+                for program in programs
+                if (loaded := self._loaded(program)).index and loaded.index.binary.main.is_program
+                if self._fits(program, number, own, fewest)
+            }
+            if len(fitting) == 1:
+                (program,) = fitting.values()
+                self._modules[number] = program._replace(load_address=None)
+                return
 
-    def _loose(self) -> list[tuple[ReportedFrame, _Sighting]]:
-        return [
-            (frame, seen)
-            for frame, seen in self._seen
-            if frame.relative_to is None and self._holder(frame) is None
-        ]
+    def _fits(self, module: Module, number: int, own: list[_Sighting], fewest: int) -> bool:
+        loaded = self._as_stated(module, own)
+        if loaded.index is None:
+            return False
+        if all(seen.is_absolute for seen in own):
+            return bool(self._best_places(loaded, number, own))
+        return is_same_build([seen.verdict_in(loaded) for seen in own], fewest)
+
+    def _as_stated(self, module: Module, own: list[_Sighting]) -> LoadedModule:
+        """A frame with both a file address and a run-time address tells where its module lay."""
+        loaded = self._loaded(module)
+        for seen in own:
+            if seen.frame.file_address is not None and seen.frame.address:
+                return loaded.moved_to(loaded.start_if(seen.address_in(loaded), seen.address))
+        return loaded
+
+    def _place_as_stated(self, number: int) -> None:
+        """Without an id, a file must at least fit the frames that are said to be in it."""
+        own = self._said_to_be_in[number]
+        loaded = self._as_stated(self._modules[number], own)
+        if loaded.module.load_address is not None:
+            self._place(number, loaded)
+        if loaded.module.build_id:
+            self._vouched.add(number)
+        elif number in self._placed:
+            self._check(number, loaded, own + self._free_in(loaded))
+        else:
+            self._check(number, loaded, [seen for seen in own if not seen.is_absolute])
+
+    def _free_in(self, module: LoadedModule) -> list[_Sighting]:
+        return [s for s in self._said_to_be_in[None] if s.is_free and module.holds(s.address)]
+
+    def _place(self, number: int, loaded: LoadedModule) -> None:
+        self._placed[number], self._modules[number] = loaded, loaded.module
+
+    def _check(self, number: int, loaded: LoadedModule, sightings: list[_Sighting]) -> None:
+        if loaded.index is None or is_same_build([s.verdict_in(loaded) for s in sightings], 0):
+            return
+        self._notices.append(
+            f"{loaded.name}: {loaded.index.binary.main.path} was not used: the stack does not fit "
+            "its code; give the very build that ran with -d"
+        )
+        self._modules[number] = loaded.module._replace(is_ruled_out=True)
+
+    def _loose(self) -> list[_Sighting]:
+        return [s for s in self._seen if s.is_absolute and self._holder(s.frame) is None]
 
     def _holder(self, frame: ReportedFrame) -> int | None:
-        holders = [
-            n for n in frame.within or self._placed if frame.address in self._placed.get(n, ())
-        ]
-        return holders[0] if holders and len(frame.within) < 2 else None
+        if len(frame.within) > 1:
+            return None
+        placed = (number for number in frame.within or self._placed if number in self._placed)
+        return next((n for n in placed if self._placed[n].holds(frame.address or 0)), None)
 
-    def _check_stated(self, number: int) -> None:
-        """Without an id, a file must at least fit the frames that are said to be in it."""
-        module, index = self._modules[number], self._index(number)
-        anchors = _anchors_of(index) if index else None
-        if module.load_address is not None:
-            size = anchors.size if anchors else module.size or 0
-            self._placed[number] = range(module.load_address, module.load_address + size)
-        if index is None or anchors is None or module.build_id:
-            return
-        base = index.binary.main.base_address
-        seen = [
-            each._replace(address=each.address - base * (each.address >= anchors.size))
-            for frame, each in self._seen
-            if frame.relative_to == number
-        ]
-        if not _holds(anchors, seen, 0, 0):
-            self._reject(number, index)
-
-    def _reject(self, number: int, index: ModuleIndex) -> None:
-        module = self._modules[number]
-        self._notices.append(
-            f"{module.name}: {index.binary.main.path} was not used: the stack does not fit its "
-            "code; give the very build that ran with -d"
-        )
-        self._modules[number] = module._replace(is_ruled_out=True)
-
-    def _solve(self, numbers: range) -> None:
+    def _infer_places(self, numbers: range) -> None:
         loose = self._loose()
-        found: dict[int, range] = {}
-        for number in numbers:
-            index = None if number in self._placed else self._index(number)
-            if index is not None and all(
-                index is not self._index(n) for n in [*found, *self._placed]
-            ):
-                place = self._place(_anchors_of(index), number, loose)
-                found.update({} if place is None else {number: place})
-        claims = {
-            number: {seen for frame, seen in loose if not frame.within and seen.address in place}
+        found: dict[int, LoadedModule] = {}
+        taken = {each.index for each in self._placed.values()}
+        for number in numbers if loose else ():
+            loaded = self._loaded(self._modules[number])
+            if number not in self._placed and loaded.index and loaded.index not in taken:
+                places = self._best_places(loaded, number, loose)
+                if len(places) == 1:
+                    found[number] = places[0]
+                    taken.add(loaded.index)
+                elif places:
+                    self._rival_places[number] = places
+        held = {
+            number: {seen.address for seen in loose if seen.is_free and place.holds(seen.address)}
             for number, place in found.items()
         }
-        for number, place in found.items():
-            own = claims[number]
+        for number, own in held.items():
             # Two builds, or two chance matches, may claim one frame. The one that fits more wins.
-            if not any(
-                own & other and len(other) >= len(own) for n, other in claims.items() if n != number
-            ):
-                self._placed[number] = place
-                self._modules[number] = self._modules[number]._replace(load_address=place.start)
+            if not any(own & s and len(s) >= len(own) for n, s in held.items() if n != number):
+                self._place(number, found[number])
+                self._vouched.discard(number)
 
-    def _place(
-        self, anchors: _Anchors, number: int, loose: list[tuple[ReportedFrame, _Sighting]]
-    ) -> range | None:
-        own = [seen for frame, seen in loose if frame.within == (number,)]
-        free = [seen for frame, seen in loose if not frame.within]
-        votes = Counter(load for seen in {*own, *free} if seen.word for load in anchors.loads(seen))
-        if not votes and own and own[0].callers in (Callers.SAMPLED, None) and not own[0].word:
-            votes = Counter(anchors.load_for_file_offset(own[0].address))
-        if anchors.fixed_load is not None and not own:
-            votes = Counter({load: n for load, n in votes.items() if load == anchors.fixed_load})
-        fitting = [
-            (count, load)
-            for load, count in votes.most_common(16)
-            if _holds(
-                anchors, own + [s for s in free if 0 <= s.address - load < anchors.size], load, 1
-            )
-        ]
-        if not fitting or (len(fitting) > 1 and fitting[0][0] == fitting[1][0]):
-            return None
-        return range(fitting[0][1], fitting[0][1] + anchors.size)
+    def _best_places(
+        self, module: LoadedModule, number: int, loose: list[_Sighting]
+    ) -> list[LoadedModule]:
+        """The module at each of the places where it fits the most frames."""
+        assert module.index is not None
+        comparison = Comparison.with_module(module.index)
+        own = [seen for seen in loose if seen.module == number]
+        free = [seen for seen in loose if seen.is_free]
+        votes = Counter(
+            module.start_if(candidate, address)
+            for address, claim in {(seen.address, seen.claim) for seen in own + free}
+            for candidate in comparison.candidates(address, claim)
+        )
+        if not votes and own and own[0].claim.callers in (Callers.SAMPLED, None):
+            # Newer versions of perf print positions in the file.
+            address = None if own[0].claim.word else module.at_position(own[0].address)
+            if address is not None:
+                votes[module.start_if(address, own[0].address)] = 1
+        if module.index.binary.main.position_dependent and not own:
+            votes = Counter({start: n for start, n in votes.items() if start == module.start})
+        fitting: list[LoadedModule] = []
+        for start, count in votes.most_common(_MOST_STARTS):
+            if fitting and count < votes[fitting[0].start]:
+                break
+            place = module.moved_to(start)
+            held = own + [seen for seen in free if place.holds(seen.address)]
+            if is_same_build([seen.verdict_in(place) for seen in held], 1):
+                fitting.append(place)
+        return fitting
 
-    def _tied(self, frame: ReportedFrame) -> ReportedFrame:
-        if frame.address is None:
+    def _settle_unplaced(self, number: int, is_listed: bool) -> None:
+        if not is_listed:  # What was merely tried must take no part in the binding of symbols.
+            self._modules[number] = Module("").by_name_only()
+            return
+        loaded = self._loaded(self._modules[number])
+        if loaded.is_placed:  # It is linked at a fixed address, and would take the frames there.
+            self._check(number, loaded, self._free_in(loaded))
+
+    def _may_be_placed(self, seen: _Sighting) -> bool:
+        """Whether the right binary would help. One that was not found has a notice of its own."""
+        if seen.frame.within:
+            return len(seen.frame.within) == 1 and self._is_found(seen.frame.within[0])
+        unplaced = (n for n in range(len(self._report.modules)) if n not in self._placed)
+        return bool(seen.claim.word) or any(map(self._is_found, unplaced))
+
+    def _tied(self, frame: ReportedFrame, claim: Claim | None) -> ReportedFrame:
+        """The frame with its address counted from its module's start, if that is known."""
+        if frame.address is None and frame.file_address is None:
             return self._by_name(frame)
-        if frame.relative_to is not None or not frame.within:
+        if frame.file_address is not None:
+            number: int | None = frame.within[0]
+        elif frame.relative_to is not None:
+            number = frame.relative_to
+        elif len(frame.within) > 1 and claim is not None:
+            number = self._named_holder(_Sighting(frame, claim))
+        else:
+            number = self._holder(frame)
+        if number is None:
+            return self._untied(frame)
+        loaded = self._placed.get(number)
+        if loaded is None or self._modules[number].is_ruled_out:
+            loaded = self._loaded(self._modules[number])
+        is_checked = loaded.index is not None and number not in self._vouched
+        seen = _Sighting(frame, claim) if claim and is_checked else None
+        if seen is not None and seen.verdict_in(loaded) <= Verdict.OTHER_LINE:
+            stand_in = self._stand_in(loaded.module)
+            address = frame.address or frame.file_address
+            return frame._replace(address=address, relative_to=stand_in, doubt=_CONTRADICTED)
+        if frame.relative_to is not None:
             return frame
-        holders = [n for n in frame.within if frame.address in self._placed.get(n, ())]
-        if len(frame.within) > 1:
-            word = _word(frame.sources[-1].function) if frame.sources else None
-            seen = _Sighting(frame.address, word, frame.symbol_offset, None)
-            holders = [n for n in holders if self._is_at(n, seen)]
-        if len(holders) == 1:
-            start = self._placed[holders[0]].start
-            return frame._replace(address=frame.address - start, relative_to=holders[0])
-        # Its address must not be taken for one in some other module.
-        module = self._modules[frame.within[0]] if len(frame.within) == 1 else Module("")
-        is_found = self._catalogue.find(module).member.module is not None
-        stand_in = module._replace(load_address=0, size=0, is_ruled_out=is_found)
-        if stand_in not in self._modules:
-            self._modules.append(stand_in)
-        return frame._replace(relative_to=self._modules.index(stand_in))
+        if frame.file_address is None:
+            in_file = loaded.to_file(RuntimeAddress(frame.address or 0))
+        else:
+            in_file = FileAddress(frame.file_address)
+        return frame._replace(address=loaded.offset_of(in_file), relative_to=number)
 
-    def _is_at(self, number: int, seen: _Sighting) -> bool:
-        index = self._index(number)
-        return index is not None and self._placed[number].start in _anchors_of(index).loads(seen)
+    def _named_holder(self, seen: _Sighting) -> int | None:
+        """Which of several modules, whose addresses may overlap, has such a function there."""
+        holders = [
+            number
+            for number in seen.frame.within
+            if (module := self._placed.get(number)) and module.index
+            if seen.address_in(module)
+            in Comparison.with_module(module.index).candidates(seen.address, seen.claim)
+        ]
+        return holders[0] if len(holders) == 1 else None
+
+    def _untied(self, frame: ReportedFrame) -> ReportedFrame:
+        """A frame at an unknown place, whose address must not be taken for another module's."""
+        if not frame.within:
+            return frame
+        if len(frame.within) > 1:
+            return frame._replace(relative_to=self._stand_in(Module("")), doubt=_UNPLACED)
+        (number,) = frame.within
+        frame = frame._replace(relative_to=self._stand_in(self._modules[number]))
+        if not self._is_found(number):
+            return frame
+        address = RuntimeAddress(frame.address or 0)
+        functions = {
+            place.index.functions.at(place.to_file(address))
+            for place in self._rival_places.get(number, ())
+            if place.index
+        }
+        function = functions.pop() if len(functions) == 1 else None
+        if function is None:
+            return frame._replace(doubt=_UNPLACED)
+        return frame._replace(function_entry=(number, function.entry))
+
+    def _stand_in(self, module: Module) -> int:
+        return self._number_of(module.by_name_only())
+
+    def _number_of(self, module: Module) -> int:
+        if module not in self._modules:
+            self._modules.append(module)
+        return self._modules.index(module)
 
     def _by_name(self, frame: ReportedFrame) -> ReportedFrame:
         """GDB leaves out a pc at the start of a line. The solver needs only the function."""
         name = frame.sources[-1].function if frame.sources else None
-        word = _word(name)
+        word = word_of(name)
         if name is None or word is None:
             return frame
         placed = [self._modules[number] for number in self._placed]
         found = {
-            function: module
-            for module in [*self._catalogue.libraries_of(placed), *placed]
-            if (index := self._catalogue.find(module).member.module)
-            for symbol in index.binary.symbols
-            if _has_word(symbol.name, word)
+            function: loaded
+            for loaded in map(self._loaded, [*self._catalogue.libraries_of(placed), *placed])
+            if loaded.index
+            for symbol in loaded.index.binary.symbols
+            if has_word(symbol.name, word)
             and name in (symbol_stem(symbol.name), function_name(symbol.name))
-            if (function := index.functions.at(symbol.address))
+            if (function := loaded.index.functions.at(symbol.address))
         }
         if len(found) != 1:
             return frame
-        ((function, module),) = found.items()
-        self._modules += [module] * (module not in self._modules)
-        offset = function.entry - function.binary.main.base_address
+        ((function, loaded),) = found.items()
         return frame._replace(
-            address=offset, relative_to=self._modules.index(module), is_placed_by_name=True
+            address=loaded.offset_of(FileAddress(function.entry)),
+            relative_to=self._number_of(loaded.module),
+            is_placed_by_name=True,
         )

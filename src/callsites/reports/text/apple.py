@@ -34,6 +34,7 @@ class Apple(Dialect):
         rf"[^<a-z]*<(?P<id>[-0-9a-fA-F]{{32,36}})> (?P<path>.+)"
     )
     IS_REMOTE = True
+    LISTS_PLACES = True
     PATIENCE = 1 << 30  # The images are listed last.
 
     def note(self, line: re.Match[str], context: Context) -> None:
@@ -57,7 +58,7 @@ class Apple(Dialect):
         return Row(int(row["address"], 16), source, role)
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
-        tab = "\t" * ("\t" in beside["space"])
+        tab = "\t" if "\t" in beside["space"] else ""
         width = len(beside["module"] + beside["space"]) - len(tab) - 1
         row = f"0   {frame.module.name:<{width}} {tab}{like(returning(frame), beside['address'])}"
         row += f" {frame.name} + {frame.symbol_offset + frame.size}"

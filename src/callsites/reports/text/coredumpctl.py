@@ -20,15 +20,20 @@ from callsites.reports.text.dialect import (
 class Coredumpctl(Dialect):
     ROW = re.compile(
         rf"{NUMBER} +(?P<address>0x{HEX}{{16}}) (?!in )(?P<function>.*) "
-        rf"\((?P<module>[^()]+) \+ (?P<offset>{ADDRESS})\)$"
+        rf"\((?P<module>[^()]+?)(?: \(deleted\))? \+ (?P<offset>{ADDRESS})\)$"
     )
     NOTE = re.compile(
-        rf"Stack trace of thread (?P<thread>\d+):|Module (?P<path>\S+) with build-id (?P<id>{HEX}+)"
-        r"|Executable: (?P<program>/.*)|(?P<begins>\bPID: \d+ \()|(?P<ends>ELF object binary arch)"
+        r"Stack trace of thread (?P<thread>\d+):|(?P<dumped>Process \d+ .* dumped core)"
+        r"|[Mm]odule (?P<path>\S.*?)(?: \(deleted\))?(?: from .*?)?"
+        rf"(?: with build-id:? |, build-id=)(?P<id>{HEX}+)"
+        r"|Executable: (?P<program>/.*?)(?: \(deleted\))?$"
+        r"|(?P<begins>\bPID: \d+ \()|(?P<ends>ELF object binary arch)"
     )
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)
+        if line["dumped"]:  # The kernel writes the thread that took the signal first.
+            context.crashed = True
         if line["path"]:
             context.modules[line["path"]] = Module(line["path"], build_id=line["id"])
 

@@ -1,4 +1,4 @@
-"""What a text format provides."""
+"""What each text format provides: a pattern for a row of a stack, and how to read and write one."""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,12 +12,15 @@ HEX = "[0-9a-fA-F]"
 ADDRESS = f"0x{HEX}{{1,16}}"
 NUMBER = r"(?<!\S)#(?P<number>\d{1,9})"
 BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
+FATAL_SIGNAL = r"SIG(?:SEGV|BUS|ILL|FPE|ABRT|SYS|TRAP)\b"
 MARK = re.compile(r" \[(?:likely )?tail call\]")
 _LONGEST_PREFIX, _MOST_STARTS, _LONGEST_NOTE = 1024, 24, 2048
 _NO_NAMES = ("??", "n/a", "<null>", "[unknown]", "<unknown>", "___lldb_unnamed_symbol")
 
 
 class Role(Enum):
+    """What a row of a stack stands for."""
+
     FRAME = "a physical frame"
     INLINED = "inlined into the next row"
     HOST = "the function into which the row before was inlined"
@@ -27,13 +30,18 @@ class Role(Enum):
 
 
 class Row(NamedTuple):
-    """What one line says."""
+    """What one line of a stack says."""
 
     address: int | None
     source: Source
     role: Role = Role.FRAME
     module: str | None = None
     module_offset: int | None = None
+    """From the module's start."""
+    file_address: int | None = None
+    """As the module's own symbols count, which for most libraries is the same."""
+    module_label: str | None = None
+    """All that the row writes for its module, if an added row is to repeat that."""
     build_id: str | None = None
     symbol_offset: int | None = None
 
@@ -46,13 +54,26 @@ class Context:
         self.last_module: str | None = None
         self.thread: int | str | None = None
         self.thread_name: str | None = None
-        self.crashed: bool | None = None
+        self.crashed = False
+        """The next stack is that of a thread that crashed."""
+        self.crashed_thread: int | str | None = None
+        """Every stack of this thread is."""
+        self.announces_frame = False
+        """The next row is how a debugger says where it has stopped."""
+        self.has_stacks = False
         self.starts_at_pc = True
         self.found_by = FoundBy.UNWINDING
         self.patience: int | None = None
 
+    def start_process(self) -> None:
+        """A debugger has turned to a program, so what it said of an earlier one is void."""
+        if self.has_stacks:
+            vars(self).update(vars(Context()))
+
 
 class Dialect(ABC):
+    """A text format of stacks."""
+
     ROW: ClassVar[re.Pattern[str]]
     """Starts where a log's prefix ends. Its group `number`, if any, counts the frames."""
     START: ClassVar[re.Pattern[str]] = re.compile(r"#\d")
@@ -66,6 +87,15 @@ class Dialect(ABC):
     REPEATS_ADDRESSES: ClassVar[bool] = False
     """Nothing else marks its inlined rows."""
     MAY_HIDE_INLINING: ClassVar[bool] = False
+    MAY_HIDE_TAIL_CALLS: ClassVar[bool] = False
+    """It prints tail-call frames of its own, and does not mark them."""
+    HAS_STATEMENT_LINES: ClassVar[bool] = False
+    SHOWS_SINGLE_FRAMES: ClassVar[bool] = False
+    """It also prints one frame on its own, when it stops or the user selects one."""
+    MAY_NUMBER_ALL_ZERO: ClassVar[bool] = False
+    MAY_NAME_PROGRAM_BY_TITLE: ClassVar[bool] = False
+    LISTS_PLACES: ClassVar[bool] = False
+    """It says where every module with a frame lay."""
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
     IS_REMOTE: ClassVar[bool] = False
@@ -81,14 +111,22 @@ class Dialect(ABC):
     def find_note(self, text: str) -> re.Match[str] | None:
         return self.NOTE.search(text[:_LONGEST_NOTE]) if self.NOTE else None
 
+    def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
+        """The rows of a report again, if together they tell better where a log's prefix ends."""
+        return rows
+
     @abstractmethod
     def read(self, row: re.Match[str]) -> Row: ...
 
     @abstractmethod
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
-        """The rows for a frame, in the style of the row that they go before. Any number serves."""
+        """The rows for a frame, in the style of the row that they go before.
+
+        They are numbered afterwards. The module's path is the `module_label` of its other rows.
+        """
 
     def note(self, line: re.Match[str], context: Context) -> None:
+        """Records what a line that matches `NOTE` says."""
         groups = line.groupdict()
         if thread := groups.get("thread"):
             context.thread = int(thread) if thread.isdigit() else thread
@@ -98,7 +136,7 @@ class Dialect(ABC):
 
 
 def named(function: str | None, place: str | None = None) -> Source:
-    """`place` is a file, perhaps with `:line` or `:line:column`."""
+    """What a row says of the source. `place` is a file, perhaps with `:line` or `:line:column`."""
     function = MARK.sub("", function or "").strip()
     match = re.fullmatch(r"(.*?)(?::(\d{1,9}))?(?::(\d{1,9}))?", place or "")
     file, line, column = match.groups() if match else (None, None, None)
@@ -127,7 +165,7 @@ def place_of(source: Source) -> str:
 
 
 def like(address: int, model: str | None) -> str:
-    """With as many digits as another address has."""
+    """An address, written with as many digits as another has."""
     return f"0x{address:0{len(model or '0x' + '0' * 16) - 2}x}"
 
 

@@ -1,6 +1,7 @@
 """What glibc's `backtrace_symbols` gives: `program(symbol+0x1a) [0x55d0c3a01190]`."""
 
 import re
+from collections import defaultdict
 
 from callsites.model.report import Addition
 from callsites.reports.text.dialect import (
@@ -15,26 +16,56 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
+_AFTER_MODULE = rf"(?:\((?P<symbol>[^\s()+]*)(?:\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?"
+_ADDRESS = rf"\[(?P<address>{ADDRESS})\](?: .* \[(?:likely )?tail call\])?$"
+_WORD = re.compile(r"\S+")
+_ROW_WITH_SPACES = re.compile(rf"(?P<module>.+?){_AFTER_MODULE}{_ADDRESS}")
+
 
 class Glibc(Dialect):
+    # A process's title may end in any character, if an offset follows it.
     ROW = re.compile(
-        r"(?<!\S)(?:(?P<module>[^\s()\[\]]+)(?:\((?P<symbol>[^\s()+]*)"
-        rf"(?:\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?|^)\[(?P<address>{ADDRESS})\]"
-        r"(?: .* \[(?:likely )?tail call\])?$"
+        rf"(?<!\S)(?:(?P<module>[^\s()\[\]]+|\S{{0,80}}?(?=\([^\s()+]*\+{ADDRESS}\)))"
+        rf"{_AFTER_MODULE}|^){_ADDRESS}"
     )
     START = re.compile(r"(?<!\S)\S")
     STARTS_AT_PC = False
     PATIENCE = 0
+    MAY_NAME_PROGRAM_BY_TITLE = True
+
+    def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
+        """A title or a path may have spaces. A log's prefix is as many words as all rows have."""
+        words = [[*_WORD.finditer(row.string, 0, row.start())] for row in rows]
+        shared = min(map(len, words))
+        longer = [
+            _ROW_WITH_SPACES.match(row.string, own[shared].start()) if own[shared:] else row
+            for row, own in zip(rows, words, strict=True)
+        ]
+        # Words that only some of a module's rows have, such as a heading, are no part of its name.
+        names: defaultdict[str, set[str | None]] = defaultdict(set)
+        for row, long in zip(rows, longer, strict=True):
+            names[row["module"]].add(long and long["module"])
+        return [
+            long if long and len(names[row["module"]]) == 1 and not _is_heading(long) else row
+            for row, long in zip(rows, longer, strict=True)
+        ]
 
     def read(self, row: re.Match[str]) -> Row:
         address, offset = int(row["address"], 16), from_hex(row["offset"])
         role = role_of(row)
-        source = named(row[0].partition("] ")[2] if role is Role.SYNTHETIC else row["symbol"])
+        name = row.string[row.end("address") + 1 :] if role is Role.SYNTHETIC else row["symbol"]
+        module = row["module"] or ("?" if row["offset"] else None)
+        found = Row(address, named(name), role, module, module_label=row["module"])
         if row["symbol"]:
-            return Row(address, source, role, row["module"], symbol_offset=offset)
+            return found._replace(symbol_offset=offset)
         # Without an offset, the program ran at the addresses in its file.
-        return Row(address, source, role, row["module"], address if offset is None else offset)
+        return found._replace(file_address=address if offset is None else offset)
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         place = f"{frame.module.path}(+{frame.file_address + frame.size:#x}){beside['space'] or ''}"
         return [f"{place}[{returning(frame):#x}] {frame.name}{mark_of(frame)}"]
+
+
+def _is_heading(row: re.Match[str]) -> bool:
+    """Whether the words before a library's whole path were taken for part of it."""
+    return re.search(r" /\S+\.so[.\d]*$", row["module"] or "") is not None

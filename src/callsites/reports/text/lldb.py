@@ -5,6 +5,7 @@ import re
 from callsites.model.report import Addition
 from callsites.reports.text.dialect import (
     ADDRESS,
+    FATAL_SIGNAL,
     Context,
     Dialect,
     Role,
@@ -22,15 +23,23 @@ class Lldb(Dialect):
     )
     START = re.compile("frame #")
     NOTE = re.compile(
-        r"(?P<selected>\* )?thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
-        r"|(?:executable set to|launched:) '(?P<program>[^']+)'|(?P<ends>\(lldb\))"
+        r"thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
+        rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
+        r"|(?P<stopped>Process \d+ stopped)|(?P<ends>\(lldb\)|(?P<loaded>Core file ')"
+        r"|(?:executable set to|launched:) '(?P<program>[^']+)')"
     )
     MAY_HIDE_INLINING = True
+    SHOWS_SINGLE_FRAMES = True
 
     def note(self, line: re.Match[str], context: Context) -> None:
+        if line["program"] or line["loaded"]:
+            context.start_process()
         super().note(line, context)
-        if line["thread"]:
-            context.crashed = bool(line["selected"])
+        # Older versions give every thread of a core the signal of the first.
+        if line["fatal"] and context.crashed_thread is None:
+            context.crashed_thread = context.thread
+        if line["stopped"] or line["ends"]:
+            context.announces_frame = bool(line["stopped"])
 
     def read(self, row: re.Match[str]) -> Row:
         rest = row["rest"] or ""
@@ -41,16 +50,18 @@ class Lldb(Dialect):
         where = re.search(r" at ([^ ()]+)$| \+ (\d{1,9})$", rest)
         place, offset = where.groups() if where else (None, None)
         function = re.split(r"\((?:\w+=|\)$)", rest[: where.start() if where else None])[0]
+        if function == "operator":  # LLDB takes the parentheses of its name for the arguments'.
+            function = "operator()"
         found = Row(int(row["address"], 16), named(function, place), role, row["module"])
         return found._replace(symbol_offset=int(offset) if offset else None)
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         start = f"frame #0: {like(returning(frame), beside['address'])} {frame.module.name}`"
-        marks = " [artificial]" + " [likely]" * (frame.evidence != "proven")
+        marks = " [artificial]" if frame.evidence == "proven" else " [artificial] [likely]"
         return [
             f"{start}{source.function or frame.symbol}"
             + (f" at {place_of(source).rpartition('/')[2]}" if source.line else "")
-            + " [inlined]" * (source is not frame.sources[-1])
+            + ("" if source is frame.sources[-1] else " [inlined]")
             + marks
             for source in frame.sources
         ]

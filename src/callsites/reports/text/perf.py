@@ -4,7 +4,6 @@ import re
 
 from callsites.model.report import Addition, Callers
 from callsites.reports.text.dialect import (
-    Context,
     Dialect,
     Role,
     Row,
@@ -31,10 +30,6 @@ class Perf(Dialect):
     CALLERS = Callers.SAMPLED
     HAS_RELATIVE_ADDRESSES = True
 
-    def note(self, line: re.Match[str], context: Context) -> None:
-        super().note(line, context)
-        context.crashed = False
-
     def read(self, row: re.Match[str]) -> Row:
         address, module, role = int(row["address"], 16), row["module"], Role.FRAME
         if module == "inlined" or module in _MARKS.values():
@@ -46,7 +41,7 @@ class Perf(Dialect):
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         start = beside.string[: beside.end("address")]
-        indent = "\t" * start.startswith("\t")
+        indent = "\t" if start.startswith("\t") else ""
         address = f"{frame.address or frame.file_address:x}".rjust(len(start) - len(indent))
         offset = f"+{frame.symbol_offset:#x}" if beside["offset"] else ""
         return [f"{indent}{address} {frame.symbol}{offset} ({_MARKS[frame.evidence]})"]

@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
-from callsites.model.report import Additions, FoundBy, Module, Report, ReportedFrame, Stack
+from callsites.model.report import (
+    Addition,
+    Additions,
+    FoundBy,
+    Module,
+    Report,
+    ReportedFrame,
+    Stack,
+)
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row
 
@@ -14,18 +23,22 @@ _LIKE_SPACE = str.maketrans("\xa0\ufeff", "  ")
 
 
 def plain(line: str) -> str:
-    """Without colours or the line's end, and with what a web page or editor added as spaces."""
+    """A line without colours or its end, and with what a web page or editor added as spaces."""
     line = _COLOUR.sub("", line) if "\x1b" in line else line
     return (line if line.isascii() else line.translate(_LIKE_SPACE)).rstrip()
 
 
 def _raw_position(line: str, position: int) -> int:
+    """Where a character of `plain(line)` stands in the line itself."""
     for colour in _COLOUR.finditer(line):
-        position += len(colour[0]) * (colour.start() <= position)
+        if colour.start() <= position:
+            position += len(colour[0])
     return position
 
 
 class _Line(NamedTuple):
+    """A row of a stack, and where it stands among the report's lines."""
+
     position: int
     match: re.Match[str]
     row: Row
@@ -33,89 +46,164 @@ class _Line(NamedTuple):
     found_by: FoundBy
 
 
+class _Listing:
+    """The rows of one stack."""
+
+    def __init__(self, stack: Stack, is_announcement: bool, follows_row: bool) -> None:
+        self.stack = stack
+        self.is_announcement = is_announcement
+        self.follows_row = follows_row
+        """No other line stands between it and the stack before."""
+        self.lines: list[_Line] = []
+        self.first_lines: list[int] = []
+        """For each frame, the index of its first row."""
+
+    @property
+    def is_numbered(self) -> bool:
+        return len(self.lines) == 1 or any(line.number for line in self.lines)
+
+
+def _module_key(row: Row) -> tuple[str | None, str | None]:
+    """The libraries in one APK share a path."""
+    return row.module_label or row.module, row.build_id
+
+
 class TextReport:
+    """The stacks of one process in a log, with the lines between them."""
+
     def __init__(self, name: str, dialect: Dialect, context: Context) -> None:
         self.dialect = dialect
         self.lines: list[str] = []
         self.size = 0
-        self._name = name
         self._context = context
-        self._stacks: list[tuple[Stack, list[_Line]]] = []
-        self._first_lines: list[list[int]] = []
-        self._modules: dict[str, int] = {}
-        self._is_interleaved = False
-        self.report = Report(name, [], [], False, needs_anchoring=True, is_remote=dialect.IS_REMOTE)
+        self._listings: list[_Listing] = []
+        self._module_numbers: dict[tuple[str | None, str | None], int] = {}
+        self._labels: dict[int, str] = {}
+        self.report = Report(
+            name,
+            [],
+            [],
+            lists_all_modules=False,
+            needs_anchoring=True,
+            is_remote=dialect.IS_REMOTE,
+            may_name_program_by_title=dialect.MAY_NAME_PROGRAM_BY_TITLE,
+        )
 
     @property
     def lines_since_row(self) -> int:
-        return len(self.lines) - 1 - self._stacks[-1][1][-1].position
+        return len(self.lines) - 1 - self._listings[-1].lines[-1].position
 
     def add_text(self, line: str) -> None:
         self.lines.append(line)
         self.size += len(line)
 
     def add_row(self, line: str, match: re.Match[str]) -> None:
-        context, row = self._context, self.dialect.read(match)
-        if row.source.function in SIGNAL_TRAMPOLINES:
-            row = row._replace(role=Role.SIGNAL)
+        context, row = self._context, self._read(match)
         number = int(match["number"]) if "number" in match.re.groupindex else None
-        last = self._stacks[-1][1][-1].number if self._stacks else None
-        steps_back = number is not None and last is not None and number <= last
-        # Apple numbers an inlined row as its host. LLDB shows the selected frame on its own.
-        if not self._stacks or (
-            steps_back and self._stacks[-1][1][-1].row.role is not Role.INLINED
-        ):
-            self._is_interleaved |= bool(self._stacks and number and not self.lines_since_row)
-            stack = Stack(
-                [],
-                len(self._stacks) if context.thread is None else context.thread,
-                context.thread_name,
-                not self._stacks if context.crashed is None else context.crashed,
-                self.dialect.CALLERS,
-                self.dialect.STARTS_AT_PC and context.starts_at_pc and not number,
-                may_hide_inlining=self.dialect.MAY_HIDE_INLINING,
-            )
-            self._stacks.append((stack, []))
-        self._stacks[-1][1].append(_Line(len(self.lines), match, row, number, context.found_by))
+        if self._starts_stack(number):
+            self._listings.append(self._new_listing(number))
+        self._listings[-1].lines.append(
+            _Line(len(self.lines), match, row, number, context.found_by)
+        )
         context.last_module = row.module
         self.add_text(line)
 
+    def _read(self, match: re.Match[str]) -> Row:
+        row = self.dialect.read(match)
+        return row._replace(role=Role.SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
+
+    def _starts_stack(self, number: int | None) -> bool:
+        if not self._listings:
+            return True
+        last = self._listings[-1].lines[-1]
+        if number is None or last.number is None or number > last.number:
+            return False
+        if self.dialect.MAY_NUMBER_ALL_ZERO and number == last.number == 0:
+            return self.lines_since_row > 0
+        # Apple numbers an inlined row as its host.
+        return self.dialect.SHOWS_SINGLE_FRAMES or last.row.role is not Role.INLINED
+
+    def _new_listing(self, number: int | None) -> _Listing:
+        context, dialect = self._context, self.dialect
+        is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
+        stack = Stack(
+            [],
+            len(self._listings) if context.thread is None else context.thread,
+            context.thread_name,
+            crashed=context.crashed or is_crashed_thread,
+            callers=dialect.CALLERS,
+            starts_at_pc=dialect.STARTS_AT_PC and context.starts_at_pc and not number,
+            may_hide_inlining=dialect.MAY_HIDE_INLINING,
+            has_statement_lines=dialect.HAS_STATEMENT_LINES,
+        )
+        follows_row = bool(self._listings) and not self.lines_since_row
+        listing = _Listing(stack, context.announces_frame, follows_row)
+        context.crashed, context.announces_frame, context.has_stacks = False, False, True
+        return listing
+
     def close(self) -> "TextReport":
         """Builds the report, now that every line which describes a module has been seen."""
-        for _, lines in self._stacks:
-            for line in lines:
-                self._note_module(line.row)
+        for listing in self._listings:
+            matches = self.dialect.reconsider([line.match for line in listing.lines])
+            for index, match in enumerate(matches):
+                if match is not listing.lines[index].match:
+                    listing.lines[index] = listing.lines[index]._replace(
+                        match=match, row=self._read(match)
+                    )
+                self._note_module(listing.lines[index].row)
+        with_rows = {module.path for module in self.report.modules}
         self.report.modules.extend(
-            module for path, module in self._context.modules.items() if path not in self._modules
+            m for m in self._context.modules.values() if m.path not in with_rows
         )
-        self._stacks.sort(key=lambda each: not each[0].crashed)
-        for stack, lines in self._stacks:
-            frames = self._frames(lines)
-            self._first_lines.append([first for first, _ in frames])
+        self._mark_single_frames()
+        # A stack that starts in the middle of another, and not at its top, is mixed up with it.
+        is_interleaved = any(
+            each.follows_row and each.lines[0].number and not each.stack.is_copy
+            for each in self._listings
+        )
+        has_places = self.dialect.LISTS_PLACES and bool(self.report.modules)
+        self._listings.sort(key=lambda each: not each.stack.crashed)
+        for listing in self._listings:
+            frames = self._frames(listing.lines, is_interleaved)
+            listing.first_lines = [first for first, _ in frames]
+            stack = listing.stack._replace(has_placed_modules=has_places)
             self.report.stacks.append(stack._replace(frames=[frame for _, frame in frames]))
         return self
+
+    def _mark_single_frames(self) -> None:
+        """A frame that a debugger shows on its own is no thread."""
+        for listing, following in zip_longest(self._listings, self._listings[1:]):
+            first = listing.lines[0]
+            if self.dialect.SHOWS_SINGLE_FRAMES and len(listing.lines) == 1:
+                is_repeated = following is not None and following.lines[0].row == first.row
+                is_other_thread = self._context.thread is not None and (
+                    following is not None and following.stack.id != listing.stack.id
+                )
+                if listing.is_announcement or first.number or (is_repeated and not is_other_thread):
+                    listing.stack = listing.stack._replace(is_copy=True)
 
     def _note_module(self, row: Row) -> None:
         if row.module is None or (row.role is Role.SYNTHETIC and not row.address):
             return
-        modules = self.report.modules
-        if row.module not in self._modules:
+        modules, key = self.report.modules, _module_key(row)
+        if key not in self._module_numbers:
             # A row may give the bare name of a module whose path stood earlier.
             known = self._context.modules
             path = next((p for p in known if known[p].name == row.module), row.module)
-            self._modules[row.module] = self._modules[path] = len(modules)
-            modules.append(known.get(path) or Module(path))
-        index = self._modules[row.module]
-        module = modules[index]
-        if row.address and row.module_offset is not None and row.address != row.module_offset:
-            module = module._replace(load_address=row.address - row.module_offset)
-        modules[index] = module._replace(build_id=row.build_id) if row.build_id else module
+            module = known.get(path) or Module(path)
+            self._module_numbers[key] = len(modules)
+            modules.append(module._replace(build_id=row.build_id or module.build_id))
+        number = self._module_numbers[key]
+        if row.module_label is not None:
+            self._labels[number] = row.module_label
+        if row.address and row.module_offset is not None:
+            modules[number] = modules[number]._replace(load_address=row.address - row.module_offset)
 
-    def _frames(self, lines: list[_Line]) -> list[tuple[int, ReportedFrame]]:
+    def _frames(self, lines: list[_Line], is_interleaved: bool) -> list[tuple[int, ReportedFrame]]:
         """Each physical frame, with the index of its first row."""
         groups: list[list[int]] = []
         for index, line in enumerate(lines):
-            if index and self._continues(lines[index - 1].row, line.row):
+            if index and self._continues(lines[groups[-1][0]].row, lines[index - 1].row, line.row):
                 groups[-1].append(index)
             else:
                 groups.append([index])
@@ -123,64 +211,82 @@ class TextReport:
         for group in groups:
             frame = self._frame([lines[index].row for index in group])
             if group[0]:
-                before, first = lines[group[0] - 1], lines[group[0]]
-                if frame.found_by is FoundBy.UNWINDING:
-                    frame = frame._replace(found_by=first.found_by)
-                if before.row.role is Role.SIGNAL or (
-                    before.row.role is Role.KERNEL and first.row.role is not Role.KERNEL
-                ):
-                    frame = frame._replace(found_by=FoundBy.SIGNAL)
-                if self._is_interleaved:
-                    frame = frame._replace(found_by=FoundBy.SCANNING)
-                elif (first.number or 0) > (before.number or 0) + 1:
-                    frame = frame._replace(follows_omission=True)
+                frame = _after(lines[group[0] - 1], lines[group[0]], frame, is_interleaved)
             frames.append(frame)
         joined = join_inlined(frames) if self.dialect.REPEATS_ADDRESSES else enumerate(frames)
         return [(groups[index][0], frame) for index, frame in joined]
 
-    def _continues(self, before: Row, row: Row) -> bool:
-        if before.role is Role.INLINED:  # perf also says that of some frames that are not.
-            return not self.dialect.HAS_RELATIVE_ADDRESSES or before.address == row.address
+    def _continues(self, first: Row, before: Row, row: Row) -> bool:
+        """Whether a row belongs to the same physical frame as those from `first` to `before`."""
+        if before.role is Role.INLINED and self.dialect.HAS_RELATIVE_ADDRESSES:
+            # perf also says `(inlined)` of a clone's own row, and a clone may call itself.
+            return before.address == row.address and row != first
+        if before.role is Role.INLINED:
+            return True
         return row.role is Role.HOST and before.role is not Role.SIGNAL
 
     def _frame(self, rows: list[Row]) -> ReportedFrame:
         first, last = rows[0], rows[-1]
-        is_synthetic = Role.SYNTHETIC in (first.role, last.role)
+        found_by = FoundBy.UNWINDING
+        if Role.SYNTHETIC in (first.role, last.role):
+            found_by = FoundBy.SYNTHESIS
+        elif self.dialect.MAY_HIDE_TAIL_CALLS:
+            found_by = FoundBy.UNWINDING_OR_SYNTHESIS
         frame = ReportedFrame(
             first.address,
-            found_by=FoundBy.SYNTHESIS if is_synthetic else FoundBy.UNWINDING,
+            found_by=found_by,
             sources=tuple(row.source for row in rows) if any(last.source) else (),
             symbol_offset=last.symbol_offset if last.address == first.address else None,
         )
-        index = self._modules.get(last.module or "")
-        if index is not None and last.module_offset is not None:
-            return frame._replace(address=last.module_offset, relative_to=index)
-        if index is None and self.dialect.HAS_RELATIVE_ADDRESSES:
-            return frame._replace(within=tuple(self._modules.values()))
-        return frame if index is None else frame._replace(within=(index,))
+        number = self._module_numbers.get(_module_key(last))
+        if number is None:
+            numbers = self._module_numbers.values() if self.dialect.HAS_RELATIVE_ADDRESSES else ()
+            return frame._replace(within=tuple(numbers))
+        if last.module_offset is not None:
+            return frame._replace(address=last.module_offset, relative_to=number)
+        return frame._replace(within=(number,), file_address=last.file_address)
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         output = list(self.lines)
-        for (_, lines), firsts, added in zip(
-            self._stacks, self._first_lines, additions, strict=True
-        ):
-            by_row = {firsts[depth]: frames for depth, frames in added.items()}
-            shift = 0
-            for index, line in enumerate(lines):
+        for listing, added in zip(self._listings, additions, strict=True):
+            by_row = {listing.first_lines[depth]: frames for depth, frames in added.items()}
+            shift, step = 0, int(listing.is_numbered)
+            for index, line in enumerate(listing.lines):
                 raw, rows = self.lines[line.position], []
                 # The mark of the selected frame is no part of a log's prefix.
                 prefix = re.sub(r"\*( +)$", r" \1", line.match.string[: line.match.start()])
                 for frame in by_row.get(index, ()):
-                    for row in self.dialect.write(frame, line.match):
+                    for row in self.dialect.write(self._labelled(frame), line.match):
                         row = _numbered(_one_line(row), (line.number or 0) + shift, line)
                         earlier = self.lines[line.position - 1]
                         rows.append(prefix + row + earlier[len(earlier.rstrip("\r\n")) :])
-                        shift += 1
+                        shift += step
                 if shift and line.number is not None:
                     start = _raw_position(raw, line.match.start("number"))
                     raw = raw[:start] + _numbered(raw[start:], line.number + shift, line)
                 output[line.position] = "".join(rows) + raw
         return "".join(output)
+
+    def _labelled(self, frame: Addition) -> Addition:
+        """The frame with its module called what the report's own rows call it."""
+        label = None if frame.module_index is None else self._labels.get(frame.module_index)
+        return frame._replace(module=frame.module._replace(path=label)) if label else frame
+
+
+def _after(
+    before: _Line, first: _Line, frame: ReportedFrame, is_interleaved: bool
+) -> ReportedFrame:
+    """A frame, with what the row before its first one tells about it."""
+    is_interrupted = before.row.role is Role.SIGNAL or (
+        before.row.role is Role.KERNEL and first.row.role is not Role.KERNEL
+    )
+    if is_interrupted and frame.found_by is not FoundBy.SYNTHESIS:
+        frame = frame._replace(found_by=FoundBy.SIGNAL)
+    elif frame.found_by is FoundBy.UNWINDING:
+        frame = frame._replace(found_by=first.found_by)
+    if is_interleaved:
+        return frame._replace(doubt="the lines of several stacks are mixed")
+    return frame._replace(follows_omission=(first.number or 0) > (before.number or 0) + 1)
 
 
 def _one_line(row: str) -> str:

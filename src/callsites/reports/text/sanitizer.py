@@ -30,7 +30,8 @@ class Sanitizer(Dialect):
         rf"|(?=[^ 0#][^#]*\+{ADDRESS}\){BUILD_ID}$))(?P<rest>.*)"
     )
     NOTE = re.compile(
-        r"(?P<begins>(?:ERROR|WARNING): \w+Sanitizer|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
+        r"(?P<begins>(?P<fatal>ERROR: (?!Leak)\w+Sanitizer)|(?:ERROR|WARNING): \w+Sanitizer"
+        r"|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
         r"|(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
         r"|Previous \w+|As if synchronized|located in stack)"
         r"|(?:by|size \d+ at \w+) (?:main )?thread"
@@ -42,8 +43,8 @@ class Sanitizer(Dialect):
         threads = re.findall(r"\bT\d+\b|main thread", line.string)
         context.thread = threads[-1].replace("main thread", "T0") if threads else None
         context.thread_name = line["title"]
-        if line["title"]:
-            context.crashed = False
+        if line["title"] or line["fatal"]:
+            context.crashed = bool(line["fatal"])
         # To be quick, it records where memory and threads came from by frame pointers.
         if line["title"] and not line["title"].startswith(("Previous", "As if")):
             context.found_by = FoundBy.FRAME_POINTER
@@ -58,8 +59,12 @@ class Sanitizer(Dialect):
         found = Row(from_hex(row["address"]), named(function, place), role_of(row))
         if module is None:
             return found
-        offset = from_hex(module["offset"])
-        return found._replace(module=module["module"], module_offset=offset, build_id=module["id"])
+        return found._replace(
+            module=module["module"],
+            file_address=from_hex(module["offset"]),
+            module_label=module["module"],
+            build_id=module["id"],
+        )
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         in_module = f"({frame.module.path}+{frame.file_address:#x})"

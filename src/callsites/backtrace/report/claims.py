@@ -1,0 +1,224 @@
+"""What the frames of a report say about their modules, and whether a binary agrees."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from callsites.backtrace.code_points import CodePoint, code_point
+from callsites.index.module import ModuleIndex
+from callsites.index.names import function_name, is_mangled, symbol_stem
+from callsites.model.addresses import FileAddress
+from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
+
+_PAGE = 4096
+_LONGEST_NAME = 2048
+_FITS_PER_MISFIT = 4  # Unwinders end in junk, and tools choose among aliases.
+
+
+class Claim(NamedTuple):
+    """What a frame says about the code at its address, wherever that is."""
+
+    word: str | None
+    """The unqualified name of its function."""
+    symbol_offset: int | None
+    file_name: str | None
+    line: int | None
+    is_statement_line: bool
+    callers: Callers | None
+    """How it gives its return address. None if it is known to have made no call."""
+    may_be_pc: bool
+    """The frame below has no name, and may be a signal's trampoline."""
+    may_be_host: bool
+    """It may be only the function into which the frame below was inlined."""
+    may_be_tail_call: bool
+    distance_below: int | None
+    """From its address to that of the frame below, if they may be in one module."""
+
+
+class Verdict(IntEnum):
+    """How a binary's code at some address compares with a claim, the worst first."""
+
+    OTHER_FUNCTION = 0
+    OTHER_LINE = 1
+    NO_CALL = 2
+    SILENT = 3
+    """The claim says nothing either way."""
+    OTHER_STATEMENT = 4
+    """The lines differ, as those of a statement and of its instruction now and then do."""
+    FITS = 5
+    SAME_LINE = 6
+
+
+@lru_cache(maxsize=65536)
+def word_of(name: str | None) -> str | None:
+    """A function's unqualified name, which a mangled symbol contains too."""
+    if name is None or len(name) > _LONGEST_NAME:
+        return None
+    name = function_name(name).replace("(anonymous namespace)", "")
+    if operator := re.search(r"\boperator(\(\)|\W[^(]*)", name):
+        return operator[0].rstrip()
+    for _ in range(name.count("<")):
+        name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
+    match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])
+    return match[1] if match else None
+
+
+def has_word(symbol: str, word: str) -> bool:
+    if word.startswith("operator") and not word.isidentifier():
+        return word_of(symbol) == word
+    if is_mangled(symbol):
+        return f"{len(word)}{word}" in symbol
+    return symbol_stem(symbol).endswith(word)  # Sanitizers drop the prefixes of interceptors.
+
+
+def claims_of(stack: Stack) -> list[Claim | None]:
+    """One for each frame. A tail-call frame, and one without an address, make none."""
+    claims: list[Claim | None] = []
+    below: ReportedFrame | None = None
+    for frame in stack.frames:
+        if frame.found_by is FoundBy.SYNTHESIS:
+            claims.append(None)
+            continue
+        has_address = frame.address is not None or frame.file_address is not None
+        claims.append(_claim(frame, below, stack) if has_address else None)
+        below = frame
+    return claims
+
+
+def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> Claim:
+    source = frame.sources[-1] if frame.sources else Source()
+    is_pc = stack.starts_at_pc if below is None else frame.found_by is FoundBy.SIGNAL
+    distance, may_be_pc = None, False
+    if below is not None:
+        modules = [(each.within, each.relative_to) for each in (frame, below)]
+        is_same_module = modules[0] == modules[1] and bool(
+            frame.within or frame.relative_to is not None
+        )
+        may_be_pc = not is_same_module and not (below.sources and below.sources[-1].function)
+        if below.relative_to == frame.relative_to and below.address and frame.address:
+            distance = below.address - frame.address
+        elif is_same_module and below.file_address and frame.file_address:
+            distance = below.file_address - frame.file_address
+    return Claim(
+        word=word_of(source.function),
+        symbol_offset=frame.symbol_offset,
+        file_name=source.file and posixpath.basename(source.file),
+        line=source.line,
+        is_statement_line=stack.has_statement_lines and len(frame.sources) == 1,
+        callers=None if is_pc else stack.callers,
+        may_be_pc=may_be_pc,
+        may_be_host=stack.may_hide_inlining,
+        may_be_tail_call=frame.found_by is FoundBy.UNWINDING_OR_SYNTHESIS,
+        # Another module's distance differs from run to run, and would spoil the memo.
+        distance_below=distance if distance is None or abs(distance) < 1 << 30 else None,
+    )
+
+
+def is_same_build(verdicts: Sequence[Verdict], fewest_fits: int) -> bool:
+    """Whether a binary with these verdicts on a report's frames is the one that ran."""
+    fits = sum(verdict > Verdict.SILENT for verdict in verdicts)
+    misfits = sum(verdict < Verdict.SILENT for verdict in verdicts)
+    if verdicts.count(Verdict.OTHER_STATEMENT) > verdicts.count(Verdict.SAME_LINE):
+        return False
+    return fits >= max(fewest_fits, _FITS_PER_MISFIT * misfits)
+
+
+class Comparison:
+    """Compares claims with one binary, and remembers the answers."""
+
+    def __init__(self, index: ModuleIndex) -> None:
+        self._index = index
+        self.verdict = lru_cache(maxsize=65536)(self._verdict)
+        self._named_at = lru_cache(maxsize=65536)(self._find_named)
+
+    @staticmethod
+    def with_module(index: ModuleIndex) -> "Comparison":
+        if Comparison not in index.memos:
+            index.memos[Comparison] = Comparison(index)
+        comparison: Comparison = index.memos[Comparison]
+        return comparison
+
+    def candidates(self, address: int, claim: Claim) -> list[FileAddress]:
+        """The places in the file that have a run-time address's low bits, and the claimed name."""
+        if claim.word is None:
+            return []
+        return self._named_at(address % _PAGE, claim.word, claim.symbol_offset)
+
+    def _find_named(self, low_bits: int, word: str, offset: int | None) -> list[FileAddress]:
+        found = []
+        for start, end in self._index.binary.code_ranges:
+            for address in range(start + (low_bits - start) % _PAGE, end + 1, _PAGE):
+                # A return address may also be the end of its function.
+                if self._has_symbol(address, word, offset) or self._ends(address, word, offset):
+                    found.append(FileAddress(address))
+        return found
+
+    def _has_symbol(self, address: int, word: str, offset: int | None = None) -> bool:
+        piece = self._index.binary.layout.piece_at(address)
+        if piece is None or offset not in (None, address - piece.start):
+            return False
+        return any(has_word(symbol.name, word) for symbol in piece.symbols)
+
+    def _ends(self, address: int, word: str, offset: int | None) -> bool:
+        piece = self._index.binary.layout.piece_at(address - 1)
+        if piece is None or piece.end != address or offset not in (None, address - piece.start):
+            return False
+        return self._has_symbol(piece.start, word)
+
+    def _verdict(self, address: FileAddress, claim: Claim) -> Verdict:
+        index, file = self._index, self._index.binary.main
+        if not file.base_address <= address < file.end_address:
+            return Verdict.OTHER_FUNCTION
+        at_pc = code_point(index, address, True, False, False)
+        is_moved, is_pc = claim.callers is Callers.INSIDE_CALLS, claim.callers is None
+        if claim.distance_below is not None:
+            below = FileAddress(address + claim.distance_below)
+            is_in_same = at_pc.function is not None and index.functions.at(below) is at_pc.function
+            if below == address or (claim.may_be_host and is_in_same):
+                return Verdict.SILENT
+            is_pc = is_pc or code_point(index, below, False, False, is_moved).is_signal_return
+        if is_pc:
+            return self._of_source(at_pc, claim)
+        readings = (False, True) if claim.callers is Callers.SAMPLED else (is_moved,)
+        codes = [code_point(index, address, False, False, moved) for moved in readings]
+        verdict = max(self._of_caller(code, claim) for code in codes)
+        if claim.may_be_pc and verdict < Verdict.SILENT:
+            return max(verdict, self._of_source(at_pc, claim))
+        return verdict
+
+    def _of_caller(self, code: CodePoint, claim: Claim) -> Verdict:
+        verdict = self._of_source(code, claim)
+        if verdict < Verdict.SILENT or code.is_signal_return:
+            return verdict
+        if code.follows_call() or (claim.may_be_tail_call and code.is_in_tail_jump()):
+            return max(verdict, Verdict.FITS) if verdict is Verdict.SILENT else verdict
+        return Verdict.NO_CALL if code.follows_no_call() else verdict
+
+    def _of_source(self, code: CodePoint, claim: Claim) -> Verdict:
+        function, word = code.function, claim.word
+        if code.is_signal_return or word is None:
+            return Verdict.SILENT
+        if function is None:  # A stub, or code without bounds, has no name to give.
+            has_names = self._index.binary.layout.has_symbols and not code.is_stub()
+            return Verdict.OTHER_FUNCTION if has_names else Verdict.SILENT
+        if not function.symbols:
+            return Verdict.SILENT
+        is_named = any(self._has_symbol(each, word) for each in (code.instruction, code.address))
+        if not is_named and all(word_of(source.function) != word for source in code.sources()):
+            return Verdict.OTHER_FUNCTION
+        # Folded twins have several sets of lines at one address, and each tool picks its own.
+        if claim.line is None or code.twins():
+            return Verdict.FITS
+        lines = [
+            source.line
+            for source in code.sources()
+            if source.line and posixpath.basename(source.file or "") == claim.file_name
+        ]
+        if not lines:
+            return Verdict.FITS
+        if claim.line in lines:
+            return Verdict.SAME_LINE
+        return Verdict.OTHER_STATEMENT if claim.is_statement_line else Verdict.OTHER_LINE
