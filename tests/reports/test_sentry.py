@@ -109,13 +109,6 @@ def test_bad_events(text, cause):
         Session().backtrace_report(text.encode())
 
 
-@pytest.mark.parametrize("wrapping", ["[{}]", "[\n  {}\n]", "// saved by hand\n{}"])
-def test_an_event_that_is_wrapped_says_so(wrapping):
-    text = wrapping.format(json.dumps({"stacktrace": {"frames": [{"instruction_addr": "0x1"}]}}))
-    with pytest.raises(InputError, match="inside an array or after other text"):
-        Session().backtrace_report(text.encode())
-
-
 @pytest.mark.parametrize("address", ["0x1_0", "1_0", "+16", " 16", "0x10\n", "\u0661", "0" * 21])
 def test_text_that_only_python_takes_for_a_number(address):
     event = json.dumps({"stacktrace": {"frames": [{"instruction_addr": address}]}})

@@ -1,19 +1,20 @@
 """From the bytes of one input, whatever they hold, to its results."""
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.report.job import ReportJob
+from callsites.backtrace.unpacking import Content
 from callsites.catalogue.modules import Catalogue
-from callsites.dumps.opening import HEAD_BYTES, is_dump, open_dump
-from callsites.model.errors import InputError
+from callsites.dumps.opening import is_dump, is_whole_file, open_dump
+from callsites.model.errors import InputError, as_input_error
 from callsites.model.frames import Backtrace
 from callsites.model.report import Module
 
 if TYPE_CHECKING:
-    from callsites.reports.reading import Stretch
+    from callsites.reports.document import Document
+    from callsites.reports.stream.stretches import Pause, Stretch
 
 
 class Request(NamedTuple):
@@ -24,8 +25,10 @@ class Request(NamedTuple):
     starts: Starts = Starts()
     rewrite: bool = False
     annotate: bool = False
-    passes_dumps: bool = True
-    """When rewriting: a dump comes out unchanged, as any bad report does."""
+    passes_binary: bool = True
+    """When rewriting: a dump or a binary comes out unchanged, as any bad report does."""
+    defers: bool = False
+    """Runs of JSON Lines are handed back unread, for the caller to share among processes."""
 
 
 class Part(NamedTuple):
@@ -37,6 +40,9 @@ class Part(NamedTuple):
     output: bytes = b""
     is_separate: bool = False
     """It is an input in its own right, as a line of JSON Lines is."""
+    deferred: tuple[bytes, int] | None = None
+    """Lines that have not been read, and the number of the first."""
+    pause: "Pause | None" = None
 
 
 class InputJob:
@@ -49,72 +55,126 @@ class InputJob:
         self, name: str, stream: BinaryIO, request: Request, first_line: int = 1
     ) -> Iterator[Part]:
         """The results for an input, as it arrives. Nothing in it makes this raise."""
-        head = stream.read(HEAD_BYTES)
-        if is_dump(head):
-            yield from self._dump_parts(name, head, stream, request)
-            return
-        from callsites.reports import reading
+        is_mappable = is_whole_file(stream)
+        content = Content(name, stream)
+        if content.is_text:
+            yield from self._text_parts(name, content, request, first_line)
+        elif content.is_dump and not request.rewrite:
+            file = stream if is_mappable and content.packing is None else None
+            part = self._dump_part(name, content.chunks(), file, request)
+            if content.error is None:
+                yield part
+            elif part.backtrace is None or content.is_over_limit:
+                yield Part(error=content.error)
+            else:  # A core that was cut short still has its threads.
+                part.backtrace.notices.append(f"{name}: {content.error.cause}")
+                yield part
+        else:
+            cause = "frames cannot be written into a dump"
+            yield Part(
+                error=content.refusal or InputError(name, cause, "use --format text or json")
+            )
+            if request.rewrite and request.passes_binary:
+                yield from (Part(output=chunk) for chunk in content.original_chunks())
 
-        hints = reading.Hints(request.input_format, request.executable, first_line)
-        has_report = has_json = False
-        for piece in reading.read_pieces(name, reading.whole_lines(head, stream), hints):
-            has_report = has_report or piece.is_separate or piece.document is not None
-            has_json = has_json or (not has_report and piece.text.lstrip(" \t[").startswith("{"))
-            yield self._part(piece, request)
-        # A filter in a pipe mostly sees logs of runs that did not crash.
-        if not has_report and first_line == 1 and not (request.rewrite and name == "-"):
-            hint = "JSON is not read inside an array or after other text, so give one report a line"
-            remedy = hint if has_json else reading.REMEDY
-            yield Part(error=InputError(name, "no stack was found in it", remedy))
-
-    def _part(self, piece: "Stretch", request: Request) -> Part:
-        text, document, error, is_separate = piece
-        backtrace = None
-        try:
-            if document is not None and request.starts.is_given:
-                cause = "it has no memory to walk"
-                raise InputError(document.report.name, cause, "give a core or a minidump")
-            if document is not None:
-                job = ReportJob(document.report, self._catalogue(), self._options)
-                if not request.rewrite:
-                    backtrace = job.backtrace()
-                else:
-                    additions = job.additions()
-                    text = document.rewrite(additions, request.annotate) if any(additions) else text
-                    backtrace = Backtrace(document.report.name, [], job.notices())
-                backtrace.notices.extend(self._catalogue().finder.take_notices())
-        except InputError as refusal:
-            error = refusal
-        output = text.encode("utf-8", "surrogateescape") if request.rewrite else b""
-        return Part(backtrace, error, output, is_separate)
-
-    def _dump_parts(
-        self, name: str, head: bytes, stream: BinaryIO, request: Request
+    def _text_parts(
+        self, name: str, content: Content, request: Request, first_line: int
     ) -> Iterator[Part]:
+        from callsites.reports.reading import read_stretches
+        from callsites.reports.stream.stretches import Hints, Stretch
+
+        hints = Hints(
+            request.input_format, request.executable, first_line, request.rewrite, request.defers
+        )
+        sent_ahead = b""
+        for each in read_stretches(name, content.arrivals(), hints):
+            if not isinstance(each, Stretch):
+                sent_ahead += each.unfinished
+                yield Part(output=each.unfinished if request.rewrite else b"", pause=each)
+            elif each.error is not None and content.error is not None:
+                # That the input broke off explains whatever is wrong with its end.
+                yield Part(output=each.data[len(sent_ahead) :] if request.rewrite else b"")
+                sent_ahead = sent_ahead[len(each.data) :]
+            elif sent_ahead:
+                part, size = self._part(name, each, request), len(each.data)
+                yield _without_start(part, each.data, sent_ahead[:size]) if part.output else part
+                sent_ahead = sent_ahead[size:]
+            else:
+                yield self._part(name, each, request)
+        if content.error is not None:
+            yield Part(error=content.error)
+
+    def _part(self, name: str, stretch: "Stretch", request: Request) -> Part:
+        output = stretch.data if request.rewrite else b""
+        document = stretch.document
+        if document is not None:
+            try:
+                return self._report_part(document, output, stretch.is_separate, request)
+            except Exception as error:
+                failure = as_input_error(document.report.name, error)
+                return Part(None, failure, output, stretch.is_separate)
+        if stretch.deferred_line is not None:
+            return Part(deferred=(stretch.data, stretch.deferred_line))
+        if stretch.attached_dump is not None:
+            name, dump = stretch.attached_dump
+            if is_dump(dump):
+                return self._dump_part(name, [dump], None, request)._replace(is_separate=True)
+            cause = "the attachment is not the minidump that its headers announce"
+            return Part(error=InputError(name, cause, "give the envelope as it was written"))
+        noticed = None if stretch.notice is None else Backtrace(name, [], [stretch.notice])
+        return Part(noticed, stretch.error, output, stretch.is_separate)
+
+    def _report_part(
+        self, document: "Document", output: bytes, is_separate: bool, request: Request
+    ) -> Part:
+        if request.starts.is_given:
+            cause = "it has no memory to walk"
+            raise InputError(document.report.name, cause, "give a core or a minidump")
+        job = ReportJob(document.report, self._catalogue(), self._options)
+        if not request.rewrite:
+            backtrace = job.backtrace()
+        else:
+            additions = job.additions()
+            if any(additions):
+                text = document.rewrite(additions, request.annotate)
+                output = text.encode("utf-8", "surrogateescape")
+            backtrace = Backtrace(document.report.name, [], job.notices())
+        backtrace.notices.extend(self._catalogue().finder.take_notices())
+        return Part(backtrace, None, output, is_separate)
+
+    def _dump_part(
+        self,
+        name: str,
+        chunks: Iterable[bytes],
+        file: BinaryIO | None,
+        request: Request,
+    ) -> Part:
         from callsites.backtrace.dump.job import rebuild_dump
 
-        if request.rewrite:
-            cause = "frames cannot be written into a dump"
-            yield Part(error=InputError(name, cause, "use --format text or json"))
-            chunks = chain([head], iter(lambda: stream.read(1 << 20), b""))
-            yield from (Part(output=chunk) for chunk in chunks if request.passes_dumps)
-            return
-        catalogue, named = (
-            self._catalogue(),
-            [request.executable.path] if request.executable else [],
-        )
+        catalogue, given = self._catalogue(), request.executable
+        named = [given.path] if given else []
         try:
             dump = open_dump(
-                name, head, stream, lambda paths, arch: catalogue.find_program(named + paths, arch)
+                name, chunks, file, lambda paths, arch: catalogue.find_program(named + paths, arch)
             )
             backtrace = rebuild_dump(dump, catalogue, self._options, request.starts)
-            backtrace.notices.extend(self._catalogue().finder.take_notices())
-            ids, given = {each.module.build_id for each in dump.modules}, request.executable
-            if given and given.build_id and given.build_id not in ids and any(ids):
-                backtrace.notices.append(f"{given.path}: no module of {name} has its build id")
-            yield Part(backtrace)
-        except InputError as error:
-            yield Part(error=error)
+        except Exception as error:
+            return Part(error=as_input_error(name, error))
+        backtrace.notices.extend(self._catalogue().finder.take_notices())
+        ids = {each.module.build_id for each in dump.modules}
+        if given and given.build_id and given.build_id not in ids and any(ids):
+            backtrace.notices.append(f"{given.path}: no module of {name} has its build id")
+        return Part(backtrace)
+
+
+def _without_start(part: Part, original: bytes, sent: bytes) -> Part:
+    """What is left to write of a part whose start went out, unchanged, during a pause."""
+    if part.output.startswith(sent) and (len(sent) < len(original) or part.output == original):
+        return part._replace(output=part.output[len(sent) :])
+    if part.backtrace is not None:
+        name = part.backtrace.input
+        part.backtrace.notices.append(f"{name}: its writer paused in it, so it passed unchanged")
+    return part._replace(output=original[len(sent) :])
 
 
 def merged(backtraces: list[Backtrace]) -> Backtrace:

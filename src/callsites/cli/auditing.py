@@ -2,61 +2,96 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from callsites.cli import common
 from callsites.cli.progress import Progress
-from callsites.debugfiles.finder import FileFinder
 from callsites.index.inputs import open_paths
-from callsites.model.errors import InputError
+from callsites.model.errors import InputError, as_input_error
 from callsites.model.findings import Audit
+from callsites.tasks.batches import Batch
 from callsites.verify.auditing import Plan, audit_paths
 from callsites.verify.catalogue import chosen_rules
 
+_SEARCH_OPTIONS = ("debug_path", "sysroot", "arch", "cache", "confine")
+
+
+class _Work(NamedTuple):
+    """Auditing one path, as a task for another process. Rules travel by their names."""
+
+    search: argparse.Namespace
+    rules: list[str]
+    plan: Plan
+
+    def audits(self, path: str) -> Iterator[Audit | InputError]:
+        plan, progress = self.plan._replace(rules=chosen_rules(self.rules, [])), Progress("B")
+        try:
+            for result in audit_paths([path], common.finder_for(self.search), plan, progress.show):
+                progress.clear()
+                yield result
+        finally:
+            progress.clear()
+
+    def do(self, task: str) -> list[Audit | InputError]:
+        try:
+            return list(self.audits(task))
+        except Exception as error:
+            return [as_input_error(task, error)]
+
+    def divide(self, task: str) -> list[str]:
+        """The binaries of a folder. One that only a cluster's workers can see stays whole."""
+        if not os.path.isdir(task):
+            return [task]
+        found = (name for name, _ in open_paths([task], common.finder_for(self.search)))
+        # The name of an archive's member ends in parentheses.
+        return list(dict.fromkeys(n if os.path.exists(n) else n.rpartition("(")[0] for n in found))
+
+    def give_up(self, task: str, error: Callable[[str], InputError]) -> list[Audit | InputError]:
+        return [error(task)]
+
+    def finish(self) -> None:
+        """Each task has closed what it opened."""
+
 
 def audits(
-    paths: Iterable[str], plan: Plan, arguments: argparse.Namespace
+    paths: Sequence[str], plan: Plan, arguments: argparse.Namespace
 ) -> Iterator[Audit | InputError]:
-    finder = common.finder_for(arguments)
-    if getattr(arguments, "scheduler", None):
-        yield from _on_cluster(paths, plan, finder, arguments)
-        return
-    progress = Progress("B")
-    try:
-        for result in audit_paths(paths, finder, plan._replace(jobs=arguments.jobs), progress.show):
-            progress.clear()
-            yield result
-    finally:
-        progress.clear()
-
-
-def _on_cluster(
-    paths: Iterable[str], plan: Plan, finder: FileFinder, arguments: argparse.Namespace
-) -> Iterator[Audit | InputError]:
-    """A task is one binary. A folder that only the workers can see is one task."""
-    from callsites.tasks.batches import Batch
-
-    keys = ("debug_path", "sysroot", "arch", "cache", "confine")
-    search = argparse.Namespace(**{key: getattr(arguments, key) for key in keys})
+    """An error stands in for each binary that cannot be checked, whatever the reason."""
+    scheduler = getattr(arguments, "scheduler", None)
+    search = argparse.Namespace(**{key: getattr(arguments, key) for key in _SEARCH_OPTIONS})
+    common.finder_for(search)  # A wrong option is one error, not one for each path.
     names = [rule.name for rule in plan.rules]
-    work = partial(_audit_path, search, names, plan._replace(rules=[], jobs=1))
-    tasks = (
-        binary
-        for path in paths
-        for binary in (
-            dict.fromkeys(name for name, _ in open_paths([path], finder))
-            if os.path.isdir(path)
-            else [path]
-        )
-    )
-    for _, results in Batch(work, 1, arguments.scheduler).run(tasks):
-        yield from results
+    work = _Work(search, names, plan._replace(rules=[], jobs=1 if scheduler else arguments.jobs))
+    with Batch(work, 1, scheduler) as batch:
+        for path in paths:
+            if scheduler or (len(paths) > 1 and not os.path.isdir(path)):
+                yield from _as_tasks(batch, work.divide(path))
+            else:
+                yield from batch.results(waits=True)
+                yield from _here(batch, work, path)
+        yield from batch.results(waits=True)
 
 
-def _audit_path(
-    search: argparse.Namespace, rules: list[str], plan: Plan, path: str
+def _as_tasks(
+    batch: Batch[str, Audit | InputError], paths: Iterable[str]
 ) -> Iterator[Audit | InputError]:
-    return audit_paths(
-        [path], common.finder_for(search), plan._replace(rules=chosen_rules(rules, []))
-    )
+    for path in paths:
+        batch.submit(path)
+        yield from batch.results(waits=False)
+
+
+def _here(
+    batch: Batch[str, Audit | InputError], work: _Work, path: str
+) -> Iterator[Audit | InputError]:
+    """Opens each binary of a folder only once. After a fault, the rest become tasks."""
+    done = set()
+    try:
+        for result in work.audits(path):
+            done.add(result.path if isinstance(result, InputError) else result.input)
+            yield result
+    except Exception as error:
+        if os.path.isdir(path):
+            yield from _as_tasks(batch, (each for each in work.divide(path) if each not in done))
+        else:
+            yield as_input_error(path, error)

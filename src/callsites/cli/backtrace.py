@@ -1,7 +1,8 @@
 """Print each input's stacks with names, lines, inlined calls and the frames that tail calls erased.
 
 An input is a core dump, a minidump, a crash report, a log that holds stacks, a profile, JSON Lines
-of reports, or a folder of any of these. docs/formats.md lists the formats.
+of reports, a Sentry envelope, or a folder of any of these. It may be compressed. docs/formats.md
+lists the formats, and docs/pipelines.md describes batches and streams.
 
 examples:
   callsites backtrace --args core
@@ -14,30 +15,20 @@ examples:
 """
 
 import argparse
-import contextlib
 import os
 import sys
 
 from callsites.backtrace.inputs import Request
 from callsites.backtrace.options import Starts
 from callsites.cli import common
-from callsites.cli.backtrace_tasks import (
-    Input,
-    Outcome,
-    Task,
-    Work,
-    cut_into_tasks,
-    list_inputs,
-    session_for,
-)
-from callsites.cli.output import Output
-from callsites.cli.progress import Progress
+from callsites.cli.backtrace_inputs import list_inputs
+from callsites.cli.backtrace_run import Run
+from callsites.cli.backtrace_tasks import Work
 from callsites.debugfiles.slices import executable_module
 from callsites.model.errors import InputError
 from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
-from callsites.tasks.batches import Batch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -112,6 +103,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--annotate", "it writes the input's own format", "use --format same")
     output_format = "same" if arguments.annotate else arguments.format
     inputs = list(list_inputs(arguments.inputs))
+    is_alone = len(inputs) == 1 and inputs[0].name == arguments.inputs[0]
     is_coloured = arguments.output_dir is None or arguments.color == "always"
     palette = common.palette(arguments) if is_coloured else Palette(False)
     work = Work(
@@ -123,7 +115,8 @@ def run(arguments: argparse.Namespace) -> int:
             Starts(arguments.registers, arguments.context, arguments.goroutines),
             output_format == "same",
             arguments.annotate,
-            passes_dumps=arguments.output_dir is not None or not sys.stdout.isatty(),
+            passes_binary=arguments.output_dir is not None
+            or (is_alone and not sys.stdout.isatty()),
         ),
         output_format,
         TextStyle(
@@ -135,11 +128,14 @@ def run(arguments: argparse.Namespace) -> int:
         len(inputs) > 1 and arguments.output_dir is None,
     )
     if arguments.scheduler is None:
-        session_for(work.settings, work.run)  # A wrong option is one error, not one for each input.
-    return _run_batch(inputs, work, arguments)
+        work.session()  # A wrong option is one error, not one for each input.
+    try:
+        return Run(inputs, work, arguments.output_dir, arguments.jobs, arguments.scheduler).run()
+    finally:
+        work.finish()
 
 
-def _settings(arguments: argparse.Namespace) -> tuple[tuple[str, object], ...]:
+def _settings(arguments: argparse.Namespace) -> dict[str, object]:
     names = (
         "sysroot",
         "arch",
@@ -154,40 +150,4 @@ def _settings(arguments: argparse.Namespace) -> tuple[tuple[str, object], ...]:
         "check",
     )
     paths = (*filter(None, [arguments.exe]), *arguments.debug_path)
-    return (("search_paths", paths), *((name, getattr(arguments, name)) for name in names))
-
-
-def _run_batch(inputs: list[Input], work: Work, arguments: argparse.Namespace) -> int:
-    batch: Batch[Task, Outcome] = Batch(
-        work.do, arguments.jobs, arguments.scheduler, lambda task: task.is_local
-    )
-    results = batch.run(task for each in inputs for task in cut_into_tasks(each))
-    output, progress = Output(arguments.output_dir, work.format), Progress(" inputs")
-    status, is_first = common.DONE, work.format == "text"
-    told: set[tuple[str, str]] = set()
-    with contextlib.ExitStack() as stack:
-        stack.callback(progress.clear)
-        current = stack.enter_context(contextlib.ExitStack())
-        write, done = current.enter_context(output.writing(None)), 0
-        for task, outcomes in results:
-            done += task.first_line == 1
-            if arguments.output_dir is not None and task.first_line == 1:
-                current.close()
-                write = current.enter_context(output.writing(output.claim(task.input.output_name)))
-            elif sys.stdout.isatty():
-                progress.clear()
-            for outcome in outcomes:
-                write(outcome.output.lstrip(b"\n") if is_first else outcome.output)
-                status, is_first = max(status, outcome.status), is_first and not outcome.output
-                for message in outcome.messages:
-                    if message not in told:
-                        told.update(
-                            [message] if message[0] == "notice" and len(told) < 10_000 else []
-                        )
-                        progress.clear()
-                        common.tell(*message)
-                if task.is_local and task.input.name == "-":
-                    sys.stdout.flush()
-            sys.stdout.flush()
-            progress.show("backtrace", done, len(inputs))
-    return status
+    return {"search_paths": paths, **{name: getattr(arguments, name) for name in names}}

@@ -1,6 +1,7 @@
 """What the commands share: exit statuses, options, and messages on standard error."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from callsites.render.palette import Palette
 from callsites.render.terminal import printable
 
 if TYPE_CHECKING:
+    from callsites.debugfiles.cache import Cache
     from callsites.debugfiles.finder import FileFinder
 
 DONE, FINDINGS, FAILED = 0, 1, 2
@@ -35,12 +37,13 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def finder_for(arguments: argparse.Namespace, fills_cache: bool = False) -> "FileFinder":
-    """A job that reads a whole binary once gains too little to fill the cache with it."""
+def finder_for(arguments: argparse.Namespace, cache: "Cache | None" = None) -> "FileFinder":
+    """Unless given a cache, it only reads one: a job that reads a binary once gains too little."""
     from callsites.debugfiles.cache import Cache, default_folder
     from callsites.debugfiles.finder import FileFinder
 
-    cache = Cache(default_folder(), fills_cache) if arguments.cache else None
+    if cache is None and arguments.cache:
+        cache = Cache(default_folder(), may_write=False)
     return FileFinder(
         arguments.debug_path,
         arguments.sysroot,
@@ -81,7 +84,8 @@ def palette(arguments: argparse.Namespace) -> Palette:
 
 def tell(kind: str, message: object) -> None:
     sys.stdout.flush()  # Keeps the two streams in order when they share a pipe.
-    print(f"callsites: {kind}: {printable(str(message))}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # The output matters more than that nobody hears this.
+        print(f"callsites: {kind}: {printable(str(message))}", file=sys.stderr)
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.format == "json":
             print(json.dumps(comparison_to_json(compare(*pair))))
         else:
-            common.print_lines([""] * bool(position))
+            if position:
+                print()
             common.print_lines(comparison_lines(compare(*pair), common.palette(arguments)))
     return common.DONE
 

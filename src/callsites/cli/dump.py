@@ -12,7 +12,7 @@ import json
 from callsites.cli import common
 from callsites.graph.listing import list_calls
 from callsites.index.inputs import open_paths
-from callsites.model.errors import InputError
+from callsites.model.errors import InputError, as_input_error
 from callsites.render.calls import VERSION, listing_lines, listing_to_json
 
 
@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
             listing = list_calls(
                 path, index, arguments.function, arguments.instructions, arguments.parameters
             )
-        except InputError as error:
+        except Exception as fault:
+            error = as_input_error(path, fault)
             common.tell("error", error)
             status = common.FAILED
             if arguments.format == "json":

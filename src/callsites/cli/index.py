@@ -11,10 +11,12 @@ import argparse
 import os
 
 from callsites.cli import common
-from callsites.debugfiles.cache import default_folder
+from callsites.debugfiles.cache import Cache, default_folder
 from callsites.index.inputs import open_paths
-from callsites.model.errors import InputError, unreadable
+from callsites.index.module import ModuleIndex
+from callsites.model.errors import InputError, as_input_error, unwritable
 from callsites.render.terminal import printable
+from callsites.tasks.signals import join_threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,16 +29,30 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
     except OSError as error:
-        raise unreadable(folder, error) from error
+        raise unwritable(folder, error) from error
     if not arguments.cache or not os.access(folder, os.W_OK):
         raise InputError(folder, "the cache may not be written", "set CALLSITES_CACHE_DIR")
-    for path, index in open_paths(arguments.paths, common.finder_for(arguments, fills_cache=True)):
-        if isinstance(index, InputError):
-            common.tell("error", index)
+    cache = Cache(folder)
+    for path, index in open_paths(arguments.paths, common.finder_for(arguments, cache)):
+        try:
+            if isinstance(index, InputError):
+                raise index
+            _fill(cache, folder, path, index)
+        except Exception as error:
+            common.tell("error", as_input_error(path, error))
             status = common.FAILED
             continue
-        index.binary.fill_cache()
         print(printable(f"{path} ({index.binary.main.arch}): indexed"))
         for notice in (*index.binary.files.notices, *index.binary.damage):
             common.tell("notice", notice)
     return status
+
+
+def _fill(cache: Cache, folder: str, path: str, index: ModuleIndex) -> None:
+    cache.write_error = None
+    index.binary.fill_cache()
+    join_threads()
+    if cache.write_error is not None:
+        reason = unwritable(folder, cache.write_error).cause
+        cause = f"the cache in {folder} could not be written ({reason})"
+        raise InputError(path, cause, "make room there, or set CALLSITES_CACHE_DIR")

@@ -6,14 +6,14 @@ import gc
 import io
 import os
 import sys
-import threading
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from callsites import __version__
 from callsites.cli.common import FAILED, tell
-from callsites.model.errors import InputError
+from callsites.model.errors import as_input_error
+from callsites.tasks.signals import Stopped, join_threads, stopping
 
 _COMMANDS = {
     "backtrace": "put the frames that tail calls erased back into a crash's stacks",
@@ -26,7 +26,7 @@ _COMMANDS = {
     "index": "fill the cache ahead of time",
     "diff": "compare the call sites and tail calls of two builds",
 }
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_SIGNALLED, _PIPE_CLOSED = 128, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,15 +34,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(2_000_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
-    except InputError as error:
-        tell("error", error)
-        return FAILED
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+        with stopping():
+            arguments = _parse(sys.argv[1:] if argv is None else argv)
+            status: int = arguments.run(arguments)
+            sys.stdout.flush()
+    except Stopped as stop:
+        return stop.status
     except OSError as error:
         # Python would try to flush again at exit, and fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -50,22 +48,36 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _PIPE_CLOSED
         tell("error", f"{error.filename or 'the output'}: {error.strerror}")
         return FAILED
+    except Exception as error:  # Python's own status for it would be 1, which means findings.
+        tell("error", as_input_error("the run", error))
+        return FAILED
     return status
 
 
 def run_and_exit() -> NoReturn:
-    """Freeing every object one by one can take as long as the job did."""
-    status = main()
-    for thread in threading.enumerate():
-        if (
-            not thread.daemon
-            and thread is not threading.current_thread()
-            and status != _INTERRUPTED
-        ):
-            thread.join()
+    """Exits without freeing every object one by one, which can take as long as the job did."""
+    status = main() if _prepare_streams() else FAILED
+    if status < _SIGNALLED:
+        with contextlib.suppress(KeyboardInterrupt):
+            join_threads()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)
+
+
+def _prepare_streams() -> bool:
+    """Whether there is an output. The null device stands in for each stream that was closed.
+
+    Otherwise a file opened later would get its descriptor, and with it our messages.
+    """
+    has_output = sys.stdout is not None
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    os.set_blocking(sys.stdout.fileno(), True)  # Some parents, such as Node, leave it otherwise.
+    if not has_output:
+        tell("error", "the output: it is closed; send it to a file or to /dev/null")
+    return has_output
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -76,7 +88,8 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 def _version() -> str:
     from callsites.objects import cursor
 
-    return f"callsites {__version__} ({'not ' * cursor.__file__.endswith('.py')}compiled)"
+    build = "not compiled" if cursor.__file__.endswith(".py") else "compiled"
+    return f"callsites {__version__} ({build})"
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -4,64 +4,101 @@ import contextlib
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple
 
-from callsites.model.errors import unreadable
+from callsites.model.errors import InputError, unwritable
 from callsites.model.saving import saving
 
-Write = Callable[[bytes], object]
-
 _SUFFIXES = {"same": "", "text": ".txt", "json": ".json", "folded": ".folded"}
+_LONGEST_NAME = 255
+
+
+class Destination(NamedTuple):
+    """The file for one input's results."""
+
+    path: str
+    mode: int
+
+
+class OutputFolder:
+    """Names a file for each input, such that none takes the place of another's or of an input."""
+
+    def __init__(
+        self, folder: str, output_format: str, inputs: Iterable[os.stat_result | None]
+    ) -> None:
+        self._folder = folder
+        self._suffix = _SUFFIXES[output_format]
+        self._inputs = Counter(_identity(status) for status in inputs if status is not None)
+        self._claimed: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def claim(self, name: str, source: os.stat_result | None, may_replace: bool) -> Destination:
+        """With `may_replace`, the result holds all that its input does, and may take its place."""
+        own = _identity(source) if source and may_replace else None
+        folder, name = os.path.split(os.path.join(self._folder, name + self._suffix))
+        stem, extension = os.path.splitext(name)
+        while True:
+            self._counts[key := os.path.join(folder, name)] += 1
+            ending = extension if self._counts[key] == 1 else f"-{self._counts[key]}{extension}"
+            path = os.path.join(folder, _shortened(stem, ending))
+            if path not in self._claimed and not self._is_input(path, own):
+                self._claimed.add(path)
+                return Destination(path, source.st_mode if source else 0o666)
+
+    def _is_input(self, path: str, own: tuple[int, int] | None) -> bool:
+        try:
+            identity = _identity(os.stat(path))
+        except OSError:
+            return False
+        return self._inputs[identity] > (1 if identity == own else 0)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _shortened(stem: str, ending: str) -> str:
+    """A file name that a file system takes, with as much of the ending as can be kept."""
+    ending = ending if len(os.fsencode(ending)) < _LONGEST_NAME else ending[:50]
+    while len(os.fsencode(stem + ending)) > _LONGEST_NAME:
+        stem = stem[:-1]
+    return stem + ending
 
 
 class Output:
-    def __init__(self, folder: str | None, output_format: str) -> None:
-        self._folder = folder
-        self._format = output_format
-        self._written: set[str] = set()
+    """Standard output, or a file that takes its name once it is whole.
 
-    def claim(self, name: str) -> str | None:
-        """The path for an input's results. Two inputs of one name must not overwrite each other."""
-        if self._folder is None:
-            return None
-        stem, extension = os.path.splitext(
-            os.path.join(self._folder, name + _SUFFIXES[self._format])
-        )
-        path, count = stem + extension, 1
-        while path in self._written:
-            count += 1
-            path = f"{stem}-{count}{extension}"
-        self._written.add(path)
-        return path
+    A file that cannot be written raises InputError. An input that gives nothing leaves no file.
+    """
 
-    @contextlib.contextmanager
-    def writing(self, path: str | None) -> Iterator[Write]:
-        with contextlib.ExitStack() as stack:
-            write = self._lazily(path, stack) if path else _to_standard_output()
-            if self._format != "folded":
-                yield write
-                return
-            counts: Counter[bytes] = Counter()
-            yield lambda data: counts.update(data.splitlines())
-            write(b"".join(b"%s %d\n" % pair for pair in sorted(counts.items())))
+    def __init__(self, destination: Destination | None, output_format: str) -> None:
+        self._destination = destination
+        self._folded: Counter[bytes] | None = Counter() if output_format == "folded" else None
+        self._exits = contextlib.ExitStack()
+        self._file: BinaryIO | None = None
 
-    def _lazily(self, path: str, stack: contextlib.ExitStack) -> Write:
-        """An input that gives nothing leaves no file."""
-        writers: list[Write] = []
+    def write(self, data: bytes) -> None:
+        if self._folded is not None:
+            self._folded.update(data.splitlines())
+        elif data and self._destination is None:
+            sys.stdout.buffer.write(data)
+        elif data and self._destination is not None:
+            try:
+                if self._file is None:
+                    os.makedirs(os.path.dirname(self._destination.path) or ".", exist_ok=True)
+                    self._file = self._exits.enter_context(saving(*self._destination))
+                self._file.write(data)
+            except OSError as error:
+                raise unwritable(self._destination.path, error) from error
 
-        def write(data: bytes) -> None:
-            if data and not writers:
-                try:
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                except OSError as error:
-                    raise unreadable(path, error) from error
-                writers.append(stack.enter_context(saving(path)).write)
-            if data:
-                writers[0](data)
+    def finish(self) -> None:
+        counts, self._folded = self._folded, None
+        if counts:
+            self.write(b"".join(b"%s %d\n" % pair for pair in sorted(counts.items())))
+        self._exits.close()
 
-        return write
-
-
-def _to_standard_output() -> Write:
-    sys.stdout.flush()
-    return sys.stdout.buffer.write
+    def abandon(self, reason: BaseException) -> None:
+        """Removes the unfinished file, and leaves whatever had its name."""
+        with contextlib.suppress(type(reason), InputError):
+            self._exits.__exit__(type(reason), reason, None)

@@ -36,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         elif arguments.format == "json":
             print(json.dumps(statistics_to_json(result)))
         else:
-            common.print_lines([""] * bool(position))
+            if position:
+                print()
             common.print_lines(statistics_lines(result, common.palette(arguments)))
     return status

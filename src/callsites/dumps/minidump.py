@@ -10,13 +10,16 @@ from typing import Any
 from callsites.dumps.loaded import vdso
 from callsites.dumps.signals import linux_signal
 from callsites.isa.protocol import instruction_set
+from callsites.model import limits
 from callsites.model.dump import Dump, DumpMemory, DumpModule, DumpThread, Region
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.report import Module
 
 _THREADS, _MODULES, _MEMORY, _EXCEPTION, _SYSTEM, _MEMORY_64 = 3, 4, 5, 6, 7, 9
 _MEMORY_INFO, _THREAD_NAMES, _LINUX_AUXV, _LINUX_MAPS = 16, 24, 0x47670008, 0x47670009
+_VERSION = 0xA793
 _LINUX_SYSTEMS = (0x8201, 0x8203)
+_WINDOWS_SYSTEMS = (0, 1, 2, 3)
 _COMMITTED, _PAGE_WRITABLE, _PAGE_EXECUTABLE = 0x1000, 0xCC, 0xF0
 _ARM64 = ("arm64", 8, " ".join([*(f"x{n}" for n in range(31)), "sp", "pc"]))
 # By processor: our name for it, and the offset and order of the registers in a context.
@@ -51,7 +54,7 @@ class _Streams:
         offset, size = self._places.get(kind, (0, 0))
         count = int.from_bytes(self.data(kind)[:4], "little")
         is_padded = size == 8 + count * struct.calcsize(f"<{fields}")
-        return self.rows(fields, offset + 4 + 4 * is_padded, count)
+        return self.rows(fields, offset + (8 if is_padded else 4), count)
 
     def string(self, offset: int) -> str:
         size = min(int.from_bytes(self.image[offset : offset + 4], "little"), 1 << 16)
@@ -60,9 +63,17 @@ class _Streams:
         )
 
 
+def minidump_extent(start: mmap) -> int:
+    """How far the minidump that starts so may reach. Its directory may come last."""
+    return limits.DUMP_BYTES if struct.unpack_from("<H", start, 4)[0] == _VERSION else 0
+
+
 def read_minidump(name: str, image: mmap) -> Dump:
     streams = _Streams(image)
     processor, system = struct.unpack_from("<H18xI", streams.data(_SYSTEM))
+    if system in _WINDOWS_SYSTEMS:
+        cause = "it is from Windows, whose unwind tables and PDB files are not read"
+        raise InputError(name, cause, "open it with WinDbg or minidump-stackwalk")
     arch, registers_at, order = _CONTEXTS.get(processor, (f"processor {processor}", 0, ""))
     isa = instruction_set(arch)
     if isa is None:
@@ -100,7 +111,9 @@ def read_minidump(name: str, image: mmap) -> Dump:
         for m in _modules(streams, arch)
         if all(m.module.load_address != k.module.load_address for k in kernel)
     ]
-    notices = [f"{name}: it is cut short, so stacks may end early"] * (memory.missing_bytes > 0)
+    notices = []
+    if memory.missing_bytes > 0:
+        notices.append(f"{name}: it is cut short, so stacks may end early")
     signal = linux_signal(code) if system in _LINUX_SYSTEMS else None
     threads.sort(key=lambda thread: not thread.crashed)
     return Dump(

@@ -1,98 +1,91 @@
-"""From a file or a stream to a dump, whatever its format and compression."""
+"""From a file or a stream to a dump, whatever its format."""
 
+import io
 import mmap
 import os
 import stat
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from callsites.dumps.core import ProgramFinder, read_core
 from callsites.model import limits
 from callsites.model.dump import Dump
-from callsites.model.errors import DamagedDataError, InputError
-from callsites.objects.elf_headers import ET_CORE, MAGIC
+from callsites.model.errors import DamagedDataError, InputError, unwritable
+from callsites.objects.elf_headers import ET_CORE, MAGIC, ElfHeaders
 
 HEAD_BYTES = 18
-_MINIDUMP, _ZSTD = b"MDMP", b"\x28\xb5\x2f\xfd"
-_OTHER_PACKERS = {b"\x04\x22\x4d\x18": "lz4", b"\xfd7zXZ": "xz", b"\x1f\x8b": "gzip"}
-_CHUNK = 1 << 20
+MINIDUMP_MAGIC = b"MDMP"
+# By then even a core with half a million segments has given all their headers.
+_HEADERS_BYTES = 32 << 20
 
 
 def is_dump(head: bytes) -> bool:
-    """Anything compressed is taken for one."""
     is_core = head.startswith(MAGIC) and head[16:18] in (bytes([ET_CORE, 0]), bytes([0, ET_CORE]))
-    return is_core or head.startswith((_MINIDUMP, _ZSTD, *_OTHER_PACKERS))
+    return is_core or head.startswith(MINIDUMP_MAGIC)
 
 
-def open_dump(name: str, head: bytes, rest: BinaryIO, find_program: ProgramFinder) -> Dump:
-    """`head` has been read from the stream already."""
-    for magic, packer in _OTHER_PACKERS.items():
-        if head.startswith(magic):
-            raise InputError(
-                name, f"it is compressed with {packer}", f"unpack it with `{packer} -d`"
-            )
+def open_dump(
+    name: str, chunks: Iterable[bytes], file: BinaryIO | None, find_program: ProgramFinder
+) -> Dump:
+    """Maps `file` if there is one, which holds just the dump. Else it stores the chunks first."""
     try:
-        image = _mapped(head, rest)
-        if image[:4] == _MINIDUMP:
+        image = _stored(chunks) if file is None else _mapped(file)
+        if image[:4] == MINIDUMP_MAGIC:
             from callsites.dumps.minidump import read_minidump
 
             return read_minidump(name, image)
-        if image[:4] != MAGIC or not is_dump(image[:HEAD_BYTES]):
-            raise InputError(name, "it is compressed, and not a core or a minidump", "unpack it")
         return read_core(name, image, find_program)
     except (DamagedDataError, struct.error) as error:
         cause = str(error) if isinstance(error, DamagedDataError) else "it is cut short or damaged"
         raise InputError(name, cause, "copy it again, or raise the limit on its size") from error
 
 
-def _mapped(head: bytes, rest: BinaryIO) -> mmap.mmap:
-    if _is_whole_file(head, rest) and not head.startswith(_ZSTD):
-        return mmap.mmap(rest.fileno(), 0, access=mmap.ACCESS_READ)
-    import tempfile
-
-    with tempfile.TemporaryFile() as copy:
-        chunks = _chunks(head, rest.read)
-        for chunk in _inflated(chunks) if head.startswith(_ZSTD) else chunks:
-            if chunk.count(0) == len(chunk):  # Most of a core is zeros, which need no disk.
-                copy.seek(len(chunk), os.SEEK_CUR)
-            else:
-                copy.write(chunk)
-            if copy.tell() > limits.DUMP_BYTES:
-                raise DamagedDataError(f"it is over the limit of {limits.DUMP_BYTES:,} bytes")
-        if not copy.truncate():
-            raise DamagedDataError("it is cut short")
-        copy.flush()
-        return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def _is_whole_file(head: bytes, stream: BinaryIO) -> bool:
+def is_whole_file(stream: BinaryIO) -> bool:
+    """Whether a stream reads a regular file from its start, so that it can be mapped."""
     try:
-        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode) and stream.tell() == len(head)
+        is_plain = isinstance(getattr(stream, "raw", stream), io.FileIO)  # Not so a GzipFile.
+        return is_plain and stat.S_ISREG(os.fstat(stream.fileno()).st_mode) and stream.tell() == 0
     except OSError:
         return False
 
 
-def _chunks(head: bytes, read: Callable[[int], bytes]) -> Iterator[bytes]:
-    yield head
-    yield from iter(lambda: read(_CHUNK), b"")
+def _mapped(file: BinaryIO) -> mmap.mmap:
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-class _ChunkReader:
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
+def _stored(chunks: Iterable[bytes]) -> mmap.mmap:
+    import tempfile
 
-    def read(self, size: int) -> bytes:
-        return next(self._chunks, b"")
-
-
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Up to any damage: a core that was cut short still has its threads."""
-    import zstandard
-
-    unpacker = zstandard.ZstdDecompressor()
-    reader = unpacker.stream_reader(_ChunkReader(chunks), _CHUNK, read_across_frames=True)  # type: ignore[arg-type]
     try:
-        yield from iter(lambda: reader.read1(_CHUNK), b"")
-    except zstandard.ZstdError:
-        return
+        with tempfile.TemporaryFile() as copy:
+            extent = None
+            for chunk in chunks:
+                if chunk == bytes(len(chunk)):  # Most of a core is zeros, which need no disk.
+                    copy.seek(len(chunk), os.SEEK_CUR)
+                else:
+                    copy.write(chunk)
+                if extent is None and copy.tell() > _HEADERS_BYTES:
+                    copy.truncate()
+                    extent = _extent(_mapped(copy))
+                if extent is not None and copy.tell() > extent + _HEADERS_BYTES:
+                    break
+                if copy.tell() > limits.DUMP_BYTES:
+                    raise DamagedDataError(f"it is over the limit of {limits.DUMP_BYTES:,} bytes")
+            copy.truncate()
+            return _mapped(copy)
+    except OSError as error:
+        raise unwritable(tempfile.gettempdir(), error) from error
+
+
+def _extent(start: mmap.mmap) -> int:
+    """How far a dump's own headers say that it reaches. Nothing after that is worth storing."""
+    if start[:4] == MINIDUMP_MAGIC:
+        from callsites.dumps.minidump import minidump_extent
+
+        return minidump_extent(start)
+    count_at = 44 if start[4] == 1 else 56
+    if start[count_at : count_at + 2] == b"\xff\xff":  # The true count of segments comes last.
+        return limits.DUMP_BYTES
+    segments = ElfHeaders(start, with_sections=False).segments
+    return max((segment.offset + segment.file_size for segment in segments), default=0)

@@ -5,19 +5,32 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from callsites.model.errors import unreadable
+from callsites.model.errors import unwritable
+
+_OWNER_WRITES = 0o600
 
 
 @contextlib.contextmanager
-def saving(path: str) -> Iterator[BinaryIO]:
-    """The file takes its name once the block has ended well."""
-    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+def saving(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A file that takes its name once the block has ended well.
+
+    It has no permission that `mode` lacks. Beyond that, it has those of the file that it replaces,
+    or else those that the umask leaves.
+    """
+    folder, name = os.path.split(path)
+    # The name is shortened because the whole may be as long as the file system allows.
+    temporary = os.path.join(folder, f"{name[:50]}.{os.urandom(4).hex()}.tmp")
+    mode = mode & 0o666 | _OWNER_WRITES
     try:
-        with open(temporary, "xb") as file:
+        replaced = os.stat(path).st_mode if os.path.isfile(path) else None
+        mode &= 0o666 if replaced is None else replaced
+        with open(temporary, "xb", opener=lambda at, flags: os.open(at, flags, mode)) as file:
+            if replaced is not None:
+                os.fchmod(file.fileno(), mode)
             yield file
         os.replace(temporary, path)
     except OSError as error:
-        raise unreadable(path, error) from error
+        raise unwritable(path, error) from error
     finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)

@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 from typing import Final
 
+from callsites.model.escaping import printable as printable
+
 _WIDEST_COLUMN: Final = 48
 
 
-def printable(text: str) -> str:
-    """Names come from strangers' files, so they must not move the cursor or start a line."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:

@@ -1,193 +1,244 @@
 """From the bytes of an input to the reports in it, and the text around them, as a stream."""
 
-import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
-from io import BytesIO
 from itertools import chain
-from operator import itemgetter
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Final, final
 
-from callsites.model import limits
-from callsites.model.errors import DamagedDataError, InputError
-from callsites.model.report import Module
-from callsites.objects.opening import is_binary
-from callsites.reports import addresses, apple_json, sentry, stackwalk
-from callsites.reports.document import Document
+from callsites.model.errors import GIVE_A_REPORT, InputError, as_input_error
+from callsites.reports.stream.address_lists import AddressList
+from callsites.reports.stream.bad_records import BadRecords
+from callsites.reports.stream.json_reports import no_report, read_event_item, read_json, too_large
+from callsites.reports.stream.splitting import Kind, Piece, Splitter
+from callsites.reports.stream.stretches import Hints, Pause, Stretch
 
-REMEDY = "give a core, a minidump or a report that docs/formats.md lists"
+if TYPE_CHECKING:
+    from callsites.reports.stream.logs import Log
 
-_JSON_FORMATS = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
-# The headers of an .ips file, of a Sentry envelope and of its items.
-_HEADER_KEYS = {"bug_type", "dsn", "sent_at", "length", "content_type"}
-_CHUNK = 1 << 18
-_DECODER = json.JSONDecoder()
-_CONTENT = re.compile(r"[^\s\x00\x1a]")
-_BLANK = "\ufeff \t\r\n"
-
-
-class Stretch(NamedTuple):
-    """A stretch of an input. Their texts add up to the input, byte for byte."""
-
-    text: str
-    document: Document | None = None
-    error: InputError | None = None
-    is_separate: bool = False
-    """It is an input in its own right, as a line of JSON Lines is."""
+QUIET_SECONDS: Final = 0.6
+_JSON_FORMATS: Final = (None, "sentry", "stackwalk", "apple")
+_OPENING_BYTES: Final = 1 << 20
+# Brackets, blank lines, and the line of headers that opens an envelope or an .ips file.
+_BETWEEN_JSON: Final = re.compile(
+    rb'[\[\],\s]*+|\{(?=[^\n]*"(?:sent_at|dsn|bug_type)")[^\n#]*+\s*+'
+)
 
 
-class Hints(NamedTuple):
-    format: str | None = None
-    executable: Module | None = None
-    """The module to which addresses belong that name none."""
-    first_line: int = 1
+def read_stretches(
+    name: str, arrivals: Iterable[bytes | float], hints: Hints
+) -> Iterator[Stretch | Pause]:
+    """`arrivals` are chunks, and the seconds waited between them. No fault loses a byte of them."""
+    reader, unsettled = _Reader(name, hints), _Unsettled()
+    for arrival in chain(arrivals, [None]):
+        try:
+            if arrival is None:
+                stretches = reader.finish()
+            elif isinstance(arrival, bytes):
+                unsettled.add(arrival)
+                stretches = reader.feed(arrival, may_defer=not unsettled.shown)
+            else:
+                unsettled.wait(arrival)
+                stretches = reader.wait(arrival)
+            for stretch in stretches:
+                unsettled.settle(len(stretch.data))
+                yield stretch
+        except Exception as error:
+            rest = unsettled.data()
+            unsettled.settle(len(rest))
+            yield Stretch(rest, None, as_input_error(name, error), True)
+            reader.restart()
+        if isinstance(arrival, float):
+            yield Pause(reader.is_quiet, unsettled.overdue() if reader.is_stale else b"")
 
 
-def encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+@final
+class _Unsettled:
+    """The bytes that have arrived and are in no stretch yet."""
+
+    def __init__(self) -> None:
+        self._chunks: deque[bytes] = deque()
+        self._settled = 0
+        """Of the first chunk."""
+        self.shown = 0
+        """How many of them have been given as unfinished."""
+        self._idle_seconds = 0.0
+
+    def add(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self._idle_seconds = 0.0
+
+    def settle(self, size: int) -> None:
+        self._settled += size
+        self.shown = max(0, self.shown - size)
+        while self._chunks and self._settled >= len(self._chunks[0]):
+            self._settled -= len(self._chunks.popleft())
+
+    def data(self) -> bytes:
+        return b"".join(self._chunks)[self._settled :]
+
+    def wait(self, seconds: float) -> None:
+        self._idle_seconds += seconds
+
+    def overdue(self) -> bytes:
+        """Those not shown yet. JSON may need changes, so it waits while it keeps coming."""
+        if sum([len(chunk) for chunk in self._chunks]) - self._settled == self.shown:
+            return b""
+        if self._idle_seconds < QUIET_SECONDS and any(b"{" in chunk for chunk in self._chunks):
+            return b""
+        data = self.data()[self.shown :]
+        self.shown += len(data)
+        return data
 
 
-def whole_lines(start: bytes, stream: BinaryIO) -> Iterator[bytes]:
-    """Stretches of whole lines, as soon as they have arrived."""
-    read = getattr(stream, "read1", stream.read)
-    pending, size = [start], len(start)
-    while chunk := read(_CHUNK):
-        end = chunk.rfind(b"\n") + 1
-        size += len(chunk)
-        if not end and size > limits.REPORT_BYTES:
-            end = chunk.rfind(b"\r") + 1 or len(chunk)
-        if end:
-            yield b"".join([*pending, chunk[:end]])
-            pending, size = [], len(chunk) - end
-        pending.append(chunk[end:])
-    if size:
-        yield b"".join(pending)
+@final
+class _Reader:
+    """Gives each piece of one input to the code that reads its kind."""
 
+    def __init__(self, name: str, hints: Hints) -> None:
+        self._name = name
+        self._hints = hints
+        self._line = hints.first_line
+        self._splitter = Splitter(hints.first_line)
+        self._bad_records = BadRecords(name, hints.is_filter)
+        self._log: Log | None = None
+        self._listed: AddressList | None = None
+        if hints.first_line == 1 and hints.format in (None, "addresses"):
+            self._listed = AddressList(name, hints)
+        self._stale_seconds = 0.0
+        self._has_result = hints.first_line > 1
+        self._has_items = False
+        self._doubt: InputError | None = None
+        self._opening = b""
 
-def _lines_of(stretch: bytes) -> list[str]:
-    # `readlines` is several times as fast, and knows only one kind of line end.
-    lines = stretch.splitlines(True) if b"\r" in stretch else BytesIO(stretch).readlines()
-    return [line.decode("utf-8", "surrogateescape") for line in lines]
+    def restart(self) -> None:
+        """Forgets what was open when a fault struck."""
+        self._splitter, self._log, self._listed = Splitter(max(self._line, 2)), None, None
+        self._has_result = True
 
+    def feed(self, chunk: bytes, may_defer: bool) -> Iterator[Stretch]:
+        if len(self._opening) <= _OPENING_BYTES and not self._has_result:
+            self._opening += chunk
+        for piece in self._splitter.feed(chunk):
+            self._stale_seconds = 0.0
+            yield from self._noting(self._read(piece, may_defer and self._hints.defers))
 
-def read_pieces(name: str, stretches: Iterator[bytes], hints: Hints) -> Iterator[Stretch]:
-    first = _lines_of(next(stretches, b""))
-    lines = chain(first, chain.from_iterable(map(_lines_of, stretches)))
-    start = encoded("".join([line[:16] for line in first[:2]])[:16])
-    if is_binary(start):
-        error = InputError(name, "it is a binary, not a report", f"{REMEDY}, and binaries with -d")
-    elif start.startswith(b"PERFILE2"):
-        error = InputError(name, "it is perf's raw data", "give the output of `perf script`")
-    elif start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        error = InputError(name, "it is UTF-16 text", "save it as UTF-8")
-    elif hints.format == "addresses" or (hints.format is None and addresses.recognises(first[:50])):
-        yield from _addresses(name, lines, hints)
-        return
-    else:
-        yield from _mixed(name, lines, hints)
-        return
-    yield Stretch("", error=error, is_separate=True)
-    yield from map(Stretch, lines)
+    @property
+    def is_quiet(self) -> bool:
+        """Whether no report in the log has grown for a while."""
+        waited = self._stale_seconds if self._log is None else self._log.quiet_seconds
+        return waited >= QUIET_SECONDS
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether no line has ended for a while."""
+        return self._stale_seconds >= QUIET_SECONDS
 
-def _too_large(name: str) -> InputError:
-    return InputError(name, f"it is over the limit of {limits.REPORT_BYTES:,} bytes", "split it")
+    def wait(self, seconds: float) -> Iterator[Stretch]:
+        if self._log is not None:
+            self._log.wait(seconds)
+        if self._opening or self._has_result:  # The wait for the first byte ends nothing.
+            self._stale_seconds += seconds
+        if self.is_quiet:
+            yield from self._noting(self._end_text(is_whole=True))
 
-
-def _addresses(name: str, lines: Iterator[str], hints: Hints) -> Iterator[Stretch]:
-    kept, size = [], 0
-    for line in lines:
-        kept.append(line)
-        size += len(line)
-        if size > limits.REPORT_BYTES or len(kept) > 2 * limits.STACK_FRAMES:
-            yield Stretch("".join(kept), error=_too_large(name), is_separate=True)
-            yield from map(Stretch, lines)
+    def finish(self) -> Iterator[Stretch]:
+        for piece in self._splitter.finish():
+            yield from self._noting(self._read(piece, False))
+        yield from self._noting(self._end_text(is_whole=True))
+        if (error := self._bad_records.at_end()) is not None:
+            yield Stretch(b"", None, error, True)
+        if self._has_result or (self._hints.is_filter and self._has_items):
             return
-    text = "".join(kept)
-    try:
-        yield Stretch(text, addresses.Reader(name, text, hints.executable))
-    except InputError as error:
-        yield Stretch(text, error=error, is_separate=True)
+        if self._has_items:
+            yield Stretch(b"", notice=f"{self._name}: no item of the envelope has a stack")
+        # A filter in a pipe mostly sees logs of runs that did not crash.
+        elif not (self._hints.is_filter and self._name == "-"):
+            yield Stretch(b"", None, self._doubt or self._why_nothing(), True)
 
+    def _why_nothing(self) -> InputError:
+        opening = self._opening.lstrip(b"\xef\xbb\xbf \t\r\n[")
+        if opening.startswith(b'{"') or opening.split(None, 1)[:1] == [b"{"]:
+            found = read_json(self._name, opening, 1, self._hints)
+            if len(found) == 1 and len(self._opening) <= _OPENING_BYTES:
+                return found[0].error or no_report(self._name)
+        return InputError(self._name, "no stack was found in it", GIVE_A_REPORT)
 
-def _mixed(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Stretch]:
-    """JSON values for as long as they last, and from the first other line on, a log."""
-    held: list[str] = []
-    size, start, is_first = 0, 0, hints.first_line == 1
-    numbered = enumerate(lines, hints.first_line)
-    for number, line in chain(numbered, [(0, "")]):
-        opens = line.startswith(("{", "```"))
-        is_inside = (
-            line.strip() == "{" and bool(held) and held[-1].rstrip().endswith(("[", ",", ":"))
-        )
-        is_whole = len(held) == 1 and held[0].rstrip().endswith("}")
-        if held and (
-            not line or is_whole or (opens and not is_inside) or size > limits.REPORT_BYTES
-        ):
-            piece = _json(name if is_first else f"{name}:{start}", "".join(held), start, hints)
-            is_first = is_first and not piece.is_separate
-            yield piece
-            held, size = [], 0
-        content = line.lstrip(_BLANK)
-        if held or content.startswith("{"):
-            start = start if held else number
-            held.append(line)
-            size += len(line)
-        elif not content or content.startswith("```"):
-            yield Stretch(line)
-        elif not is_first:
-            error = InputError(f"{name}:{number}", "it is not JSON", "give one report a line")
-            yield Stretch(line, error=error, is_separate=True)
-        else:
-            yield from _log(name, chain([line], map(itemgetter(1), numbered)), hints)
+    def _noting(self, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+        for stretch in stretches:
+            if stretch.is_separate or stretch.document is not None:
+                self._has_result = True
+            yield stretch
+
+    def _name_at(self, line: int) -> str:
+        """An input with a single report needs no line in its name."""
+        return f"{self._name}:{line}" if self._has_result else self._name
+
+    def _read(self, piece: Piece, defers: bool) -> Iterator[Stretch]:
+        self._line, hints = piece.line, self._hints
+        if (error := self._bad_records.before(piece)) is not None:
+            yield Stretch(b"", None, error, True)
+        is_json = piece.kind in (Kind.EVENTS, Kind.JSON, Kind.JSON_TAIL)
+        if piece.kind is Kind.TEXT or (is_json and hints.format not in _JSON_FORMATS):
+            yield from self._read_text(b"".join(piece.parts))
             return
+        yield from self._end_text(is_whole=False)
+        if piece.kind is not Kind.EVENTS:
+            yield from self._read_one(piece.kind, piece.parts[0], piece.line)
+            return
+        for index, data in enumerate(piece.parts):
+            line = piece.line + index
+            # Whoever reads them names all but an input's first line by their numbers.
+            if defers and (self._has_result or (line == 1 and len(piece.parts) > 1)):
+                yield Stretch(b"".join(piece.parts[index:]), is_separate=True, deferred_line=line)
+                return
+            yield from read_json(self._name_at(line), data, line, hints)
 
+    def _read_one(self, kind: Kind, data: bytes, line: int) -> list[Stretch]:
+        name = self._name_at(line)
+        if kind is Kind.JSON:
+            return read_json(name, data, line, self._hints)
+        if kind is Kind.JSON_TAIL:
+            cause = f"line {line} starts in the middle of a JSON object"
+            return [Stretch(data, None, InputError(name, cause, "give whole reports"), True)]
+        if kind is Kind.OVERSIZED:
+            return [Stretch(data, None, too_large(name), True)]
+        self._has_items = True
+        if kind is Kind.EVENT_ITEM:
+            return [read_event_item(name, data, line, self._hints)]
+        if kind is Kind.DUMP_ITEM and not self._hints.is_filter:
+            return [Stretch(data, is_separate=True, attached_dump=(name, data.partition(b"\n")[2]))]
+        if kind is Kind.CUT_ITEM:
+            cause = "the envelope ends before its last item has the `length` that it states"
+            return [Stretch(data, None, InputError(name, cause, "give the whole envelope"), True)]
+        return [Stretch(data)]
 
-def _log(name: str, lines: Iterable[str], hints: Hints) -> Iterator[Stretch]:
-    from callsites.reports.text.scanning import Scanner  # Its patterns take long to compile.
+    def _read_text(self, data: bytes) -> list[Stretch]:
+        if self._listed is None:
+            return self._feed_log(data)
+        if self._listed.take(data):
+            return []
+        return self._end_list(is_whole=False) + self._feed_log(data)
 
-    scanner = Scanner(name, hints.format)
-    for part in chain(chain.from_iterable(map(scanner.feed, lines)), scanner.finish()):
-        if isinstance(part, str):
-            yield Stretch(part)
-        else:
-            part.report.modules.extend(filter(None, [hints.executable]))
-            yield Stretch("".join(part.lines), part)
+    def _feed_log(self, data: bytes) -> list[Stretch]:
+        # Its patterns take long to compile, and what stands between JSON reports needs none.
+        if self._log is None and _BETWEEN_JSON.fullmatch(data):
+            return [Stretch(data)] if data else []
+        if self._log is None:
+            from callsites.reports.stream import logs
 
+            self._log = logs.Log(self._name, self._hints)
+        return self._log.feed(data, self._line)
 
-def _json(name: str, text: str, line: int, hints: Hints) -> Stretch:
-    try:
-        document = _json_document(name, text, line, hints)
-    except InputError as error:
-        return Stretch(text, error=error, is_separate=True)
-    return Stretch(text, document, is_separate=document is not None)
+    def _end_list(self, is_whole: bool) -> list[Stretch]:
+        listed, self._listed = self._listed, None
+        if listed is None:
+            return []
+        stretches = listed.finish() if is_whole else []
+        self._doubt = listed.doubt
+        return stretches or self._feed_log(listed.data)
 
-
-def _json_document(name: str, text: str, line: int, hints: Hints) -> Document | None:
-    if len(text) > limits.REPORT_BYTES:
-        raise _too_large(name)
-    remedy = "give the whole report, as it was written"
-    try:
-        root, end = _DECODER.raw_decode(text, text.index("{"))
-    except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        fault = "is cut short" if is_cut else f"is not valid ({error.msg.lower()})"
-        line += min(error.lineno, len(text.splitlines())) - 1
-        raise InputError(name, f"its JSON {fault} at line {line}", remedy) from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(name, "its JSON is too deep, or a number too long", remedy) from error
-    if _CONTENT.search(text, end):
-        raise InputError(name, "other text follows its JSON", "give one report a line")
-    for key, reader in _JSON_FORMATS.items():
-        if key == hints.format or (hints.format is None and reader.recognises(root)):
-            try:
-                document: Document = reader.Reader(name, text, root)
-            except DamagedDataError as error:
-                raise InputError(name, f"not a valid {reader.TITLE}: {error}", remedy) from error
-            if any(stack.frames for stack in document.report.stacks):
-                return document
-    if _HEADER_KEYS & root.keys() and "threads" not in root:
-        return None
-    if root and root.keys() <= {"event_id", "sdk", "type"}:
-        return None
-    raise InputError(name, "it is JSON, but not a crash report with a stack trace", REMEDY)
+    def _end_text(self, is_whole: bool) -> list[Stretch]:
+        """`is_whole` says that nothing but a pause or the input's end follows the text."""
+        stretches = self._end_list(is_whole)
+        return stretches if self._log is None else stretches + self._log.finish()

@@ -1,101 +1,123 @@
-"""Runs tasks here, on several cores or on a Dask cluster, and gives their results in order."""
+"""Runs tasks in other processes or on a Dask cluster, and gives their results in order."""
 
-import time
+import contextlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from callsites.model.errors import InputError
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Future
+
+    from callsites.tasks.cluster import Cluster
+    from callsites.tasks.pool import Pool, Ticket
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
 
-# Workers fork once this process has read the binaries, and only for a batch that is worth it.
 _ALONE_SECONDS = 0.15
 _IN_FLIGHT_PER_WORKER = 4
-_CONNECT_SECONDS = 10
 
 
-def _collect(work: Callable[[Task], Iterable[Result]], task: Task) -> list[Result]:
-    return list(work(task))
+class Work(Protocol[Task, Result_co]):
+    """What a batch does. For a cluster it is pickled."""
+
+    def do(self, task: Task) -> Sequence[Result_co]:
+        """The results for a task, with its failures among them."""
+
+    def divide(self, task: Task) -> Sequence[Task]:
+        """The parts of a task that crashed, so that only the one at fault is lost."""
+
+    def give_up(self, task: Task, error: Callable[[str], InputError]) -> Sequence[Result_co]:
+        """The results for a task that crashed. `error` takes the name of its input."""
+
+    def finish(self) -> None:
+        """Releases what this process has opened for the tasks."""
+
+
+class _Entry(Generic[Result]):
+    """A place in the order of results: how to tell that they are ready, and how to get them."""
+
+    def __init__(self, is_ready: Callable[[], bool], results: Callable[[], Iterable[Result]]):
+        self.is_ready = is_ready
+        self.results = results
 
 
 class Batch(Generic[Task, Result]):
-    """`work` and the tasks are pickled. One that `is_local` runs here, and streams its results."""
+    """No task runs in this process, so a crash costs one task at most. Use it in a `with`."""
 
-    def __init__(
-        self,
-        work: Callable[[Task], Iterable[Result]],
-        jobs: int,
-        scheduler: str | None,
-        is_local: Callable[[Task], bool] = lambda _: False,
-    ) -> None:
+    def __init__(self, work: Work[Task, Result], jobs: int, scheduler: str | None) -> None:
         self._work = work
         self._jobs = jobs
-        self._scheduler = scheduler
-        self._is_local = is_local
-        self._pending: deque[tuple[Task, Future[list[Result]]]] = deque()
+        self._entries: deque[_Entry[Result]] = deque()
+        self._exits = contextlib.ExitStack()
+        self._pool: Pool | None = None
+        self._cluster: Cluster | None = None
+        if scheduler is not None:
+            from callsites.tasks import cluster
 
-    def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Iterable[Result]]]:
-        started, done = time.monotonic(), 0
-        with ExitStack() as stack:
-            executor = self._connect(stack, self._scheduler) if self._scheduler else None
-            for task in tasks:
-                is_long = done > 1 and time.monotonic() - started > _ALONE_SECONDS
-                if executor is None and self._jobs > 1 and is_long and not self._is_local(task):
-                    executor = self._fork(stack)
-                future = (
-                    None
-                    if executor is None or self._is_local(task)
-                    else self._submit(executor, task)
-                )
-                if future is None:
-                    yield from self._drain(0)
-                    yield task, self._work(task)
-                else:
-                    self._pending.append((task, future))
-                    yield from self._drain(self._jobs * _IN_FLIGHT_PER_WORKER)
-                done += 1
-            yield from self._drain(0)
+            self._cluster = cluster.Cluster(scheduler, work.do)
+            self._exits.callback(self._cluster.close)
+        self._most_entries = _IN_FLIGHT_PER_WORKER * max(
+            jobs, self._cluster.size if self._cluster else 0
+        )
 
-    def _submit(self, executor: "Executor", task: Task) -> "Future[list[Result]] | None":
-        from concurrent.futures import BrokenExecutor
+    def __enter__(self) -> "Batch[Task, Result]":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._exits.close()
+
+    @property
+    def has_lost_cluster(self) -> bool:
+        return self._cluster is not None and self._cluster.is_lost
+
+    def submit(self, task: Task) -> None:
+        future = self._cluster.submit(task) if self._cluster else None
+        if future is not None:
+            self._entries.append(_Entry(future.done, lambda: self._from_cluster(task, future)))
+            return
+        ticket = self._workers().submit(task)
+        self._entries.append(
+            _Entry(lambda: ticket.answer is not None, lambda: self._from_pool(task, ticket))
+        )
+
+    def append(self, result: Result) -> None:
+        """Gives a result that needed no task its place in the order."""
+        self._entries.append(_Entry(lambda: True, lambda: [result]))
+
+    def results(self, waits: bool) -> Iterator[Result]:
+        """The results so far: all if it `waits`, else those that are ready or must make room."""
+        entries = self._entries
+        while entries and (waits or len(entries) > self._most_entries or entries[0].is_ready()):
+            yield from entries.popleft().results()
+
+    def _workers(self) -> "Pool":
+        if self._pool is None:
+            from callsites.tasks import pool
+
+            workers = pool.Pool(self._work.do, self._jobs, _ALONE_SECONDS, self._work.finish)
+            self._pool = self._exits.enter_context(workers)
+        return self._pool
+
+    def _from_cluster(self, task: Task, future: "Future[Sequence[Result]]") -> Iterable[Result]:
+        if self._cluster is not None and self._cluster.has_done(future):
+            return future.result()
+        return self._from_pool(task, self._workers().submit(task))
+
+    def _from_pool(self, task: Task, ticket: "Ticket") -> Iterator[Result]:
+        from callsites.tasks.pool import CrashError
 
         try:
-            return executor.submit(_collect, self._work, task)
-        except BrokenExecutor:
-            return None
-
-    def _drain(self, keep: int) -> Iterator[tuple[Task, Iterable[Result]]]:
-        while self._pending and (len(self._pending) > keep or self._pending[0][1].done()):
-            task, future = self._pending.popleft()
-            # If its worker died, or the cluster did, the task is not lost.
-            has_failed = future.cancelled() or future.exception() is not None
-            yield task, self._work(task) if has_failed else future.result()
-
-    def _fork(self, stack: ExitStack) -> "Executor":
-        from callsites.tasks.units import forked_pool
-
-        pool = forked_pool(self._jobs)
-        stack.callback(pool.shutdown, cancel_futures=True)
-        return pool
-
-    def _connect(self, stack: ExitStack, address: str) -> "Executor":
-        try:
-            from distributed import Client
-        except ImportError as error:
-            remedy = "install callsites with its extra `dask`"
-            raise InputError("--scheduler", "Dask is not installed", remedy) from error
-        try:
-            client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
-        except (OSError, ValueError) as error:
-            raise InputError(
-                address, "no Dask scheduler answers", "start `dask scheduler`"
-            ) from error
-        self._jobs = max(self._jobs, sum(client.nthreads().values()))
-        executor: Executor = client.get_executor(pure=False)
-        return executor
+            results = self._workers().result(ticket)
+        except CrashError as crash:
+            parts = self._work.divide(task)
+            if len(parts) < 2:
+                yield from self._work.give_up(task, crash.for_input)
+                return
+            for part in parts:
+                yield from self._from_pool(part, self._workers().submit(part))
+        else:
+            yield from results

@@ -1,21 +1,15 @@
 """A pass over all of a module's units, on several cores."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 from callsites.dwarf.units import Unit
 from callsites.index.module import ModuleIndex
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 T = TypeVar("T")
 
 _WORTH_SHARING_BYTES = 2 << 20
 _BATCHES_PER_JOB = 8
-
-# Forked workers inherit this, and with it the inflated sections, which are too large to send.
-_shared: list[Any] = []
 
 
 def map_units(
@@ -40,21 +34,16 @@ def map_units(
             collect([job(unit) for unit in batch])
         return results
 
-    _shared[:] = job, batches
-    try:
-        with forked_pool(jobs) as pool:
-            for outcome in pool.map(_run, range(len(batches))):
-                collect(outcome)
-    finally:
-        _shared.clear()
+    from callsites.tasks.pool import CrashError, Pool
+
+    # Forked workers inherit the units and their inflated sections, which are too large to send.
+    with Pool(lambda number: [job(unit) for unit in batches[number]], jobs) as pool:
+        try:
+            for ticket in [pool.submit(number) for number in range(len(batches))]:
+                collect(pool.result(ticket))
+        except CrashError as crash:
+            raise crash.for_input(index.binary.main.path) from None
     return results
-
-
-def forked_pool(jobs: int) -> "Executor":
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    return ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
 
 
 def _batches(units: list[Unit], size: int) -> list[list[Unit]]:
@@ -67,14 +56,3 @@ def _batches(units: list[Unit], size: int) -> list[list[Unit]]:
         batches[-1].append(unit)
         filled += unit.end - unit.offset
     return batches
-
-
-def _start_worker() -> None:
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback.
-
-
-def _run(number: int) -> list[Any]:
-    job, batches = _shared
-    return [job(unit) for unit in batches[number]]

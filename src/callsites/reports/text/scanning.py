@@ -1,7 +1,7 @@
 """Finding stacks in a stream of lines, whatever stands around them and before them."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
 
 from callsites.model import limits
 from callsites.reports.text.apple import Apple
@@ -28,48 +28,117 @@ DIALECTS: dict[str, Dialect] = {
     "perf": Perf(),
     "apple": Apple(),
 }
-_HEADER_LINES = 1000
+_HEADER_LINES = 2000
+_HEADER_CHARACTERS = 4 << 20
+_MOST_PATIENCE = 1000  # Lines that say nothing, after which no format's report can go on.
+
+# The first row of any stack shows one of these signs. Each starts with a fixed character, which
+# makes the search for it many times faster than a look at each line.
+_SPACES = r"[^\S\r\n]"
+_ROW_SIGNS = (
+    rf"#\d{{1,9}}:?{_SPACES}++(?:0x|pc |<|(?:[^\n#(]++|#\d++\}})*+\()",  # Numbered frames.
+    rf"\[0x[0-9a-fA-F]++\]{_SPACES}*+(?![^\r\n])",  # glibc.
+    r"\+ \d",  # Apple, with an offset or with a line.
+    r":\d{1,9}\)",
+    f"\n{_SPACES}++[0-9a-f]{{1,16}} ",  # perf.
+)
+ROW_SIGN = re.compile("|".join(_ROW_SIGNS))
+# These can hide a sign, so a line with one gets a closer look.
+_DISGUISES = ("\x1b", "\xa0", "\ufeff", "```", "\r(?!\n)")
+_SEARCHES = [(sign.removeprefix("\\")[0], re.compile(sign)) for sign in (*_ROW_SIGNS, *_DISGUISES)]
 _MAY_BE_ROW = re.compile(r"#\d|0x|^\s.*\)$")
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
+
+
+def _readable(line: str) -> str:
+    """A line as the formats see it. A Markdown fence may share it with a row."""
+    return plain(line.replace("```", "   ")) if len(line) <= limits.LINE_BYTES else ""
+
+
+def _signs(text: str) -> list[int]:
+    """A position in each line that may start a stack, the last one first."""
+    found = [0]
+    for first, pattern in _SEARCHES:
+        if first in text:
+            after_break = first in "\r\n"
+            found += [sign.start() + after_break for sign in pattern.finditer(text)]
+    return sorted(found, reverse=True)
 
 
 class Scanner:
-    """Gives back each line as text or within a passage, in order, and as early as it can."""
+    """Gives back each line as text or within a report, in order, and as early as it can."""
 
     def __init__(self, name: str, only: str | None) -> None:
         self._name = name
         self._dialects = [each for key, each in DIALECTS.items() if only in (None, key)]
         self._contexts = {dialect: Context() for dialect in self._dialects}
-        self._recent: list[str] = []
+        self._recent: deque[str] = deque()
+        self._recent_size = 0
         self._open: TextReport | None = None
+        self._silent_lines = 0
+        self._found: list[TextReport | str] = []
+        self.quiet_seconds = 0.0
+        """How long the caller has waited for input since a line last added to a report."""
 
-    def feed(self, line: str) -> Iterator[TextReport | str]:
-        text = plain(line) if len(line) <= limits.LINE_BYTES else ""
-        passage = self._open
-        if _MAY_BE_ROW.search(text):
-            for dialect in [passage.dialect, *self._dialects] if passage else self._dialects:
+    def feed(self, text: str) -> list[TextReport | str]:
+        """Takes any number of whole lines."""
+        signs, at = _signs(text), 0
+        while at < len(text):
+            while signs and signs[-1] < at:
+                signs.pop()
+            end = at if self._open else _line_start(text, at, signs[-1]) if signs else len(text)
+            if end > at:
+                self._pass(text[at:end])
+            else:
+                line = _LINE.match(text, at)
+                end = line.end() if line else len(text)
+                self._take(text[at:end])
+            at = end
+        found, self._found = self._found, []
+        return found
+
+    def finish(self) -> list[TextReport | str]:
+        """Ends the open report. More lines may follow."""
+        self._close()
+        found, self._found = self._found, []
+        return found
+
+    def _take(self, line: str) -> None:
+        text, report = _readable(line), self._open
+        if _MAY_BE_ROW.search(text) and (report is not None or ROW_SIGN.search(f"\n{text}")):
+            for dialect in [report.dialect, *self._dialects] if report else self._dialects:
                 if match := dialect.find_row(text):
-                    if self._open is None or self._open.dialect is not dialect:
-                        yield from self.finish()
-                        self._open = self._start(dialect)
-                    self._open.add_row(line, match)
+                    if report is None or report.dialect is not dialect:
+                        self._close()
+                        report = self._open = self._start(dialect)
+                    report.add_row(line, match)
+                    self._silent_lines, self.quiet_seconds = 0, 0.0
                     return
-        if passage is not None:
-            yield from self._continue(passage, line, text)
+        if report is None:
+            self._pass(line)
         else:
-            self._remember(text)
-            yield line
+            self._continue(report, line, text)
 
-    def _remember(self, text: str) -> None:
+    def _pass(self, lines: str) -> None:
+        self._remember(lines)
+        self._found.append(lines)
+
+    def _remember(self, lines: str) -> None:
         """Headers are read once a row has told which format they belong to."""
-        self._recent.append(text)
-        if len(self._recent) > 2 * _HEADER_LINES:
-            del self._recent[:_HEADER_LINES]
+        self._recent.append(lines)
+        self._recent_size += len(lines)
+        while self._recent_size - len(self._recent[0]) > _HEADER_CHARACTERS:
+            self._recent_size -= len(self._recent.popleft())
 
     def _start(self, dialect: Dialect) -> TextReport:
-        for text in self._recent:
-            if note := dialect.find_note(text):
-                self._note(dialect, note)
+        recent = "".join(self._recent)[-_HEADER_CHARACTERS:]
         self._recent.clear()
+        self._recent_size = 0
+        if "\r" in recent:
+            recent = recent.replace("\r\n", "\n").replace("\r", "\n")
+        for line in recent.removesuffix("\n").rsplit("\n", _HEADER_LINES)[-_HEADER_LINES:]:
+            if recent and (note := dialect.find_note(_readable(line))):
+                self._note(dialect, note)
         return TextReport(self._name, dialect, self._contexts[dialect])
 
     def _note(self, dialect: Dialect, note: re.Match[str]) -> None:
@@ -77,29 +146,35 @@ class Scanner:
             self._contexts[dialect] = Context()
         dialect.note(note, self._contexts[dialect])
 
-    def _continue(self, passage: TextReport, line: str, text: str) -> Iterator[TextReport | str]:
-        dialect = passage.dialect
+    def _continue(self, report: TextReport, line: str, text: str) -> None:
+        dialect = report.dialect
         note = dialect.find_note(text)
         groups = note.groupdict() if note else {}
-        is_over = passage.lines_since_row >= (self._contexts[dialect].patience or dialect.PATIENCE)
+        patience = self._contexts[dialect].patience
         if (
-            is_over
+            report.lines_since_row >= (patience or dialect.PATIENCE)
+            or self._silent_lines >= (patience or _MOST_PATIENCE)
             or groups.get("begins")
             or groups.get("ends") is not None
-            or passage.size > limits.REPORT_BYTES
+            or report.size > limits.REPORT_BYTES
         ):
-            yield from self.finish()
-            self._remember(text)
-            yield line
-        else:
-            passage.add_text(line)
-            if note is not None:
-                self._note(dialect, note)
+            self._close()
+            self._pass(line)
+            return
+        report.add_text(line)
+        self._silent_lines += 1
+        if note is not None:
+            self._note(dialect, note)
+            self._silent_lines, self.quiet_seconds = 0, 0.0
 
-    def finish(self) -> Iterator[TextReport]:
-        passage, self._open = self._open, None
-        if passage is not None:
-            if passage.lines_since_row:  # They may be the header of another format's report.
-                tail = passage.lines[-min(passage.lines_since_row, _HEADER_LINES) :]
-                self._recent = [plain(line[: limits.LINE_BYTES]) for line in tail]
-            yield passage.close()
+    def _close(self) -> None:
+        report, self._open = self._open, None
+        if report is not None:
+            if report.lines_since_row:  # They may be the header of another format's report.
+                self._remember("".join(report.lines[-report.lines_since_row :]))
+            self._found.append(report.close())
+
+
+def _line_start(text: str, earliest: int, position: int) -> int:
+    after_line_feed = max(earliest, text.rfind("\n", earliest, position) + 1)
+    return max(after_line_feed, text.rfind("\r", after_line_feed, position) + 1)

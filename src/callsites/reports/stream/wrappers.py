@@ -1,0 +1,114 @@
+"""The records in which loggers wrap a program's lines: a JSON string, or syslog's one long line."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from callsites.reports.text.scanning import ROW_SIGN
+
+_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
+_DOCKER = re.compile(r'"log": ?"((?:[^"\\]++|\\.)*+)"')
+_ESCAPED_LINE = re.compile(r"(?=.)((?:[^\\]++|\\[^n])*+)(\\n)?")
+_INNER_BREAK = re.compile(r"[\r\n](?=.)", re.S)
+# Android pads the numbers of frames to three digits in a very deep stack.
+_SYSLOG_BREAK = re.compile(r"#012(?! +pc )")
+_SYSLOG_CONTROLS = {"#011": "\t", "#015": "\r", "#033": "\x1b"}
+_SYSLOG_CONTROL = re.compile(rf"(?:{'|'.join(_SYSLOG_CONTROLS)})(?! +pc )")
+
+
+class WrappedLine(NamedTuple):
+    """A line inside a record. Its `original` is `before`, the escaped line, and `after`."""
+
+    text: str
+    original: str
+    before: str
+    after: str
+    escape: Callable[[str], str]
+    line_break: str | None
+    """What parts the lines of its record. None if each line has a record of its own."""
+
+    def changed_to(self, text: str) -> str:
+        if text == self.text:
+            return self.original
+        return self.before + self.escape(text.removesuffix("\n")) + self.after
+
+    def beside(self, text: str) -> str:
+        """A new line, to go before this one."""
+        if self.line_break is None:
+            return self.changed_to(text).removesuffix("\n") + "\n"
+        return self.escape(text.removesuffix("\n")) + self.line_break
+
+
+def may_hold_wrappers(text: str) -> bool:
+    return ("{" in text and '{"' in text) or ("#" in text and "#012" in text)
+
+
+def unwrap(record: str) -> list[WrappedLine] | None:
+    """The lines in one line of a log, or None if it wraps none."""
+    if '{"' in record and record.rstrip().endswith("}"):
+        return _from_json(record)
+    if "#012" in record and _SYSLOG_BREAK.search(record):
+        return _from_syslog(record)
+    return None
+
+
+def _from_json(record: str) -> list[WrappedLine] | None:
+    """Docker's `log`, or else the string that holds a row, whatever its key."""
+    string = _DOCKER.search(record)
+    if string is None and (sign := ROW_SIGN.search(record)):
+        strings = _STRING.finditer(record, record.index('{"'))
+        string = next((s for s in strings if s.start() < sign.start() < s.end()), None)
+    if string is None:
+        return None
+    escaped = _ESCAPED_LINE.findall(string[1]) or [("", "")]
+    before, after = record[: string.start(1)], record[string.end(1) :]
+    try:
+        return _lines(before, escaped, after, _unescape_json, _escape_json, "\\n")
+    except ValueError:
+        return None
+
+
+def _from_syslog(record: str) -> list[WrappedLine]:
+    body = record.rstrip("\r\n")
+    *inner, last = _SYSLOG_BREAK.split(body)
+    escaped = [*((line, "#012") for line in inner), (last, "")]
+    return _lines("", escaped, record[len(body) :], _unescape_syslog, _escape_syslog, "#012")
+
+
+def _lines(
+    before: str,
+    escaped: list[tuple[str, str]],
+    after: str,
+    unescape: Callable[[str], str],
+    escape: Callable[[str], str],
+    line_break: str,
+) -> list[WrappedLine]:
+    """`escaped` has each line with what ends it. `before` and `after` are the record's own."""
+    lines = []
+    for number, (line, end) in enumerate(escaped, 1):
+        start, end = before if number == 1 else "", end + after if number == len(escaped) else end
+        # A carriage return inside the line would make two lines of it.
+        text = _INNER_BREAK.sub(" ", unescape(line)).removesuffix("\n") + "\n"
+        parting = line_break if len(escaped) > 1 else None
+        lines.append(WrappedLine(text, start + line + end, start, end, escape, parting))
+    return lines
+
+
+def _unescape_json(line: str) -> str:
+    if "\\" not in line:
+        return line
+    text: str = json.loads(f'"{line}"')
+    return text.encode(errors="replace").decode()
+
+
+def _escape_json(line: str) -> str:
+    return json.dumps(line)[1:-1]
+
+
+def _unescape_syslog(line: str) -> str:
+    return _SYSLOG_CONTROL.sub(lambda code: _SYSLOG_CONTROLS[code[0]], line)
+
+
+def _escape_syslog(line: str) -> str:
+    return line.translate({ord(control): code for code, control in _SYSLOG_CONTROLS.items()})

@@ -1,0 +1,131 @@
+"""One forked process that does tasks, and the messages that pass to and from it."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from callsites.tasks.signals import join_threads
+
+Work = Callable[[Any], Any]
+
+_TASK, _CLONE = b"T", b"C"
+_LENGTH_BYTES = 8
+# A forked process closes its copies of these, or a worker would not see its own channel close.
+_open_channels: set[socket.socket] = set()
+
+
+class Worker:
+    """A process that does one task at a time. It ends when its channel closes, for any reason."""
+
+    def __init__(self, pid: int, channel: socket.socket, is_child: bool) -> None:
+        self._pid = pid
+        self._channel = channel
+        self._is_child = is_child
+        _open_channels.add(channel)
+
+    @staticmethod
+    def fork(work: Work, finish: Callable[[], None]) -> "Worker":
+        """`finish` runs in the worker, after its last task."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            pid = os.fork()
+            if pid == 0:
+                ours.close()
+                _live(theirs, work, finish)
+        return Worker(pid, ours, is_child=True)
+
+    def clone(self) -> "Worker":
+        """A copy of this idle worker, which so starts with every binary that this one has read."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._channel, [_CLONE], [theirs.fileno()])
+        return Worker(_receive(self._channel), ours, is_child=False)
+
+    def fileno(self) -> int:
+        return self._channel.fileno()
+
+    def start(self, task: object) -> None:
+        with contextlib.suppress(OSError):  # If the process has died, `answer` says so.
+            _send(self._channel, task, _TASK)
+
+    def answer(self) -> tuple[Any, Exception | None]:
+        """The task's result or its exception. Raises EOFError or OSError if the process died."""
+        answer: tuple[Any, Exception | None] = _receive(self._channel)
+        return answer
+
+    def dismiss(self, at_once: bool) -> None:
+        if at_once:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+        _open_channels.discard(self._channel)
+        self._channel.close()
+
+    def wait(self) -> None:
+        """Until the dismissed process has gone. A clone is awaited by the worker that made it."""
+        if self._is_child:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._pid, 0)
+
+
+def _live(channel: socket.socket, work: Work, finish: Callable[[], None]) -> NoReturn:
+    """The whole life of a worker. It never returns into the code that forked it."""
+    try:
+        while _open_channels:
+            _open_channels.pop().close()
+        # A terminal signals the whole group. The main process decides what is still to be done.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        clones = _serve(channel, work, finish)
+        finish()
+        join_threads()
+        for pid in clones:
+            os.waitpid(pid, 0)
+    finally:
+        os._exit(0)
+
+
+def _serve(channel: socket.socket, work: Work, finish: Callable[[], None]) -> list[int]:
+    """Answers messages until the channel closes. Gives the ids of the clones that it made."""
+    clones: list[int] = []
+    while True:
+        kind, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+        if kind == _TASK:
+            task = _receive(channel)
+            try:
+                _send(channel, (work(task), None))
+            except Exception as error:
+                _send(channel, (None, error))
+        elif kind == _CLONE:
+            with socket.socket(fileno=descriptors[0]) as theirs:
+                clones.append(os.fork())
+                if clones[-1] == 0:
+                    channel.close()
+                    _live(theirs, work, finish)
+            _send(channel, clones[-1])
+        else:
+            return clones
+
+
+def _send(channel: socket.socket, value: object, kind: bytes = b"") -> None:
+    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    channel.sendall(kind + len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+def _receive(channel: socket.socket) -> Any:
+    return pickle.loads(_read(channel, int.from_bytes(_read(channel, _LENGTH_BYTES))))
+
+
+def _read(channel: socket.socket, size: int) -> bytearray:
+    data = bytearray(size)
+    rest = memoryview(data)
+    while rest:
+        count = channel.recv_into(rest)
+        if not count:
+            raise EOFError
+        rest = rest[count:]
+    return data
