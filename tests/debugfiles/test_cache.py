@@ -5,11 +5,16 @@ import random
 import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 from elftools.elf.elffile import ELFFile
 from support import FIXTURES, fixture_recording
 from truth.judging import event_for
+
+from callsites import Session
+from callsites.debugfiles.cache import Cache
+from callsites.objects.opening import open_objects
 
 BUILD = "elf-x86_64-clang-dwarf5"  # Its sections are compressed.
 
@@ -92,3 +97,50 @@ def test_a_damaged_unit_is_named_in_every_run(job, tmp_path):
     first = output(job())
     assert b"the unit at 0x0" in first
     assert output(job()) == first
+
+
+def test_the_folder_is_seldom_measured_and_keeps_to_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setenv("CALLSITES_CACHE_BYTES", "2000000")
+    looks, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: looks.append(path) or scandir(path))
+    files = open_objects(str(FIXTURES / BUILD / "situations"))
+    for number in range(3000):  # Each as if from a process of its own.
+        Cache(str(tmp_path)).tables(files, str(number), lambda: ([bytes(1000)], True))
+    assert 0 < len(looks) < 400
+    assert 1_500_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2_000_000
+
+
+def test_a_failed_write_is_on_record(tmp_path):
+    (tmp_path / "file").touch()
+    cache, files = (
+        Cache(str(tmp_path / "file/cache")),
+        open_objects(str(FIXTURES / BUILD / "situations")),
+    )
+    assert cache.tables(files, "name", lambda: ([b"table"], True)) == [b"table"]
+    assert isinstance(cache.write_error, NotADirectoryError)
+
+
+@pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 0)])
+def test_an_entry_that_goes_while_it_is_in_use(harm, tmp_path):
+    cache, (file,) = Cache(str(tmp_path)), open_objects(str(FIXTURES / BUILD / "situations"))
+    cache.section(file, ".debug_info")[1]()
+    view, _ = cache.section(file, ".debug_info")
+    harm(*tmp_path.iterdir())
+    assert view.whole() == file.section_data(".debug_info")
+
+
+def test_no_thread_can_start_or_be_cut_off_while_the_process_exits(tmp_path, monkeypatch):
+    """Exit waits for a thread only if that is no daemon, and was started before."""
+    monkeypatch.setenv("CALLSITES_CACHE_DIR", str(tmp_path))
+    starts, start = [], threading.Thread.start
+
+    def note(thread):
+        starts.append((threading.current_thread(), thread.daemon))
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", note)
+    recording = fixture_recording(BUILD)
+    with Session([FIXTURES / BUILD]) as session:
+        session.backtrace_report(event_for(recording, recording["landmarks"][0]))
+    assert set(starts) == {(threading.current_thread(), False)}
+    assert {path.suffix for path in tmp_path.iterdir()} == {".tables"}

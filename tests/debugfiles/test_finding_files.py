@@ -9,6 +9,7 @@ from truth.building import LLVM, Toolchain, build_situations, run
 from truth.judging import event_for, notation
 
 from callsites import Session
+from callsites.debugfiles import finder
 
 ELF, MACH_O = "elf-x86_64-gcc-dwarf5", "macho-arm64-clang-dwarf5"
 WITH_DWARF = "sink inlined+ container* main"
@@ -56,6 +57,27 @@ def test_another_build_is_never_used():
 def test_a_sysroot_with_its_build_id_folder(tmp_path):
     split(tmp_path / "app" / "situations", build_id_path(tmp_path / "usr/lib/debug"))
     assert inlined_chain(Session(sysroot=tmp_path)) == WITH_DWARF
+
+
+@binutils
+def test_a_sysroot_does_not_hide_the_hosts_debug_files(tmp_path, monkeypatch):
+    split(tmp_path / "root/app/situations", build_id_path(tmp_path / "host"))
+    monkeypatch.setattr(finder, "_SYSTEM_DEBUG_FOLDER", str(tmp_path / "host"))
+    assert inlined_chain(Session(sysroot=tmp_path / "root")) == WITH_DWARF
+    assert inlined_chain(Session(sysroot=tmp_path / "root", confine=True)) != WITH_DWARF
+
+
+@pytest.mark.needs("dwz")
+def test_a_dwz_file_in_a_relative_sysroot(tmp_path, monkeypatch):
+    (app := tmp_path / "root/app").mkdir(parents=True)
+    for name in ("situations", "twin"):
+        shutil.copy(FIXTURES / ELF / "situations", app / name)
+    run("dwz", "-m", "../common.debug", "-M", "/common.debug", "situations", "twin", cwd=app)
+    monkeypatch.chdir(tmp_path)
+    assert (inlined_chain(Session(sysroot="root")), notices(Session(sysroot="root"))) == (
+        WITH_DWARF,
+        [],
+    )
 
 
 @binutils

@@ -95,20 +95,85 @@ def wait_for(url):
     raise TimeoutError(url)
 
 
-def test_a_file_with_another_id_is_not_kept(tmp_path, monkeypatch):
+@pytest.fixture
+def server(monkeypatch):
+    """It gives `content`, and records the Authorization header of each request."""
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write((FIXTURES / "elf-x86_64-gcc-dwarf5/situations").read_bytes())
+            server.logins.append(self.headers["Authorization"])
+            if server.status is not None:  # Otherwise the connection drops.
+                self.send_response(server.status)
+                self.send_header("Content-Length", str(len(server.content) + server.withheld))
+                self.end_headers()
+                self.wfile.write(server.content)
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{server.server_port}")
-        outcome = command("backtrace", "--debuginfod", EVENT)
+        server.logins, server.status, server.withheld = [], 200, 0
+        server.content, server.place = (
+            (DEMO / "shop").read_bytes(),
+            f"127.0.0.1:{server.server_port}",
+        )
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://{server.place}")
+        yield server
         server.shutdown()
-    assert "was not used: it has another build id" in outcome.err
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize("cause", ["it has another build id", "it was cut short"])
+def test_a_bad_file_leaves_no_trace_in_the_cache(cause, server, tmp_path):
+    if cause == "it was cut short":
+        server.withheld = 100
+    else:
+        server.content = (FIXTURES / "elf-x86_64-gcc-dwarf5/situations").read_bytes()
+    assert f"was not used: {cause}" in command("backtrace", "--debuginfod", EVENT).err
+    assert list((tmp_path / "cache").iterdir()) == []
+
+
+@pytest.mark.needs("objcopy")
+def test_a_stripped_file_is_not_kept_as_a_debug_file(server, tmp_path):
+    run("objcopy", "--strip-all", DEMO / "shop", tmp_path / "stripped")
+    server.content = (tmp_path / "stripped").read_bytes()
+    assert "was not used: it has no DWARF" in command("backtrace", "--debuginfod", EVENT).err
+    assert os.listdir(tmp_path / "cache" / BUILD_ID) == ["executable"]
+
+
+@pytest.mark.parametrize("status", [200, 401, None])
+def test_a_password_is_sent_and_never_shown(status, server, monkeypatch):
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"http://me:hunter%402@{server.place}/")
+    server.status = status
+    outcome = command("backtrace", "--debuginfod", EVENT)
+    assert set(server.logins) == {"Basic bWU6aHVudGVyQDI="}
+    assert ("checkout" in outcome.out, "debuginfod at" in outcome.err) == (
+        status == 200,
+        status != 200,
+    )
+    assert "hunter" not in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("status", [None, 404, 503])
+def test_a_server_is_asked_again_after_a_few_seconds(status, server, monkeypatch):
+    session, server.status = Session(debuginfod=True), status
+    first, asked = session.backtrace_report(EVENT), len(server.logins)
+    server.status = 200
+    assert (session.backtrace_report(EVENT), len(server.logins)) == (first, asked)
+    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 5)
+    assert session.backtrace_report(EVENT) == Session([DEMO]).backtrace_report(EVENT) != first
+
+
+def test_a_folder_as_a_server_outlives_a_miss(tmp_path, monkeypatch):
+    place(DEMO / "shop", tmp_path / "served/buildid" / BUILD_ID / "debuginfo")
+    monkeypatch.setenv("DEBUGINFOD_URLS", (tmp_path / "served").as_uri())
+    outcome = command("backtrace", "--debuginfod", EVENT)  # The executable is asked for first.
+    assert ("checkout" in outcome.out, outcome.err) == (True, "")
+
+
+def test_a_server_whose_files_must_be_signed_is_not_used(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing http://{server.place}")
+    assert "ima:enforcing" in command("backtrace", "--debuginfod", EVENT).err
+    assert (server.logins, list(tmp_path.iterdir())) == ([], [])
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing ima:ignore http://{server.place}")
+    assert "checkout" in command("backtrace", "--debuginfod", EVENT).out
 
 
 def test_a_silent_server_is_asked_once(monkeypatch):

@@ -14,6 +14,8 @@ from callsites.model import limits
 
 T = TypeVar("T")
 
+_MOST_DESCRIPTORS = 1 << 16  # Old kernels close them one by one, and the limit may be a billion.
+
 
 def run_in_child(work: Callable[[], T]) -> T | None:
     """What `work` returns in a forked process. None if it raises, crashes or takes too long."""
@@ -43,7 +45,7 @@ def _answer(work: Callable[[], object], pipe: int) -> NoReturn:
         faulthandler.disable()
         signal.set_wakeup_fd(-1)
         os.closerange(0, pipe)
-        os.closerange(pipe + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        os.closerange(pipe + 1, _MOST_DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for number in (signal.SIGALRM, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
