@@ -10,6 +10,7 @@ the uncompiled source. `--file` adds a binary, a .NET image or a dump of any pro
 import argparse
 import contextlib
 import faulthandler
+import os
 import random
 import resource
 import sys
@@ -18,6 +19,7 @@ import time
 import traceback
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 SECONDS_FOR_ONE = 10
 MEMORY_BYTES = 2 << 30
@@ -61,6 +63,11 @@ def mutated(data, spans, chance, is_text):
     return bytes(data)
 
 
+# The product would report a fault of its own as a bad input, and so hide it.
+showing_faults = mock.patch.dict(os.environ, CALLSITES_TRACEBACK="1")
+
+
+@showing_faults
 def run_seeded(target, count, seconds=float("inf"), first=0):
     """How many inputs ran, and the first traceback from each place that failed."""
     failures, deadline, done = {}, time.monotonic() + seconds, 0
@@ -79,6 +86,7 @@ def run_seeded(target, count, seconds=float("inf"), first=0):
     return done, list(failures.values())
 
 
+@showing_faults
 def run_guided(targets, seconds, folder):
     """The first byte of an input picks the seed, and the rest replaces one of its spans."""
     import atheris

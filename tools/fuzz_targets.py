@@ -1,8 +1,10 @@
 """What tools/fuzz.py damages, and what it then asks of the product."""
 
 import contextlib
+import gzip
 import io
 import json
+import lzma
 import os
 import random
 import shutil
@@ -12,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import lz4.frame
+import zstandard
 from elftools.elf.elffile import ELFFile
 from truth import reports
 from truth.judging import event_for
@@ -126,7 +130,22 @@ def report_seeds():
             fields = {"address": address, "inside": address - 1, "offset": address - start}
             text += row.format(n=n, name=frame["function"], path=PLAIN / "situations", **fields)
         seeds.append(whole(name, text.encode()))
-    return seeds
+    return seeds + stream_seeds(reports.sentry(recording, sample), text)
+
+
+def stream_seeds(pretty_event, stack):
+    event = json.dumps(json.loads(pretty_event))
+    items = f'{{"type":"attachment","length":3}}\na\nb\n{{"type":"event","length":{len(event)}}}'
+    streams = {
+        "envelope": f"{{}}\n{items}\n{event}\n",
+        "mixed": f"{event}\nprose\n{stack}```json\n[{pretty_event},{event}]\n```\n{event}\n",
+        "docker": "".join(f"{json.dumps({'log': line})}\n" for line in stack.splitlines(True)),
+        "message": json.dumps({"msg": stack}),
+        "syslog": stack.replace("\n", "#012"),
+    }
+    seeds = [whole(name, text.encode()) for name, text in streams.items()]
+    packers = (gzip, lzma, lz4.frame, zstandard)
+    return seeds + [whole(each.__name__, each.compress(event.encode())) for each in packers]
 
 
 def all_targets(folder, files=()):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from pipelines import envelope
 from support import DEMO, FIXTURES, ROOT, fixture_recording
 from truth import reports
 from truth.building import Toolchain
@@ -43,6 +44,14 @@ def test_sentry(follow, tmp_path):
     (tmp_path / "events.jsonl").write_text(f"{event}\n" * 2)
     assert follow("events.jsonl").returncode == 0
     assert (tmp_path / "events-with-tail-calls.jsonl").read_text().count('"checkout"') == 2
+
+
+def test_stored_envelopes(follow, tmp_path):
+    shutil.copy(DEMO / "shop", tmp_path / "build")
+    (tmp_path / "outbox").mkdir()
+    (tmp_path / "outbox/a").write_bytes(envelope((b"event", (DEMO / "crash.json").read_bytes())))
+    assert follow("outbox").returncode == 0
+    assert '"checkout"' in (tmp_path / "outbox/a").read_text()
 
 
 @pytest.mark.needs("cores")

@@ -59,7 +59,7 @@ class Work(NamedTuple):
 
     def finish(self) -> None:
         while _sessions:
-            _sessions.popitem()
+            _sessions.popitem()[1].close()
 
     def do(self, task: Task) -> list[Outcome]:
         name, content = task.name, task.content

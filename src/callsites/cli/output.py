@@ -31,20 +31,20 @@ class OutputFolder:
         self._suffix = _SUFFIXES[output_format]
         self._inputs = Counter(_identity(status) for status in inputs if status is not None)
         self._claimed: set[str] = set()
-        self._counts: Counter[str] = Counter()
+        self._repeats: Counter[str] = Counter()
 
     def claim(self, name: str, source: os.stat_result | None, may_replace: bool) -> Destination:
         """With `may_replace`, the result holds all that its input does, and may take its place."""
         own = _identity(source) if source and may_replace else None
         folder, name = os.path.split(os.path.join(self._folder, name + self._suffix))
         stem, extension = os.path.splitext(name)
-        while True:
-            self._counts[key := os.path.join(folder, name)] += 1
-            ending = extension if self._counts[key] == 1 else f"-{self._counts[key]}{extension}"
+        path = wanted = os.path.join(folder, _shortened(stem, extension))
+        while path in self._claimed or self._is_input(path, own):
+            self._repeats[wanted] += 1
+            ending = f"-{self._repeats[wanted] + 1}{extension}"
             path = os.path.join(folder, _shortened(stem, ending))
-            if path not in self._claimed and not self._is_input(path, own):
-                self._claimed.add(path)
-                return Destination(path, source.st_mode if source else 0o666)
+        self._claimed.add(path)
+        return Destination(path, source.st_mode if source else 0o666)
 
     def _is_input(self, path: str, own: tuple[int, int] | None) -> bool:
         try:

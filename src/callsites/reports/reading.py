@@ -192,12 +192,15 @@ class _Reader:
             if defers and (self._has_result or (line == 1 and len(piece.parts) > 1)):
                 yield Stretch(b"".join(piece.parts[index:]), is_separate=True, deferred_line=line)
                 return
-            yield from read_json(self._name_at(line), data, line, hints)
+            yield from self._read_one(Kind.JSON, data, line)
 
     def _read_one(self, kind: Kind, data: bytes, line: int) -> list[Stretch]:
         name = self._name_at(line)
         if kind is Kind.JSON:
-            return read_json(name, data, line, self._hints)
+            try:
+                return read_json(name, data, line, self._hints)
+            except Exception as error:
+                return [Stretch(data, None, as_input_error(name, error), True)]
         if kind is Kind.JSON_TAIL:
             cause = f"line {line} starts in the middle of a JSON object"
             return [Stretch(data, None, InputError(name, cause, "give whole reports"), True)]

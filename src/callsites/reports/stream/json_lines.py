@@ -68,6 +68,6 @@ class OpenValue:
         return True
 
     def _expects_value(self, line: bytes) -> bool:
-        """After a line that was cut, a whole object on a line of its own is the next report."""
+        """Whether an unindented object is a member of this one, and not what follows a cut."""
         follows_separator = self.lines[-1].rstrip().endswith((b"[", b",", b":"))
-        return follows_separator and FRAMES.search(line) is None
+        return follows_separator and len(self.lines) > 1 and FRAMES.search(line) is None

@@ -9,7 +9,7 @@ from callsites.model.report import Additions
 from callsites.reports.document import Document
 from callsites.reports.stream.json_lines import FRAMES
 from callsites.reports.stream.json_reports import read_json
-from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded
+from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded, lines_of
 from callsites.reports.stream.wrappers import WrappedLine, may_hold_wrappers, unwrap
 from callsites.reports.text.report import TextReport
 from callsites.reports.text.scanning import Scanner
@@ -116,7 +116,7 @@ class _Rewrapped:
         self._lines = lines
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
-        rows = _RECORD.findall(self._inner.rewrite(additions, annotate))
+        rows = lines_of(self._inner.rewrite(additions, annotate))
         output, done = [], 0
         for index, row in enumerate(rows):
             line = self._lines[min(done, len(self._lines) - 1)]

@@ -1,10 +1,13 @@
 """What reading an input gives, in the input's order."""
 
+import re
 from typing import NamedTuple
 
 from callsites.model.errors import InputError
 from callsites.model.report import Module
 from callsites.reports.document import Document
+
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 
 
 class Hints(NamedTuple):
@@ -41,6 +44,11 @@ class Pause(NamedTuple):
     """No report in a log has grown for so long that all count as ended."""
     unfinished: bytes = b""
     """The start of the next stretches, which has waited long enough to go out as it is."""
+
+
+def lines_of(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, it takes no form feed or the like for one."""
+    return _LINE.findall(text)
 
 
 def decoded(data: bytes) -> str:
