@@ -6,7 +6,7 @@ from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.reports import addresses
 from callsites.reports.stream.json_reports import too_large
-from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded, lines_of
+from callsites.reports.stream.stretches import Hints, Stretch, encoded, lines_of
 
 _FIRST_LINES = 50
 _COMMENT = re.compile(r"\ufeff?\s*(?:#(?!\d+ +\S)|```|$)")
@@ -28,7 +28,7 @@ class AddressList:
     def take(self, data: bytes) -> bool:
         """Adds lines, unless they show that the input is something else."""
         count = len(self._lines)
-        lines = iter(lines_of(decoded(data)))
+        lines = iter(lines_of(data))
         for line in lines:
             self._lines.append(line)
             if not (self._is_forced or _may_be_listed(line)):

@@ -53,7 +53,7 @@ class OpenValue:
     def take(self, line: bytes) -> bool:
         """Adds the next line, unless it shows that the object was cut short or is no JSON."""
         is_indented = line.startswith((b" ", b"\t", b"\xc2\xa0"))
-        if line.startswith(b"{") and not self._expects_value(line):
+        if line.startswith((b"{", b"[")) and not self._expects_value(line):
             return False
         # Once two lines have looked like JSON, a fault in an indented one is left to the parser.
         is_trusted = is_indented and len(self.lines) > 1
@@ -68,6 +68,6 @@ class OpenValue:
         return True
 
     def _expects_value(self, line: bytes) -> bool:
-        """Whether an unindented object is a member of this one, and not what follows a cut."""
+        """Whether an unindented value is a member of this one, and not what follows a cut."""
         follows_separator = self.lines[-1].rstrip().endswith((b"[", b",", b":"))
         return follows_separator and len(self.lines) > 1 and FRAMES.search(line) is None

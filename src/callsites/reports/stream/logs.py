@@ -1,5 +1,6 @@
 """Reading the text of a log, also where a logger has wrapped the lines in records of its own."""
 
+import io
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -14,7 +15,6 @@ from callsites.reports.stream.wrappers import WrappedLine, may_hold_wrappers, un
 from callsites.reports.text.report import TextReport
 from callsites.reports.text.scanning import Scanner
 
-_RECORD = re.compile(r"[^\n]*\n|[^\n]+")
 _NUMBERING = re.compile(r"[\d ]+")
 
 
@@ -42,7 +42,7 @@ class Log:
             return self._stretches(self._scanner.feed(text))
         stretches: list[Stretch] = []
         inner: list[str] = []
-        for number, record in enumerate(_RECORD.findall(text), line):
+        for number, record in enumerate(map(decoded, io.BytesIO(data)), line):
             lines = unwrap(record)
             if lines is None:
                 self._origins.append(len(record))
@@ -116,7 +116,7 @@ class _Rewrapped:
         self._lines = lines
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
-        rows = lines_of(self._inner.rewrite(additions, annotate))
+        rows = lines_of(encoded(self._inner.rewrite(additions, annotate)))
         output, done = [], 0
         for index, row in enumerate(rows):
             line = self._lines[min(done, len(self._lines) - 1)]

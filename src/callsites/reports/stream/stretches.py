@@ -1,13 +1,10 @@
 """What reading an input gives, in the input's order."""
 
-import re
 from typing import NamedTuple
 
 from callsites.model.errors import InputError
 from callsites.model.report import Module
 from callsites.reports.document import Document
-
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 
 
 class Hints(NamedTuple):
@@ -46,9 +43,9 @@ class Pause(NamedTuple):
     """The start of the next stretches, which has waited long enough to go out as it is."""
 
 
-def lines_of(text: str) -> list[str]:
+def lines_of(data: bytes) -> list[str]:
     """With their ends. Unlike `str.splitlines`, it takes no form feed or the like for one."""
-    return _LINE.findall(text)
+    return [decoded(line) for line in data.splitlines(True)]
 
 
 def decoded(data: bytes) -> str:

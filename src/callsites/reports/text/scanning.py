@@ -82,7 +82,7 @@ class Scanner:
 
     def feed(self, text: str) -> list[TextReport | str]:
         """Takes any number of whole lines."""
-        signs, at = _signs(text), 0
+        signs, has_returns, at = _signs(text), "\r" in text, 0
         while at < len(text):
             while signs and signs[-1] < at:
                 signs.pop()
@@ -90,8 +90,8 @@ class Scanner:
             if end > at:
                 self._pass(text[at:end])
             else:
-                line = _LINE.match(text, at)
-                end = line.end() if line else len(text)
+                line = _LINE.match(text, at) if has_returns else None
+                end = line.end() if line else text.find("\n", at) + 1 or len(text)
                 self._take(text[at:end])
             at = end
         found, self._found = self._found, []
