@@ -13,6 +13,7 @@ from typing import Final, final
 from callsites.catalogue.weighing import Scales
 
 _PEAK_UNIT: Final = 1 if sys.platform == "darwin" else 1024
+_LOOK_SECONDS: Final = 0.005
 _WEIGHING_SHARE: Final = 0.03
 _BACKLOG_PER_REPORT: Final = 8
 
@@ -43,21 +44,22 @@ class Budget:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._kept: OrderedDict[Hashable, Kept] = OrderedDict()
+        self._kept: dict[Hashable, Kept] = {}
+        self._by_age: OrderedDict[Kept, None] = OrderedDict()
         self._unweighed: dict[Kept, None] = {}
         self.in_use: dict[Kept, None] = {}
         """What the latest report has asked for."""
         self.size = 0
         self._garbage = 0
-        self._spare_seconds = 0.0
+        self._spare_seconds = self._seconds_to_next_look = 0.0
+        self._is_weighing = False
 
     def get(self, key: Hashable) -> Kept | None:
-        kept: Kept | None = self._kept.get(key)
-        return kept
+        return self._kept.get(key)
 
     def add(self, kept: Kept) -> Kept:
         self._kept[kept.key] = kept
-        self._unweighed[kept] = None
+        self._by_age[kept] = self._unweighed[kept] = None
         for part in kept.parts:
             part.wholes.add(kept)
         return kept
@@ -71,7 +73,7 @@ class Budget:
             self._weigh(kept)
         for part in kept.parts:
             part.wholes.discard(kept)
-        del self._kept[kept.key]
+        del self._kept[kept.key], self._by_age[kept]
         self.in_use.pop(kept, None)
         self.size -= kept.size
         self._garbage += kept.size
@@ -82,19 +84,26 @@ class Budget:
         used, self.in_use = self.in_use, {}
         for kept in used:
             kept.uses += 1
-            self._kept.move_to_end(kept.key)
-        # While the whole process is well within the budget, so are we.
-        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_UNIT < self._limit // 2:
+            self._by_age.move_to_end(kept)
+        if not self._may_be_full(seconds):
             return
         self._weigh_some(list(used), seconds)
         room = self._limit - self._limit // 8  # The rest is for garbage.
-        while self.size > room and (oldest := next(iter(self._kept.values()))) not in used:
+        while self.size > room and (oldest := next(iter(self._by_age))) not in used:
             self.drop(oldest)
         # What one report needs is kept, or each would start cold. But it may not grow for ever.
         if self.size > room:
             for kept in used:
                 if kept.size > 2 * kept.first_size:
                     self.drop(kept)
+
+    def _may_be_full(self, seconds: float) -> bool:
+        """While the whole process is well within the budget so are we, and nothing is weighed."""
+        self._seconds_to_next_look -= seconds
+        if not self._is_weighing and self._seconds_to_next_look <= 0:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _PEAK_UNIT
+            self._is_weighing, self._seconds_to_next_look = peak >= self._limit // 2, _LOOK_SECONDS
+        return self._is_weighing
 
     def _weigh_some(self, used: list[Kept], seconds: float) -> None:
         """Things grow most in their first uses and in slow reports. Weighing is slow itself."""
@@ -129,6 +138,7 @@ class Budget:
         for kept in self._kept.values():
             kept.is_dropped, kept.value = True, None
         self._kept.clear()
+        self._by_age.clear()
         self._unweighed.clear()
         self.in_use.clear()
         self.size = 0

@@ -6,7 +6,7 @@ every few seconds, and a module is read anew if that lookup ends at other files 
 
 import posixpath
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Sized
 from typing import Final, TypeVar, cast, final
 
 from callsites.catalogue.budget import Budget, Kept
@@ -46,6 +46,7 @@ class _Open:
         self.checked_in = period
         self.standing_faults: int | None = 0
         """How many of its faults every report is told of. None until they have been counted."""
+        self.fault_records: list[Sized] = index.binary.fault_records
         main = index.binary.main
         self.build: Hashable = (main.build_id or main.stamp, main.arch, main.end_address)
 
@@ -131,6 +132,8 @@ class Catalogue:
         What was worked out does not record which damage it met, so all of that has to go too.
         """
         for opened in self._builds.values():
+            if not any(opened.fault_records):
+                continue
             binary, standing = opened.index.binary, opened.standing_faults
             if standing is not None and binary.count_faults() > standing:
                 self._budget.drop(opened.kept)
@@ -284,7 +287,7 @@ class Catalogue:
 
 
 def _found_as(name: str, opened: _Open) -> Found:
-    return Found(Member(name, opened.index), opened.index.binary.files.notices, opened)
+    return Found(Member(name, opened.index), opened.index.binary.files.notices_so_far, opened)
 
 
 def _is_dropped(found: Found) -> bool:

@@ -1,9 +1,9 @@
 """The files of one build, and whether a new search would still find the same ones."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from callsites.debugfiles.identity import Identity
 from callsites.debugfiles.links import supplement_link
@@ -47,11 +47,18 @@ class ModuleFiles:
         self.cache = finder.cache if first.is_native_module else None
         self.key: Hashable = (_key_of(first), _key_of(code), tuple(notices))
         """Equal for the same, unchanged files."""
-        self.notices: Sequence[str] = _Lazy(lambda: [*notices, *self._debug_files.notices])
+        self.notices_so_far = list(notices)
+        """It is added to when the debug files are sought."""
 
     @cached_property
     def _debug_files(self) -> DebugFiles:
-        return self._finder.debug_files(self._first)
+        found = self._finder.debug_files(self._first)
+        self.notices_so_far += found.notices
+        return found
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self._code_notices, *self._debug_files.notices]
 
     @property
     def debug(self) -> ObjectFile | None:
@@ -85,22 +92,6 @@ class ModuleFiles:
     def anew(self) -> "ModuleFiles":
         """The same build, with no search made yet."""
         return ModuleFiles(self._finder, self._first, self.code, self._code_notices)
-
-
-class _Lazy(Sequence[str]):
-    """Notices that are worked out only if someone reads them."""
-
-    def __init__(self, work_out: Callable[[], list[str]]) -> None:
-        self._work_out = work_out
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._work_out())
-
-    def __len__(self) -> int:
-        return len(self._work_out())
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._work_out()[index]
 
 
 def _key_of(file: ObjectFile | None) -> object:

@@ -1,6 +1,6 @@
 """The tables of one build, each read when it is first needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -56,6 +56,8 @@ class Binary:
         self._dwarf_damage: list[str] = []
         self._missing: list[str] = []
         self._first_missing: str | None = None
+        self.fault_records: list[Sized] = [self._damage, self._dwarf_damage, self._missing]
+        """All are empty until a fault is found, which is quicker to see than `count_faults`."""
 
     @cached_property
     def isa(self) -> InstructionSet | None:
@@ -171,7 +173,9 @@ class Binary:
     @property
     def damage(self) -> list[str]:
         """What has been found unreadable so far."""
-        debug = (self._dwarf_damage and self.files.debug) or self.main
+        if not self._damage and not self._dwarf_damage:
+            return []
+        debug = self.files.debug or self.main
         in_dwarf = [f"{debug.path}: {item}" for item in self._dwarf_damage]
         return sorted([*self._damage.values(), *in_dwarf])
 
