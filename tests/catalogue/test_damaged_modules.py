@@ -77,3 +77,14 @@ def test_a_child_that_fails_leaves_nothing_behind():
     before = os.listdir("/proc/self/fd")
     assert [run_in_child(work) for work in (os.abort, lambda: 1 / 0, lambda: 7)] == [None, None, 7]
     assert os.listdir("/proc/self/fd") == before
+
+
+def test_a_changed_byte_on_which_lief_1_0_crashes(tmp_path):
+    shutil.copytree(FIXTURES / MACH_O, tmp_path, dirs_exist_ok=True)
+    with open(tmp_path / "situations", "r+b") as file:
+        file.seek(49662)
+        file.write(b"v")
+    recording = fixture_recording(MACH_O)
+    result = Session([tmp_path]).backtrace_report(event_for(recording, recording["landmarks"][7]))
+    assert result.threads[0].frames[0].function == "sink"
+    assert "its Mach-O load commands are damaged" in result.notices[0]
