@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
-from support import DEMO, LIBC
+from support import DEMO, LIBC, ROOT
 from truth.building import run
 
 from callsites import Module, Session
+from callsites.debugfiles.finder import FileFinder
+from callsites.runtimes.dotnet.code import ManagedCode
 
 BUILD_ID = json.loads((DEMO / "crash.json").read_text())["debug_meta"]["images"][0]["code_id"]
 ADDRESSES = (0x1150, 0x1049)
@@ -98,3 +101,21 @@ def test_a_debug_file_leads_to_no_notice_about_the_reports_path(secret, tmp_path
     result = Session([tmp_path / "symbols"]).backtrace_report(event(secret, BUILD_ID))
     assert is_read(result)
     assert str(secret) not in str(result.notices)
+
+
+@pytest.mark.needs(ROOT / ".venv/dotnet10")
+def test_an_assembly_is_read_only_if_the_dump_holds_its_header(tmp_path):
+    """The dump is a stand-in that holds nothing else."""
+    assembly = next((ROOT / ".venv/dotnet10").rglob("Microsoft.NETCore.App/*/System.Linq.dll"))
+    private, header = shutil.copy(assembly, tmp_path), assembly.read_bytes()[:256]
+
+    def is_opened(held, finder, is_remote):
+        process, contract = Mock(), Mock()
+        process.read.return_value, process.dump.is_remote = held, is_remote
+        return ManagedCode(process, contract, finder, [])._open(private, 0) is not None
+
+    assert not is_opened(b"MZ", FileFinder(), True)
+    assert not is_opened(b"", FileFinder([str(DEMO)]), False)
+    assert is_opened(header, FileFinder(), True)
+    assert is_opened(b"", FileFinder([str(tmp_path)]), True)
+    assert is_opened(b"", FileFinder(), False)

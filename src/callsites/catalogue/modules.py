@@ -77,7 +77,7 @@ class Catalogue:
         self._found: dict[Hashable, Found] = {}
         self._libraries: dict[tuple[Member, ...], list[Found]] = {}
         # These hold for one report.
-        self._is_remote = False
+        self._is_guarded = False
         self._builds: dict[Hashable, _Open] = {}
         self._vouched: set[str] = set()
         self._asked: set[tuple[bytes, str]] = set()
@@ -87,7 +87,7 @@ class Catalogue:
         attempts = 0
         while True:
             self._tidy()
-            self._is_remote, started = is_remote, time.perf_counter()
+            self._is_guarded, started = self.finder.guards(is_remote), time.perf_counter()
             try:
                 return work()
             except BaseException as error:
@@ -143,7 +143,7 @@ class Catalogue:
     def find(self, module: Module, also_at: tuple[str, ...] = ()) -> Found:
         """The files of a module that the report names. `also_at` are more paths for its binary."""
         is_guarded = (
-            (self._is_remote or self.finder.has_search_paths)
+            self._is_guarded
             and module.path not in self.named_by_user
             and module.path not in self._vouched
         )

@@ -12,7 +12,7 @@ _ALIGNMENT: Final = 16
 
 
 class Scales:
-    """It follows references, so it needs no upkeep as the layers below learn to keep more."""
+    """Measures objects by following references, so what the layers below keep is all counted."""
 
     def __init__(self, foreign: tuple[str, ...]) -> None:
         """A class whose full name starts in one of the `foreign` ways belongs to someone else."""

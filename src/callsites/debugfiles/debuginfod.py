@@ -142,7 +142,7 @@ class Servers:
 
 
 def _request(server: _Server, path: str) -> urllib.request.Request:
-    """Its headers may hold secrets, so they do not follow a redirection."""
+    """A request whose headers, which may hold secrets, do not follow a redirection."""
     request = urllib.request.Request(f"{server.url.rstrip('/')}/{path}")
     if server.authorization is not None:
         request.add_unredirected_header("Authorization", server.authorization)

@@ -36,7 +36,7 @@ def has_dwarf(file: ObjectFile) -> bool:
 
 
 def _is_debug_file(file: ObjectFile) -> bool:
-    """It has DWARF, or at least the symbols that were stripped from a binary."""
+    """Whether a file has DWARF, or at least the symbols that were stripped from a binary."""
     return has_dwarf(file) or not file.has_code
 
 
@@ -63,7 +63,7 @@ class FileFinder:
 
             self.servers = Servers()
         roots = [*paths, *filter(None, [sysroot])]
-        self.has_search_paths = bool(roots)
+        self._has_search_paths = bool(roots)
         self._open_to_reports = Area([*roots, *SYSTEM_LIBRARY_FOLDERS])
         downloads = [self.servers.folder] if self.servers else []
         self._confinement = Area([*roots, *downloads]) if is_confined else None
@@ -149,7 +149,7 @@ class FileFinder:
         wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
         named = [self.rooted(module.path)] if "/" in module.path or not also_at else []
         named += also_at
-        private = [path for path in named if is_guarded and not self._is_open_to_reports(path)]
+        private = [path for path in named if is_guarded and not self.is_open_to_reports(path)]
         # An id of zeros is what a file without one would match.
         knows_the_file = any(wanted.build_id or wanted.debug_id)
         paths = [path for path in named if knows_the_file or path not in private]
@@ -163,7 +163,12 @@ class FileFinder:
             search.rejected.append("without a build id, a path outside -d is not followed")
         return (self._not_found(module, named, search),)
 
-    def _is_open_to_reports(self, path: str) -> bool:
+    def guards(self, is_remote: bool) -> bool:
+        """Whether a report's paths need an id to be followed, unless they are open to reports."""
+        return is_remote or self._has_search_paths
+
+    def is_open_to_reports(self, path: str) -> bool:
+        """Whether a path is in the places that the user named, or the system's library folders."""
         try:
             return self._open_to_reports.leads_to(path)
         except ValueError:

@@ -8,7 +8,7 @@ from callsites.objects.opening import open_objects
 
 
 def slices_for(path: str, files: list[ObjectFile], arch: str | None) -> list[ObjectFile]:
-    """Those of a path's slices that `--arch` selects."""
+    """The slices of a binary that `--arch` selects."""
     chosen = [file for file in files if arch is None or file.arch == canonical_arch(arch)]
     if not chosen:
         remedy = f"give --arch {' or '.join(file.arch for file in files)}"

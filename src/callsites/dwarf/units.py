@@ -67,17 +67,17 @@ class DwarfFile:
         return self._sections[name]
 
     def cursor(self, section: str, offset: int) -> Cursor:
-        """In a section that is small enough to be copied whole."""
+        """A cursor in a section that is small enough to be copied whole."""
         if section not in self._whole:
             self._whole[section] = self.section(section).whole()
         return Cursor(self._whole[section], offset, self.big_endian)
 
     def window(self, section: str, offset: int, size: int) -> Cursor:
-        """Its positions count from `offset`."""
+        """A cursor over part of a section. Its positions count from `offset`."""
         return Cursor(self.section(section).read(offset, offset + size), 0, self.big_endian)
 
     def table_end(self, section: str, offset: int) -> int:
-        """Of a table that starts with its length."""
+        """The end of a table that starts with its length."""
         cursor = self.window(section, offset, 12)
         length = cursor.u32()
         end = offset + (12 + cursor.u64() if length == 0xFFFFFFFF else 4 + length)
@@ -101,7 +101,7 @@ class DwarfFile:
         return self._code_files
 
     def code_units(self) -> list[Unit]:
-        """Those that can describe code, here or in the objects. Some may be skeletons."""
+        """The units that can describe code, here or in the objects. Some may be skeletons."""
         files = self.code_files()
         return [unit for file in files for unit in file.units() if not unit.holds_only_types]
 

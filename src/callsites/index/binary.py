@@ -61,7 +61,7 @@ class Binary:
 
     @cached_property
     def isa(self) -> InstructionSet | None:
-        """None if the code is missing, or of a kind that we do not decode."""
+        """The decoder of its code. None if that is missing, or of a kind that we cannot read."""
         main = self.main
         if self.files.code is None or main.big_endian:
             return None
@@ -141,7 +141,7 @@ class Binary:
         self._is_surveyed = True
 
     def count_faults(self) -> int:
-        """It grows whenever `damage` or `missing_dwarf` changes."""
+        """A number that grows whenever `damage` or `missing_dwarf` changes."""
         missing = len(self._missing) if self._first_missing is None else 1
         return len(self._damage) + len(self._dwarf_damage) + missing
 
@@ -227,7 +227,7 @@ class Binary:
 
     @cached_property
     def exports(self) -> dict[str, list[Symbol]] | None:
-        """None if they are unreadable."""
+        """The functions that it offers to other modules, by name. None if they are unreadable."""
         if self.files.code is None:  # A debug file has the full table, but not the dynamic one.
             return by_name([symbol for symbol in self.symbols if symbol.is_global])
         return self.unless_damaged("its exports", lambda: by_name(self.main.exports()), None)
@@ -250,7 +250,7 @@ class Binary:
 
     @cached_property
     def references(self) -> References | None:
-        """None if the module may hold pointers to its functions that we cannot find."""
+        """Who refers to each function. None if there may be pointers that we cannot find."""
         return find_references(self)
 
     def scan(self, start: int, end: int) -> Scan:

@@ -89,7 +89,7 @@ class ObjectFile(ABC):
     _last_section: Section | None = None
 
     def address_of(self, name: str) -> int | None:
-        """Of a defined symbol of any kind."""
+        """The address of a defined symbol of any kind."""
         return None
 
     def safepoints(self, function: int) -> list[int]:

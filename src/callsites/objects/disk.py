@@ -11,7 +11,7 @@ from callsites.model.errors import InputError, unreadable
 from callsites.objects.paged import PagedImage
 
 Stamp = tuple[int, ...]
-"""It differs once a file has been replaced or written to."""
+"""A file's identity, size and times, which differ once it has been replaced or written to."""
 
 # Should a pipe have taken the file's place, opening it must not block.
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -26,7 +26,7 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 
 def current_stamp(path: str) -> Stamp:
-    """Empty if there is no such file."""
+    """The stamp of the file that is at `path` now. Empty if there is none."""
     try:
         return stamp_of(os.stat(path))
     except OSError:
@@ -58,7 +58,8 @@ def file_image(path: str, status: os.stat_result) -> PagedImage:
 def _read_unchanged(path: str, stamp: Stamp, start: int, end: int) -> bytes:
     try:
         data, found = read_range(path, start, end)
-        if found == stamp and len(data) == end - start:
+        # Some network file systems describe an open file and its path differently.
+        if (found == stamp or current_stamp(path) == stamp) and len(data) == end - start:
             return data
     except OSError as error:
         if current_stamp(path) == stamp:

@@ -87,7 +87,9 @@ class ElfObject(ElfFile):
         data, type_bits = bytearray(headers.data(section)), 32 if self.address_size == 8 else 8
         for table in self._relocations.get(section, []):
             signed = "q" if self.address_size == 8 else "i"
-            layout = struct.Struct(headers.layout("WW" + signed * (table.type == elf.SHT_RELA)))
+            layout = struct.Struct(
+                headers.layout(f"WW{signed}" if table.type == elf.SHT_RELA else "WW")
+            )
             rows = headers.data(table)
             for offset, info, *addend in layout.iter_unpack(
                 rows[: len(rows) - len(rows) % layout.size]
@@ -99,7 +101,9 @@ class ElfObject(ElfFile):
                 is_direct = isinstance(target, Pointer) and field.kind != "slot"
                 value = target[0] if is_direct else self._externals.address_of(target)
                 assert isinstance(value, int)
-                value += sum(addend) - (address + offset) * (field.kind in ("relative", "slot"))
+                value += sum(addend)
+                if field.kind in ("relative", "slot"):
+                    value -= address + offset
                 relocate(data, offset, field, value, bool(addend), self.big_endian)
         return data
 

@@ -122,7 +122,7 @@ class MachOFile(ObjectFile):
                     target = self._externals.address_of(Import(name.removeprefix("_")))
                 elif field is SLOT_32:
                     target = self._externals.address_of(Pointer(target))
-                origin = section.address + at + 4 * (self.arch == "x86_64")
+                origin = section.address + at + (4 if self.arch == "x86_64" else 0)
                 relocate(linked, offset + section.offset + at, field, target - origin, False)
         self.image = bytes(linked)
         self.sections.append(self._externals.section())

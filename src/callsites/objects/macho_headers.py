@@ -29,7 +29,7 @@ class SectionHeader(NamedTuple):
 
 
 class SymbolEntry(NamedTuple):
-    """Of the symbol table."""
+    """A row of the symbol table."""
 
     name: str
     type: int

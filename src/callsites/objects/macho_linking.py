@@ -13,7 +13,7 @@ lief.logging.disable()
 
 
 class MachOLinking(NamedTuple):
-    """Offsets count from the module's base address."""
+    """What a module's tables for dyld say. Offsets count from the module's base address."""
 
     dependencies: Dependencies
     entry_offset: int | None
@@ -27,7 +27,7 @@ class MachOLinking(NamedTuple):
 
 
 def read_linking(contents: bytes) -> MachOLinking | None:
-    """None if the file is damaged. One changed byte can crash lief, so it runs apart."""
+    """The tables for dyld, or None if damaged. Damage can crash lief, so it runs apart."""
     return run_in_child(lambda: _read(contents))
 
 

@@ -9,7 +9,7 @@ _MOST_PAGES: Final = 8192
 
 @final
 class PagedImage:
-    """It keeps the pages of small reads, which repeat. A large read is kept by its caller."""
+    """Bytes that are fetched on demand. Only the pages of small reads, which repeat, are kept."""
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         """`fetch` is given a start and an end, both within `size`."""

@@ -49,7 +49,7 @@ class Bits:
         return (value ^ sign) - sign
 
     def count(self, base: i64) -> i64:
-        """Of items that each take a bit at least."""
+        """Reads the number of some items that each take a bit at least."""
         value = self.unsigned(base)
         if value > 8 * len(self._data) - self.position:
             raise DamagedDataError("its GC info is cut short")

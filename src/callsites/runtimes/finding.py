@@ -16,7 +16,7 @@ _PLUG_INS = (
 
 
 def find_runtimes(process: Process, finder: FileFinder) -> tuple[list[Runtime], list[str]]:
-    """And notices about those whose frames cannot be read."""
+    """The runtimes in a process, and notices about those whose frames cannot be read."""
     runtimes, notices = [], []
     for plug_in, names, symbol in _PLUG_INS:
         modules = process.space.modules

@@ -28,7 +28,7 @@ class Overlay(NamedTuple):
 
 
 class Runtime(Guide):
-    """Its constructor raises DamagedDataError, with the reason, if its frames cannot be read."""
+    """A language runtime in a dump. The constructor raises DamagedDataError if it is unreadable."""
 
     def __init__(self, process: Process, module: LoadedModule, finder: FileFinder) -> None:
         self.process = process

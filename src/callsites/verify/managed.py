@@ -39,9 +39,9 @@ def audit_image(
                 )
     tally = Tally(len(image.methods), 0, sites, calls_in_code=calls, calls_described=described)
     producer = f"ReadyToRun, GcInfo {image.gcinfo_version}"
-    skipped = [f"the rest of {undecoded:,} methods, from bytes that did not decode"] * bool(
-        undecoded
-    )
+    skipped = []
+    if undecoded:
+        skipped.append(f"the rest of {undecoded:,} methods, from bytes that did not decode")
     return Audit(name, image.arch, findings, {producer: tally}, list(rules), skipped, 0, {})
 
 

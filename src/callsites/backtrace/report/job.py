@@ -57,7 +57,7 @@ class ReportJob:
         return self._catalogue.answer(self._report.is_remote, self._additions)
 
     def notices(self) -> list[str]:
-        """Those that go with the result of `additions`."""
+        """The notices that go with the result of `additions`."""
         return self._notices
 
     def _backtrace(self) -> Backtrace:

@@ -19,6 +19,7 @@ from callsites.runtimes.protocol import linked
 
 _MAP_SHIFTS = (49, 41, 33, 25, 17)
 _DYNAMIC = 7
+_HEADER_BYTES = 256
 _LONGEST_METHOD, _LONGEST_INFO, _LONGEST_UNWIND, _MOST_FUNCLETS = 1 << 24, 1 << 16, 520, 1 << 16
 _BUCKET, _MOST_BUCKETS = struct.Struct("<8Q"), 1 << 22
 
@@ -171,8 +172,11 @@ class ManagedCode:
 
     def _open(self, path: str, module: int) -> PeFile | None:
         """The headers have the build's hash as their time stamp, and a dump mostly keeps them."""
-        loaded = self._process.read(self._contract.field(module, "Module.Base"), 256)
-        for found in self._finder.existing([path]):
+        loaded = self._process.read(self._contract.field(module, "Module.Base"), _HEADER_BYTES)
+        places = self._finder.existing([path])
+        if len(loaded) < _HEADER_BYTES and self._finder.guards(self._process.dump.is_remote):
+            places = [place for place in places if self._finder.is_open_to_reports(place)]
+        for found in places:
             with contextlib.suppress(InputError, DamagedDataError, OSError):
                 file = PeFile(binary_image(found, os.stat(found)))
                 if file.image[: len(loaded)] == loaded:

@@ -55,7 +55,7 @@ class Contract:
         return self._number("globals", name)
 
     def offset(self, field: str) -> int:
-        """Of `Type.Field`. The field `!` is the size."""
+        """The offset of `Type.Field`. The field `!` is the size."""
         return self._number("types", *field.split("."))
 
     def field(self, address: int, field: str, size: int = 0) -> int:

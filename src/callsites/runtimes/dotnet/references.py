@@ -71,7 +71,7 @@ def _slot(
     abi = process.abi
     kind = (
         "live "
-        + "pinned " * slot.is_pinned
+        + ("pinned " if slot.is_pinned else "")
         + ("interior pointer" if slot.is_interior else "reference")
     )
 

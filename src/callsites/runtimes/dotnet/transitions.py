@@ -93,7 +93,7 @@ HANDLERS: dict[str, Handler] = {
 
 
 def read_frame(contract: Contract, abi: Abi, address: int) -> tuple[str, Registers] | None:
-    """None for a kind that holds no registers."""
+    """The kind and registers of one of the runtime's frames. None if it holds no registers."""
     identifier, known = contract.word(address, 0), contract.names("globals")
     for kind, handler in HANDLERS.items():
         if f"{kind}Identifier" in known and contract.constant(f"{kind}Identifier") == identifier:
