@@ -133,6 +133,20 @@ def test_a_long_pause_anywhere_lets_everything_out_and_loses_nothing(seed):
     assert {sum(map(len, chunks[:count])) for count in range(2, len(chunks) + 1)} <= set(sizes)
 
 
+@pytest.mark.parametrize("report", [TOMBSTONE, COREDUMPCTL, in_docker(TOMBSTONE)], ids=len)
+def test_a_stack_is_taken_up_again_after_a_pause_between_its_rows(report, session):
+    arrivals = [each for line in report.splitlines(True) * 2 for each in (line, 1.0, 1.0)]
+    assert filtered(session, arrivals) == session.rewrite_report(report) * 2
+
+
+def test_a_pause_splits_no_sample_of_a_profile(session):
+    sample = [b"prog 7 1.0: cpu-clock:\n\t1 inner (a)\n", 1.0, b"\t2 outer (a)\n\n"]
+    parts = session.parts("-", Scripted(sample), Request(heeds_pauses=False))
+    (backtrace,) = (part.backtrace for part in parts if part.backtrace)
+    frames = backtrace.threads[0].frames
+    assert [frame.function for frame in frames if frame.kind != "gap"] == ["inner", "outer"]
+
+
 def test_an_event_whose_writer_pauses_in_it_is_never_corrupted(session):
     whole = session.rewrite_report(EVENT)
     assert filtered(session, [EVENT[:20], 1.0, EVENT[20:], EVENT]) == whole * 2

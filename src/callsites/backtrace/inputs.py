@@ -27,6 +27,8 @@ class Request(NamedTuple):
     annotate: bool = False
     passes_binary: bool = True
     """When rewriting: a dump or a binary comes out unchanged, as any bad report does."""
+    heeds_pauses: bool = True
+    """False if nothing is written before the input's end, so that a pause need end no report."""
     defers: bool = False
     """Runs of JSON Lines are handed back unread, for the caller to share among processes."""
 
@@ -86,21 +88,18 @@ class InputJob:
         hints = Hints(
             request.input_format, request.executable, first_line, request.rewrite, request.defers
         )
-        sent_ahead = b""
-        for each in read_stretches(name, content.arrivals(), hints):
+        written = _Written()
+        arrivals = content.arrivals() if request.heeds_pauses else content.chunks()
+        for each in read_stretches(name, arrivals, hints):
             if not isinstance(each, Stretch):
-                sent_ahead += each.unfinished
-                yield Part(output=each.unfinished if request.rewrite else b"", pause=each)
-            elif each.error is not None and content.error is not None:
-                # That the input broke off explains whatever is wrong with its end.
-                yield Part(output=each.data[len(sent_ahead) :] if request.rewrite else b"")
-                sent_ahead = sent_ahead[len(each.data) :]
-            elif sent_ahead:
-                part, size = self._part(name, each, request), len(each.data)
-                yield _without_start(part, each.data, sent_ahead[:size]) if part.output else part
-                sent_ahead = sent_ahead[size:]
-            else:
-                yield self._part(name, each, request)
+                output = each.unfinished if request.rewrite else b""
+                written.ahead += output
+                yield Part(output=output, pause=each)
+                continue
+            part = self._part(name, each, request)
+            if each.error is not None and content.error is not None:
+                part = Part(output=part.output)  # That the input broke off explains its end.
+            yield written.rest_of(part, each) if request.rewrite else part
         if content.error is not None:
             yield Part(error=content.error)
 
@@ -167,14 +166,32 @@ class InputJob:
         return Part(backtrace)
 
 
-def _without_start(part: Part, original: bytes, sent: bytes) -> Part:
-    """What is left to write of a part whose start went out, unchanged, during a pause."""
-    if part.output.startswith(sent) and (len(sent) < len(original) or part.output == original):
-        return part._replace(output=part.output[len(sent) :])
-    if part.backtrace is not None:
-        name = part.backtrace.input
-        part.backtrace.notices.append(f"{name}: its writer paused in it, so it passed unchanged")
-    return part._replace(output=original[len(sent) :])
+class _Written:
+    """What a filter has let out early, during pauses, and so must not write again."""
+
+    def __init__(self) -> None:
+        self.ahead = b""
+        """The unchanged start of the next stretches."""
+        self._last_report = b""
+
+    def rest_of(self, part: Part, stretch: "Stretch") -> Part:
+        if not self.ahead and not stretch.resumes:
+            if stretch.document is not None:
+                self._last_report = part.output
+            return part
+        original = stretch.data
+        sent, self.ahead = self.ahead[: len(original)], self.ahead[len(original) :]
+        earlier = self._last_report if stretch.resumes else b""
+        rest = original[len(sent) :]
+        if part.output is not original and part.backtrace is not None:
+            if rest and part.output.startswith(earlier + sent):
+                rest = part.output[len(earlier + sent) :]
+            else:
+                notice = "its writer paused inside a report, so the rest of that passed unchanged"
+                part.backtrace.notices.append(f"{part.backtrace.input}: {notice}")
+        if stretch.document is not None:
+            self._last_report = earlier + sent + rest
+        return part._replace(output=rest)
 
 
 def merged(backtraces: list[Backtrace]) -> Backtrace:

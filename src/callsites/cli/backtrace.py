@@ -117,6 +117,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.annotate,
             passes_binary=arguments.output_dir is not None
             or (is_alone and not sys.stdout.isatty()),
+            heeds_pauses=arguments.output_dir is None and output_format != "folded",
         ),
         output_format,
         TextStyle(
@@ -129,10 +130,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.scheduler is None:
         work.session()  # A wrong option is one error, not one for each input.
-    try:
-        return Run(inputs, work, arguments.output_dir, arguments.jobs, arguments.scheduler).run()
-    finally:
-        work.finish()
+    status = Run(inputs, work, arguments.output_dir, arguments.jobs, arguments.scheduler).run()
+    work.finish()
+    return status
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The work of `callsites backtrace`, cut into tasks that any process or machine can do."""
 
+import gc
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -53,13 +54,17 @@ class Work(NamedTuple):
     def session(self) -> Session:
         """One for each process and run, so that modules are loaded once."""
         if self.run_id not in _sessions:
-            self.finish()
+            while _sessions:  # A Dask worker outlives its runs.
+                _sessions.popitem()[1].close()
             _sessions[self.run_id] = Session(**self.settings)
         return _sessions[self.run_id]
 
     def finish(self) -> None:
+        # Closing looks for garbage, which takes a tenth of a short run. The exit frees it anyway.
+        gc.freeze()
         while _sessions:
             _sessions.popitem()[1].close()
+        gc.unfreeze()
 
     def do(self, task: Task) -> list[Outcome]:
         name, content = task.name, task.content

@@ -15,8 +15,8 @@ from callsites.debugfiles.cache import Cache, default_folder
 from callsites.index.inputs import open_paths
 from callsites.index.module import ModuleIndex
 from callsites.model.errors import InputError, as_input_error, unwritable
+from callsites.objects.prefetch import finish_prefetching
 from callsites.render.terminal import printable
-from callsites.tasks.signals import join_threads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _fill(cache: Cache, folder: str, path: str, index: ModuleIndex) -> None:
     cache.write_error = None
     index.binary.fill_cache()
-    join_threads()
+    finish_prefetching()
     if cache.write_error is not None:
         reason = unwritable(folder, cache.write_error).cause
         cause = f"the cache in {folder} could not be written ({reason})"

@@ -13,7 +13,8 @@ from typing import NoReturn
 from callsites import __version__
 from callsites.cli.common import FAILED, tell
 from callsites.model.errors import as_input_error
-from callsites.tasks.signals import Stopped, join_threads, stopping
+from callsites.objects.prefetch import finish_prefetching
+from callsites.tasks.signals import Stopped, stopping
 
 _COMMANDS = {
     "backtrace": "put the frames that tail calls erased back into a crash's stacks",
@@ -59,7 +60,7 @@ def run_and_exit() -> NoReturn:
     status = main() if _prepare_streams() else FAILED
     if status < _SIGNALLED:
         with contextlib.suppress(KeyboardInterrupt):
-            join_threads()
+            finish_prefetching()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS: Final = 0.6
 _JSON_FORMATS: Final = (None, "sentry", "stackwalk", "apple")
-_OPENING_BYTES: Final = 1 << 20
+_OPENING_BYTES: Final = 1 << 18
 # Brackets, blank lines, and the line of headers that opens an envelope or an .ips file.
 _BETWEEN_JSON: Final = re.compile(
     rb'[\[\],\s]*+|\{(?=[^\n]*"(?:sent_at|dsn|bug_type)")[^\n#]*+\s*+'
@@ -244,4 +244,4 @@ class _Reader:
     def _end_text(self, is_whole: bool) -> list[Stretch]:
         """`is_whole` says that nothing but a pause or the input's end follows the text."""
         stretches = self._end_list(is_whole)
-        return stretches if self._log is None else stretches + self._log.finish()
+        return stretches if self._log is None else stretches + self._log.finish(is_pause=is_whole)

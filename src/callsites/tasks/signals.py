@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
 
@@ -51,10 +50,3 @@ def stopping(wind_down: Callable[[], None] | None = None) -> Iterator[None]:
             signal.signal(restored, handler)
     if received:
         raise Stopped(received[0])
-
-
-def join_threads() -> None:
-    """Lets the threads that write to the cache finish, as `os._exit` does not."""
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.current_thread():
-            thread.join()

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from callsites.tasks.signals import join_threads
+from callsites.objects.prefetch import finish_prefetching
 
 Work = Callable[[Any], Any]
 
@@ -82,7 +82,7 @@ def _live(channel: socket.socket, work: Work, finish: Callable[[], None]) -> NoR
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         clones = _serve(channel, work, finish)
         finish()
-        join_threads()
+        finish_prefetching()
         for pid in clones:
             os.waitpid(pid, 0)
     finally:

@@ -66,7 +66,7 @@ def _parse(name: str, text: str, start: int, line: int) -> tuple[Json, int]:
     try:
         root, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(text.rstrip()) - 1 or error.msg.startswith("Unterminated")
+        is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         fault = "is cut short" if is_cut else f"is not valid ({error.msg.lower()})"
         line += min(error.lineno, len(text.splitlines())) - 1
         raise InputError(name, f"its JSON {fault} at line {line}", _REMEDY) from error

@@ -1,6 +1,5 @@
 """Reading the text of a log, also where a logger has wrapped the lines in records of its own."""
 
-import io
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from callsites.reports.stream.json_reports import read_json
 from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded, lines_of
 from callsites.reports.stream.wrappers import WrappedLine, may_hold_wrappers, unwrap
 from callsites.reports.text.report import TextReport
-from callsites.reports.text.scanning import Scanner
+from callsites.reports.text.scanning import Found, Repeat, Scanner
 
 _NUMBERING = re.compile(r"[\d ]+")
 
@@ -27,6 +26,8 @@ class Log:
         self._scanner = Scanner(name, hints.format)
         self._origins: deque[WrappedLine | int] = deque()
         """For the text that the scanner holds: a wrapped line, or a count of plain characters."""
+        self._last_report: list[WrappedLine | str] = []
+        self._repeated: list[WrappedLine | str] = []
 
     @property
     def quiet_seconds(self) -> float:
@@ -42,7 +43,7 @@ class Log:
             return self._stretches(self._scanner.feed(text))
         stretches: list[Stretch] = []
         inner: list[str] = []
-        for number, record in enumerate(map(decoded, io.BytesIO(data)), line):
+        for number, record in enumerate(lines_of(data), line):
             lines = unwrap(record)
             if lines is None:
                 self._origins.append(len(record))
@@ -56,9 +57,9 @@ class Log:
                 inner += [each.text for each in lines]
         return stretches + self._stretches(self._scanner.feed("".join(inner)))
 
-    def finish(self) -> list[Stretch]:
+    def finish(self, is_pause: bool = False) -> list[Stretch]:
         """Ends the open report. More lines may follow."""
-        return self._stretches(self._scanner.finish())
+        return self._stretches(self._scanner.finish(is_pause))
 
     def _wrapped_json(self, line: WrappedLine, number: int) -> Stretch:
         name, data = f"{self._name}:{number}", encoded(line.original)
@@ -71,19 +72,26 @@ class Log:
         error = InputError(name, cause, "take the text out of them first, as with `jq -j .log`")
         return Stretch(data, None, error, True)
 
-    def _stretches(self, found: list[TextReport | str]) -> list[Stretch]:
+    def _stretches(self, found: list[Found]) -> list[Stretch]:
         stretches = []
         for each in found:
             if isinstance(each, str):
                 stretches.append(Stretch(_original(self._take_origins(each))))
-                continue
-            each.report.modules.extend(filter(None, [self._hints.executable]))
-            lines = [origin for line in each.lines for origin in self._take_origins(line)]
-            is_plain = all(isinstance(line, str) for line in lines)
-            stretches.append(
-                Stretch(_original(lines), each if is_plain else _Rewrapped(each, lines))
-            )
+            elif isinstance(each, Repeat):
+                self._repeated = self._last_report
+            else:
+                stretches.append(self._report_stretch(each))
         return stretches
+
+    def _report_stretch(self, report: TextReport) -> Stretch:
+        if self._hints.executable is not None:
+            report.report.modules.append(self._hints.executable)
+        repeated, self._repeated = self._repeated, []
+        new = [each for line in report.lines[len(repeated) :] for each in self._take_origins(line)]
+        lines = self._last_report = repeated + new
+        is_plain = all(isinstance(line, str) for line in lines)
+        document = report if is_plain else _Rewrapped(report, lines)
+        return Stretch(_original(new), document, resumes=bool(repeated))
 
     def _take_origins(self, text: str) -> list[WrappedLine | str]:
         """What the text that the scanner has given back was in the input."""

@@ -32,6 +32,8 @@ class Stretch(NamedTuple):
     deferred_line: int | None = None
     """It has not been read, as it is lines of events that any process can. This is its first."""
     notice: str | None = None
+    resumes: bool = False
+    """Its document also has the lines of the one before, whose writer paused inside a stack."""
 
 
 class Pause(NamedTuple):

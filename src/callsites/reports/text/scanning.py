@@ -1,7 +1,9 @@
 """Finding stacks in a stream of lines, whatever stands around them and before them."""
 
+import copy
 import re
 from collections import deque
+from typing import NamedTuple
 
 from callsites.model import limits
 from callsites.reports.text.apple import Apple
@@ -35,9 +37,11 @@ _MOST_PATIENCE = 1000  # Lines that say nothing, after which no format's report 
 # The first row of any stack shows one of these signs. Each starts with a fixed character, which
 # makes the search for it many times faster than a look at each line.
 _SPACES = r"[^\S\r\n]"
+_ARGUMENTS = rf"\)|[\w@]++=|\.\.\.|{_SPACES}*+(?![^\r\n])"
+_UP_TO_ARGUMENTS_OR_OFFSET = rf"(?:[^\n#(+]++|#\d++\}}|\((?!{_ARGUMENTS})|\+(?!0x))*+[(+]"
 _ROW_SIGNS = (
-    rf"#\d{{1,9}}:?{_SPACES}++(?:0x|pc |<|(?:[^\n#(]++|#\d++\}})*+\()",  # Numbered frames.
-    rf"\[0x[0-9a-fA-F]++\]{_SPACES}*+(?![^\r\n])",  # glibc.
+    rf"#\d{{1,9}}:?{_SPACES}++(?:0x|pc |<|{_UP_TO_ARGUMENTS_OR_OFFSET})",  # Numbered frames.
+    rf"\[(?<![^)\r\n] \[)0x[0-9a-fA-F]++\]{_SPACES}*+(?![^\r\n])",  # glibc.
     r"\+ \d",  # Apple, with an offset or with a line.
     r":\d{1,9}\)",
     f"\n{_SPACES}++[0-9a-f]{{1,16}} ",  # perf.
@@ -65,6 +69,13 @@ def _signs(text: str) -> list[int]:
     return sorted(found, reverse=True)
 
 
+class Repeat(NamedTuple):
+    """The next report starts with the lines of the last one, which a pause had ended too soon."""
+
+
+Found = TextReport | Repeat | str
+
+
 class Scanner:
     """Gives back each line as text or within a report, in order, and as early as it can."""
 
@@ -75,12 +86,15 @@ class Scanner:
         self._recent: deque[str] = deque()
         self._recent_size = 0
         self._open: TextReport | None = None
+        self._first_context = Context()
+        """As it was when the latest report began."""
+        self._paused: TextReport | None = None
         self._silent_lines = 0
-        self._found: list[TextReport | str] = []
+        self._found: list[Found] = []
         self.quiet_seconds = 0.0
         """How long the caller has waited for input since a line last added to a report."""
 
-    def feed(self, text: str) -> list[TextReport | str]:
+    def feed(self, text: str) -> list[Found]:
         """Takes any number of whole lines."""
         signs, has_returns, at = _signs(text), "\r" in text, 0
         while at < len(text):
@@ -97,14 +111,18 @@ class Scanner:
         found, self._found = self._found, []
         return found
 
-    def finish(self) -> list[TextReport | str]:
-        """Ends the open report. More lines may follow."""
+    def finish(self, is_pause: bool = False) -> list[Found]:
+        """Ends the open report. After a pause, the next line may still take up its stack."""
+        self._paused = (self._open or self._paused) if is_pause else None
         self._close()
         found, self._found = self._found, []
         return found
 
     def _take(self, line: str) -> None:
-        text, report = _readable(line), self._open
+        text = _readable(line)
+        if self._paused is not None:
+            self._resume(self._paused, text)
+        report = self._open
         if _MAY_BE_ROW.search(text) and (report is not None or ROW_SIGN.search(f"\n{text}")):
             for dialect in [report.dialect, *self._dialects] if report else self._dialects:
                 if match := dialect.find_row(text):
@@ -119,6 +137,18 @@ class Scanner:
         else:
             self._continue(report, line, text)
 
+    def _resume(self, paused: TextReport, text: str) -> None:
+        """Opens a report again if a line goes on with its stack, so that no stack is split."""
+        self._paused, dialect = None, paused.dialect
+        row = dialect.find_row(text)
+        if row is not None and int(row.groupdict().get("number") or 1) > 0:
+            self._found.append(Repeat())
+            self._take_recent()
+            self._contexts[dialect] = self._first_context
+            self._open = self._start(dialect)
+            for line in paused.lines:
+                self._take(line)
+
     def _pass(self, lines: str) -> None:
         self._remember(lines)
         self._found.append(lines)
@@ -130,16 +160,23 @@ class Scanner:
         while self._recent_size - len(self._recent[0]) > _HEADER_CHARACTERS:
             self._recent_size -= len(self._recent.popleft())
 
-    def _start(self, dialect: Dialect) -> TextReport:
+    def _take_recent(self) -> str:
         recent = "".join(self._recent)[-_HEADER_CHARACTERS:]
         self._recent.clear()
         self._recent_size = 0
+        return recent
+
+    def _start(self, dialect: Dialect) -> TextReport:
+        recent = self._take_recent()
         if "\r" in recent:
             recent = recent.replace("\r\n", "\n").replace("\r", "\n")
         for line in recent.removesuffix("\n").rsplit("\n", _HEADER_LINES)[-_HEADER_LINES:]:
             if recent and (note := dialect.find_note(_readable(line))):
                 self._note(dialect, note)
-        return TextReport(self._name, dialect, self._contexts[dialect])
+        context = self._contexts[dialect]
+        self._first_context = copy.copy(context)
+        self._first_context.modules = dict(context.modules)
+        return TextReport(self._name, dialect, context)
 
     def _note(self, dialect: Dialect, note: re.Match[str]) -> None:
         if note.groupdict().get("begins"):
