@@ -105,11 +105,11 @@ def test_an_overflow_is_walked_whole_and_folded(core_of):
     assert any(" main " in line for line in lines)
 
 
-def test_frame_pointers_serve_where_there_are_no_tables(core_of):
+def test_the_code_serves_where_there_are_no_tables(core_of):
     flags = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"]
     thread = crashed_thread(core_of("plain", NATIVE, *flags))
     assert notation(thread.frames).startswith("sink relay* plain main")
-    assert [f.found_by for f in physical(thread)[:3]] == ["registers", "call", "frame pointer"]
+    assert [f.found_by for f in physical(thread)[:3]] == ["registers", "call", "code"]
 
 
 def test_a_smashed_stack_is_shown_up_to_the_damage(core_of):

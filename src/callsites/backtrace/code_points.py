@@ -52,7 +52,7 @@ class CodePoint:
 
     def twins(self) -> list[str]:
         if self._twins is None:
-            self._twins = [] if self.function is None else self.module.twins(self.function)
+            self._twins = [] if self.function is None else self.module.twins.of(self.function)
         return self._twins
 
     def is_stub(self) -> bool:

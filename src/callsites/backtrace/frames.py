@@ -57,8 +57,7 @@ def erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list
     if module is None:  # A library that the report does not list has no load address.
         name, offset = program.name_of(index), erased.address - index.binary.main.base_address
         frames = [frame._replace(module=name, module_offset=offset) for frame in frames]
-    # To tell twins from aliases may read every unit.
-    if not erased.identified.is_settled and (twins := index.twins(erased.function)):
+    if not erased.identified.is_settled and (twins := index.twins.of(erased.function)):
         frames[-1] = frames[-1]._replace(folded_with=_other_names(twins, erased.sources[-1]))
     return frames
 

@@ -1,17 +1,37 @@
-"""Where a function's values come from: what each register and stack slot holds, as a term.
+"""The value tracer: what each register and stack slot holds at each instruction, as a term.
 
-Two places with one term hold one value. So a value that a call destroyed in `rdi` is known after
-all if its term is also in a register that the call preserves.
+A value that a call destroyed in `rdi` is known after all if its term is also in a register that
+the call preserves. The target of an indirect branch is known if its term is a constant, or an
+entry of a table.
 """
 
 from __future__ import annotations
 
-from typing import Final, NamedTuple, final
+from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
+from callsites.dataflow.footprints import Footprint
+from callsites.dataflow.tables import Table, table_of
+from callsites.dataflow.terms import (
+    AtEntry,
+    Constant,
+    Loaded,
+    Opaque,
+    Term,
+    constants_of,
+    indexed,
+    low,
+    plus,
+    split_sum,
+)
 from callsites.isa.abi import Abi
 from callsites.isa.effects import (
+    SCRATCH,
+    Add,
     CallOut,
     Clobber,
+    Compare,
     Effect,
     Jump,
     Load,
@@ -20,250 +40,394 @@ from callsites.isa.effects import (
     Return,
     Select,
     Store,
+    reads_of,
+    writes_of,
 )
 from callsites.isa.instructions import Instruction
 from callsites.isa.protocol import InstructionSet
 from callsites.model.records import make_record
 
-_MOST_PASSES: Final = 10
+_MOST_PASSES: Final = 16
+_MOST_CHOICES: Final = 32
+_SMALLEST_ADDRESS: Final = 0x10000
 _WHOLE_FRAME: Final = -(1 << 62)
+_AT_ENTRY: Final[list[Term]] = [AtEntry(number) for number in range(SCRATCH + 1)]
+_USUAL: Final = Footprint(True)
 
 
-class AtEntry(NamedTuple):
-    """What a register held when the function was entered."""
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Surroundings:
+    """What the tracer cannot see in the instructions that it is given."""
 
-    register: int
-    kind: str = "entry"
+    def frame_at(self, address: int) -> tuple[int, int] | None:
+        """A register there, and how far above it the stack pointer stood at entry."""
+        return None
 
+    def footprint(self, target: int | None) -> Footprint:
+        """Of a call to `target`, or of an indirect one."""
+        return _USUAL
 
-class Constant(NamedTuple):
-    value: int
-    is_address: bool = False
+    def cases(self, table: Table) -> list[int] | None:
+        """Everywhere that a jump through the table can lead, if that is known."""
+        return None
 
-
-class Sum(NamedTuple):
-    term: Term
-    offset: int
-
-
-class Low(NamedTuple):
-    term: Term
-    bits: int
-    is_signed: bool = False
-
-
-class Loaded(NamedTuple):
-    """What memory held when the instruction `at` read it."""
-
-    address: Term
-    bits: int
-    at: int
-    kind: str = "load"
-
-
-class Opaque(NamedTuple):
-    """What the instruction `at`, or the meeting of paths before it, left in a register."""
-
-    at: int
-    register: int
-    is_meeting: bool
-
-
-Term = AtEntry | Constant | Sum | Low | Loaded | Opaque
-
-
-def plus(term: Term, offset: int) -> Term:
-    if isinstance(term, Constant):
-        return term._replace(value=term.value + offset)
-    if isinstance(term, Sum):
-        return plus(term.term, term.offset + offset)
-    return Sum(term, offset) if offset else term
-
-
-def low(term: Term, bits: int, is_signed: bool = False) -> Term:
-    if bits >= 64:
-        return term
-    if isinstance(term, Loaded) and term.bits <= bits and not is_signed:
-        return term
-    if isinstance(term, Low) and (term.bits >= bits or not (term.is_signed or is_signed)):
-        return Low(term.term, min(bits, term.bits), is_signed)
-    return Low(term, bits, is_signed)
+    def is_own_variable(self, slot: int) -> bool:
+        """Whether the slot holds a whole variable, which no pointer to another one can reach."""
+        return False
 
 
 @final
 class State:
-    def __init__(self, registers: dict[int, Term], slots: dict[int, tuple[int, Term]]) -> None:
+    """What is known between two instructions. Only `registers` is ever changed in place."""
+
+    def __init__(self, registers: list[Term]) -> None:
         self.registers = registers
-        self.slots = slots
+        self.slots: dict[int, tuple[int, Term]] = {}
         """By distance from the stack pointer at entry: a size, and what was stored."""
+        self.limits: dict[Term, int] = {}
+        """The largest value of terms that the code has checked or masked."""
+        self.compared: tuple[Term, int] | None = None
+        self.unconfirmed: frozenset[int] = frozenset()
+        """Registers that a callee of unknown convention may have changed, and that are unused."""
+
+    def copy(self) -> State:
+        state = State(self.registers.copy())
+        state.slots, state.limits, state.compared = self.slots, self.limits, self.compared
+        state.unconfirmed = self.unconfirmed
+        return state
 
     def equals(self, other: State | None) -> bool:
-        return other is not None and self.registers == other.registers and self.slots == other.slots
+        return (
+            other is not None
+            and self.registers == other.registers
+            and self.slots == other.slots
+            and self.limits == other.limits
+            and self.compared == other.compared
+            and self.unconfirmed == other.unconfirmed
+        )
 
 
 @final
-class Values:
-    """The state before each of some instructions. Unseen code can jump to those `outside`."""
+class Trace:
+    """The states in some instructions, once `run` or `follow` has found them."""
 
-    def __init__(
-        self,
-        isa: InstructionSet | None,
-        instructions: list[Instruction],
-        entry: int,
-        outside: set[int],
-        is_whole: bool,
-    ) -> None:
-        self.is_whole = is_whole and bool(instructions)
-        """They are all the function's, so every use of its frame has been seen."""
-        self._written: list[tuple[int, int]] = []
-        self._entry = entry
+    def __init__(self, isa: InstructionSet, around: Surroundings, is_whole: bool) -> None:
+        self.is_whole = is_whole
+        """The instructions are all the function's, so every use of its frame has been seen."""
         self.before: dict[int, State] = {}
+        self.targets: dict[int, Term] = {}
+        """Where each indirect branch goes."""
+        self.open_jumps: set[int] = set()
+        """The indirect jumps whose cases are not known."""
+        self.returns: set[int] = set()
+        self.has_left = False
+        """Control can go to an instruction that was not given."""
         self.first_stored: dict[int, Term] = {}
         """By slot: where a function without optimisation keeps its arguments."""
-        self.lowest_exposed: int | None = None
-        """From this slot on, others may have a pointer into the frame."""
-        if isa is None:
-            return
+        self._isa = isa
         self._abi: Abi = isa.ABI
-        self._entry_stack = AtEntry(isa.ABI.stack_pointer)
-        self._volatile = tuple(
-            [n for n in range(len(isa.ABI.registers)) if n not in isa.ABI.preserved]
-        )
-        program = [(instruction, isa.effects(instruction)) for instruction in instructions]
-        arrivals: dict[int, dict[int, State]] = {}
-        stale = {instruction.address for instruction in instructions}
-        for _ in range(_MOST_PASSES):
-            exposed = self._exposure()
-            has_changed = self._pass(program, outside, arrivals, stale)
-            if exposed != self._exposure():
-                stale = {instruction.address for instruction in instructions}
-            elif not has_changed:
-                return
-        self.before, self.is_whole = {}, False
+        self._around = around
+        self._program: dict[int, tuple[int, list[Effect]]] = {}
+        self._volatile = [n for n in range(len(isa.ABI.registers)) if n not in isa.ABI.preserved]
+        self._stores: dict[int, dict[int, int]] = {}
+        """By slot: the instructions that write to it, and how many bytes each does."""
+        self._loaded: set[int] = set()
+        self._rewritten: set[int] = set()
+        self._lowest_exposed = 1 << 62
+        """From this slot on, others may have a pointer into the frame."""
 
-    def _exposure(self) -> int | None:
-        """In `__init__` the attribute is narrowed to None, and mypyc would hold it to that."""
-        return self.lowest_exposed
+    def run(
+        self, instructions: list[Instruction], entry: int, outside: set[int], unreached: set[int]
+    ) -> Trace:
+        """Unseen code can jump to `outside`, and to any of `unreached` to which no table leads."""
+        self._program = {i.address: (i.size, self._isa.effects(i)) for i in instructions}
+        arrivals: dict[int, dict[int, State]] = {}
+        outside = outside | (self._handlers() - {entry})
+        stale = {entry, *outside}
+        for _ in range(_MOST_PASSES):
+            known = self._frame_facts()
+            if self._pass(entry, outside, arrivals, stale):
+                if known == self._frame_facts():
+                    continue
+            elif late := {at for at in unreached if at in self._program} - self.before.keys():
+                stale |= late
+                outside |= late
+            elif known == self._frame_facts():
+                return self
+            if known != self._frame_facts():
+                stale.update(self.before)
+        self.before, self.targets, self.is_whole, self.has_left = {}, {}, False, True
+        return self
+
+    def _handlers(self) -> set[int]:
+        """The labels whose address the code takes for others to jump to, as a handler's is."""
+        labels: set[int] = set()
+        after_calls: set[int] = set()
+        has_indirect_jump = False
+        for here, (size, effects) in self._program.items():
+            for effect in effects:
+                if isinstance(effect, MoveAddress) and effect.address in self._program:
+                    labels.add(effect.address)
+                elif isinstance(effect, CallOut):
+                    after_calls.add(here + size)
+                elif isinstance(effect, Jump) and effect.target is None:
+                    has_indirect_jump = True
+        return labels & after_calls if has_indirect_jump else labels
+
+    def follow(self, path: list[Instruction]) -> State:
+        """The state after one path, in terms of the registers and memory at its start."""
+        state = State(_AT_ENTRY.copy())
+        for instruction in path:
+            for effect in self._isa.effects(instruction):
+                self._apply(effect, state, instruction.address)
+        return state
+
+    def _frame_facts(self) -> tuple[int, int]:
+        """What holds for the whole function, and so changes states that were found before."""
+        return (self._lowest_exposed, len(self._rewritten)) if self.is_whole else (0, 0)
 
     def _pass(
-        self,
-        program: list[tuple[Instruction, list[Effect]]],
-        outside: set[int],
-        arrivals: dict[int, dict[int, State]],
-        stale: set[int],
+        self, entry: int, outside: set[int], arrivals: dict[int, dict[int, State]], stale: set[int]
     ) -> bool:
         """Goes over the stale instructions. True if an earlier one has become stale again."""
-        has_changed = False
-        for instruction, effects in program:
-            here = instruction.address
+        for here, (size, effects) in self._program.items():
             if here not in stale:
                 continue
             stale.remove(here)
             incoming = list(arrivals.get(here, {}).values())
-            if here == self._entry:
-                incoming.append(State({n: AtEntry(n) for n in range(len(self._abi.registers))}, {}))
-            if here in outside:
-                incoming.append(State({}, {}))
-            if not incoming:
-                continue
-            state = self.before[here] = self._meet(incoming, here)
-            state = State(state.registers.copy(), state.slots)
-            following = [here + instruction.size]
+            if here == entry:
+                incoming.append(State(_AT_ENTRY))
+            before = self.before[here] = self._meet(incoming, here, here in outside)
+            state = before.copy()
+            following = [(here + size, state)]
             for effect in effects:
+                self._apply(effect, state, here)
                 if isinstance(effect, Jump):
-                    targets = [] if effect.target is None else [effect.target]
-                    following = targets + following * effect.is_conditional
+                    following = self._successors(effect, state, here, here + size)
                 elif isinstance(effect, Return):
                     following = []
-                else:
-                    state = self._apply(effect, state, here)
-            for successor in following:
+                    if not effect.is_trap:
+                        self.returns.add(here)
+            for successor, after in following:
                 known = arrivals.setdefault(successor, {})
-                if not state.equals(known.get(here)):
-                    known[here] = state
+                if successor not in self._program:
+                    self.has_left = True
+                elif not after.equals(known.get(here)):
+                    known[here] = after
                     stale.add(successor)
-                    has_changed = has_changed or successor <= here
-        return has_changed
+        stale.intersection_update(self._program)
+        return bool(stale)
 
-    def _meet(self, incoming: list[State], here: int) -> State:
-        first, others = incoming[0], incoming[1:]
-        if not others and first.registers:
-            return first
-        registers: dict[int, Term] = {}
+    def _successors(self, jump: Jump, state: State, here: int, end: int) -> list[tuple[int, State]]:
+        target, condition = jump.target, jump.condition
+        if target is None:
+            term = self.targets.get(here)
+            table = None if term is None else table_of(term, state.limits)
+            cases = None if table is None else self._around.cases(table)
+            if cases is None:
+                self.open_jumps.add(here)
+            return [(case, state) for case in cases or ()]
+        if condition is None or target == end:
+            return [(target, state)]
+        if condition == "?" or state.compared is None:
+            return [(target, state), (end, state)]
+        term, value = state.compared
+        bounded = state.copy()
+        bounded.limits = state.limits | {term: value if condition in (">", "<=") else value - 1}
+        if condition[0] == "<":
+            return [(target, bounded), (end, state)]
+        return [(target, state), (end, bounded)]
+
+    def _meet(self, incoming: list[State], here: int, is_outside: bool) -> State:
+        if len(incoming) == 1 and not is_outside:
+            return incoming[0]
+        state = State(_AT_ENTRY.copy())
         for number in range(len(self._abi.registers)):
-            term = first.registers.get(number)
-            if term is None or any(other.registers.get(number) != term for other in others):
-                registers[number] = make_record(Opaque, (here, number, True))
+            terms = [each.registers[number] for each in incoming]
+            if not is_outside and terms.count(terms[0]) == len(terms):
+                state.registers[number] = terms[0]
             else:
-                registers[number] = term
-        slots = first.slots.items()
-        return State(
-            registers, {k: v for k, v in slots if all(o.slots.get(k) == v for o in others)}
-        )
-
-    def slot_of(self, address: Term) -> int | None:
-        base, offset = address if isinstance(address, Sum) else (address, 0)
-        return offset if base == self._entry_stack else None
-
-    def _expose(self, term: Term) -> None:
-        slot = self.slot_of(term)
-        if slot is not None and (self.lowest_exposed is None or slot < self.lowest_exposed):
-            self.lowest_exposed = slot
-
-    def is_private(self, slot: int) -> bool:
-        return self.is_whole and (self.lowest_exposed is None or slot < self.lowest_exposed)
-
-    def is_written(self, slot: int, size: int) -> bool:
-        return any(start < slot + size and slot < end for start, end in self._written)
-
-    def _apply(self, effect: Effect, state: State, here: int) -> State:
-        registers, abi = state.registers, self._abi
-        if isinstance(effect, MoveAddress):
-            registers[effect.target] = Constant(effect.address, is_address=True)
-        elif isinstance(effect, Move):
-            term = Constant(0) if effect.source is None else registers[effect.source]
-            term = registers[effect.target] = low(
-                plus(term, effect.offset), effect.bits, effect.is_signed
-            )
-            if effect.target not in (abi.stack_pointer, abi.frame_pointer):
-                self._expose(term)
-        elif isinstance(effect, Load):
-            address = plus(registers[effect.base], effect.offset)
-            slot = self.slot_of(address)
-            stored = state.slots.get(slot) if slot is not None and self.is_private(slot) else None
-            is_whole = stored is not None and 8 * stored[0] >= effect.bits
-            loaded = (
-                low(stored[1], effect.bits)
-                if stored and is_whole
-                else Loaded(address, effect.bits, here)
-            )
-            registers[effect.target] = loaded
-        elif isinstance(effect, Store):
-            return self._store(effect, state)
-        elif isinstance(effect, Select):
-            registers[effect.target] = Opaque(here, effect.target, False)
-        elif isinstance(effect, (Clobber, CallOut)):
-            for number in effect.registers if isinstance(effect, Clobber) else self._volatile:
-                is_anchor = number in (abi.stack_pointer, abi.frame_pointer)
-                if is_anchor and self.slot_of(registers[number]) is not None:
-                    self.lowest_exposed = _WHOLE_FRAME  # Later stores may reach any slot.
-                registers[number] = make_record(Opaque, (here, number, False))
+                choices = None if is_outside else _choices(terms)
+                state.registers[number] = make_record(Opaque, (here, number, True, choices))
+        self._anchor(state, incoming, here)
+        if not is_outside:
+            first, others = incoming[0], incoming[1:]
+            slots = first.slots.items()
+            state.slots = {k: v for k, v in slots if all(o.slots.get(k) == v for o in others)}
+            state.limits = {
+                term: max([each.limits[term] for each in incoming])
+                for term in first.limits
+                if all(term in other.limits for other in others)
+            }
+            state.unconfirmed = first.unconfirmed.union(*[other.unconfirmed for other in others])
         return state
 
-    def _store(self, effect: Store, state: State) -> State:
+    def _anchor(self, state: State, incoming: list[State], here: int) -> None:
+        """Where paths disagree about the frame, or are not seen, the unwind table may know."""
+        stack, frame = self._abi.stack_pointer, self._abi.frame_pointer
+        if self.slot_of(state.registers[stack]) is None:
+            anchor = self._around.frame_at(here)
+            if anchor is not None and anchor[0] in (stack, frame):
+                state.registers[anchor[0]] = plus(_AT_ENTRY[stack], -anchor[1])
+        if self.slot_of(state.registers[frame]) is None:
+            for each in incoming:
+                if self.slot_of(each.registers[frame]) is not None:
+                    self._lowest_exposed = _WHOLE_FRAME
+
+    def slot_of(self, address: Term) -> int | None:
+        base, offset = split_sum(address)
+        return offset if base == _AT_ENTRY[self._abi.stack_pointer] else None
+
+    def _expose(self, register: int | None, state: State) -> None:
+        """A pointer into the frame that we no longer follow may be used for anything."""
+        slot = None if register is None else self.slot_of(state.registers[register])
+        if slot is not None:
+            self._lowest_exposed = min(self._lowest_exposed, slot)
+
+    def is_private(self, slot: int) -> bool:
+        """Whether only this function's own stores can change a slot.
+
+        A pointer to a member also reaches the members below it, and an overflow all above it.
+        """
+        if self._lowest_exposed == 1 << 62:
+            return self.is_whole
+        return self.is_whole and slot < self._lowest_exposed and self._around.is_own_variable(slot)
+
+    def survives_calls(self, slot: int) -> bool:
+        """A slot that is never read back may hold an argument, which the callee may change."""
+        is_kept = slot in self._loaded or self._around.is_own_variable(slot)
+        return is_kept and self.is_private(slot)
+
+    def is_written(self, slot: int, size: int) -> bool:
+        return any(
+            start < slot + size and slot < start + max(writers.values())
+            for start, writers in self._stores.items()
+        )
+
+    def is_live(self, register: int, address: int) -> bool:
+        """Whether the code goes on to use what a register holds when it comes to `address`."""
+        pending, seen = [address], {address}
+        while pending:
+            here = pending.pop()
+            size, effects = self._program.get(here, (0, [Return()]))
+            following = [here + size]
+            for effect in effects:
+                if register in reads_of(effect):
+                    return True
+                if isinstance(effect, Return) or register in writes_of(effect):
+                    following = []
+                    break
+                if isinstance(effect, Jump):
+                    following = following if effect.condition else []
+                    following += [] if effect.target is None else [effect.target]
+            pending += [at for at in following if at not in seen]
+            seen.update(following)
+        return False
+
+    def _apply(self, effect: Effect, state: State, here: int) -> None:
+        registers, abi = state.registers, self._abi
+        if state.unconfirmed:
+            state.unconfirmed = state.unconfirmed.difference(reads_of(effect), writes_of(effect))
+        if self.is_whole and abi.stack_pointer in reads_of(effect):
+            is_lost = self.slot_of(registers[abi.stack_pointer]) is None
+            if is_lost and abi.stack_pointer not in writes_of(effect):
+                self._lowest_exposed = _WHOLE_FRAME
+        if isinstance(effect, MoveAddress):
+            registers[effect.target] = Constant(effect.address, True)
+        elif isinstance(effect, Move):
+            term = Constant(0) if effect.source is None else registers[effect.source]
+            registers[effect.target] = low(plus(term, effect.offset), effect.bits, effect.is_signed)
+            if effect.target not in (abi.stack_pointer, abi.frame_pointer, SCRATCH):
+                self._expose(effect.target, state)
+        elif isinstance(effect, Add):
+            self._expose_widely(reads_of(effect), state)
+            base = None if effect.left is None else registers[effect.left]
+            registers[effect.target] = indexed(base, registers[effect.right], effect.scale)
+        elif isinstance(effect, Load):
+            registers[effect.target] = self._load(effect, state, here)
+        elif isinstance(effect, Store):
+            self._store(effect, state, here)
+        elif isinstance(effect, Compare):
+            state.compared = None
+            if effect.register is not None and effect.value is not None:
+                state.compared = (low(registers[effect.register], effect.bits), effect.value)
+        elif isinstance(effect, Select):
+            self._expose_widely(reads_of(effect), state)
+            known = [registers[each] for each in effect.choices if each is not None]
+            choices = _choices(known) if len(known) == len(effect.choices) else None
+            registers[effect.target] = Opaque(here, effect.target, False, choices)
+        elif isinstance(effect, Clobber):
+            self._expose_widely(list(effect.reads), state)
+            for number in effect.registers:
+                registers[number] = make_record(Opaque, (here, number, False, None))
+                if effect.most is not None:
+                    state.limits = state.limits | {registers[number]: effect.most}
+        elif isinstance(effect, (CallOut, Jump)):
+            if effect.target is None and effect.through is not None:
+                self.targets[here] = registers[effect.through]
+            if isinstance(effect, CallOut):
+                self._call(effect, state, here)
+
+    def _expose_widely(self, registers: list[int], state: State) -> None:
+        """An unknown amount is added to these, and a frame's locals lie below its frame pointer."""
+        for number in registers:
+            self._expose(number, state)
+            is_in_frame = self.slot_of(state.registers[number]) is not None
+            if is_in_frame and number == self._abi.frame_pointer:
+                self._lowest_exposed = _WHOLE_FRAME
+
+    def _load(self, effect: Load, state: State, here: int) -> Term:
         address = plus(state.registers[effect.base], effect.offset)
-        term = None if effect.source is None else state.registers[effect.source]
-        slot, size = self.slot_of(address), effect.size
-        if term is not None:
-            self._expose(term)
-        if slot is None or size is None:
-            self._expose(address)
-            if slot is not None and effect.base == self._abi.frame_pointer and not effect.offset:
-                self.lowest_exposed = _WHOLE_FRAME  # Its locals lie below it.
-            return state
-        self._written.append((slot, slot + size))
+        slot = self.slot_of(address)
+        if slot is not None:
+            self._loaded.add(slot)
+            stored = state.slots.get(slot) if self.is_private(slot) else None
+            if stored is not None and 8 * stored[0] >= effect.bits:
+                return low(stored[1], effect.bits)
+        return Loaded(address, effect.bits, here)
+
+    def _store(self, effect: Store, state: State, here: int) -> None:
+        slot = self.slot_of(plus(state.registers[effect.base], effect.offset))
+        size = effect.size
+        self._expose(effect.source, state)
+        if slot is None:
+            return
+        if size is None:
+            self._expose_widely([effect.base], state)
+            self._lowest_exposed = min(self._lowest_exposed, slot)
+            return
+        if here not in self._stores.get(slot, ()):
+            for start, writers in self._stores.items():
+                if start < slot + size and slot < start + max(writers.values()):
+                    self._rewritten.update((start, slot))
+            self._stores.setdefault(slot, {})[here] = size
         slots = {k: v for k, v in state.slots.items() if k + v[0] <= slot or slot + size <= k}
-        if term is not None:
+        if effect.source is not None:
+            term = state.registers[effect.source]
             slots[slot] = (size, low(term, 8 * size))
             self.first_stored.setdefault(slot, term)
-        return State(state.registers, slots)
+        state.slots = slots
+
+    def _call(self, call: CallOut, state: State, here: int) -> None:
+        footprint = self._around.footprint(call.target)
+        for number in [*self._volatile, *footprint.destroyed]:
+            state.registers[number] = make_record(Opaque, (here, number, False, None))
+        if footprint.uses_callers_frame:
+            self._lowest_exposed = _WHOLE_FRAME
+        if not footprint.is_known:
+            state.unconfirmed = self._abi.preserved - {self._abi.stack_pointer}
+        # Any callee may return again, as setjmp does, after other stores have been made.
+        state.slots = {k: v for k, v in state.slots.items() if k not in self._rewritten}
+        state.compared = None
+
+
+def _choices(terms: list[Term]) -> frozenset[Constant] | None:
+    """Only where an address is among them: a loop's counter would grow the set for ever."""
+    found: set[Constant] = set()
+    for term in terms:
+        constants = constants_of(term)
+        if constants is None:
+            return None
+        found |= constants
+    has_address = any(each.is_address or each.value >= _SMALLEST_ADDRESS for each in found)
+    return frozenset(found) if has_address and len(found) <= _MOST_CHOICES else None

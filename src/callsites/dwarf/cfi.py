@@ -7,6 +7,7 @@ from callsites.dwarf.forms import read_initial_length
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
 
+PE_OMITTED: Final = 0xFF
 _PE_ABSOLUTE: Final = 0x00
 _PE_SIGNED: Final = 0x08
 _PE_PC_RELATIVE: Final = 0x10
@@ -14,11 +15,28 @@ _PE_PC_RELATIVE: Final = 0x10
 _SEARCH_TABLE_HEADER: Final = b"\x01\x1b\x03\x3b"
 
 
+def read_number(cursor: Cursor, encoding: int, address_size: int) -> int:
+    """A number in one of the DW_EH_PE encodings."""
+    is_signed, width = encoding & _PE_SIGNED, encoding & 7
+    if width == 1:
+        return cursor.sleb() if is_signed else cursor.uleb()
+    if width > 4:
+        raise DamagedDataError(f"pointer encoding {encoding:#x} is not known")
+    size = 1 << (width - 1) if width else address_size
+    return cursor.signed(size) if is_signed else cursor.unsigned(size)
+
+
+def read_pointer(cursor: Cursor, encoding: int, data_address: int, address_size: int) -> int:
+    """An address in such an encoding. `data_address` is where the cursor's data is mapped."""
+    base = data_address + int(cursor.position) if encoding & 0x70 == _PE_PC_RELATIVE else 0
+    return base + read_number(cursor, encoding, address_size)
+
+
 @final
 class Cie:
     """What a group of FDEs has in common."""
 
-    def __init__(self, cursor: Cursor, address_size: int) -> None:
+    def __init__(self, cursor: Cursor, address_size: int, section_address: int) -> None:
         end, offset_size = read_initial_length(cursor)
         cursor.skip(offset_size)
         version, augmentation = cursor.u8(), cursor.string()
@@ -30,6 +48,9 @@ class Cie:
         self.has_augmentation_data = augmentation.startswith("z")
         self.is_signal_frame = "S" in augmentation
         self.pointer_encoding = _PE_ABSOLUTE
+        self.lsda_encoding = PE_OMITTED
+        self.personality: int | None = None
+        """The function that the unwinder calls to handle an exception, or a pointer to it."""
         self.instructions = 0
         self.end = end
         if self.has_augmentation_data:
@@ -39,35 +60,29 @@ class Cie:
                 if letter == "R":
                     self.pointer_encoding = cursor.u8()
                 elif letter == "L":
-                    cursor.u8()
+                    self.lsda_encoding = cursor.u8()
                 elif letter == "P":
-                    self.read_number(cursor, cursor.u8())
+                    self.personality = read_pointer(
+                        cursor, cursor.u8(), section_address, address_size
+                    )
             cursor.seek(following)
         self.instructions = int(cursor.position)
 
-    def read_number(self, cursor: Cursor, encoding: int) -> int:
-        is_signed, width = encoding & _PE_SIGNED, encoding & 7
-        if width == 1:
-            return cursor.sleb() if is_signed else cursor.uleb()
-        if width > 4:
-            raise DamagedDataError(f"pointer encoding {encoding:#x} is not known")
-        size = 1 << (width - 1) if width else self.address_size
-        return cursor.signed(size) if is_signed else cursor.unsigned(size)
-
     def read_address(self, cursor: Cursor, section_address: int) -> int:
-        is_relative = self.pointer_encoding & 0x70 == _PE_PC_RELATIVE
-        base = section_address + int(cursor.position) if is_relative else 0
-        return base + self.read_number(cursor, self.pointer_encoding)
+        return read_pointer(cursor, self.pointer_encoding, section_address, self.address_size)
 
 
 @final
 class Fde:
     """The unwind description of one run of code."""
 
-    def __init__(self, cie: Cie, start: int, end: int, body: int, body_end: int) -> None:
+    def __init__(
+        self, cie: Cie, start: int, end: int, augmentation: int, body: int, body_end: int
+    ) -> None:
         self.cie = cie
         self.start = start
         self.end = end
+        self.augmentation = augmentation
         self.body = body
         self.body_end = body_end
         self.previous: Fde | None = None
@@ -121,19 +136,33 @@ class FrameTable:
             cie_offset = here - pointer if self._is_eh_frame else pointer
             cie = self._cies.get(cie_offset)
             if cie is None:
-                cie = Cie(Cursor(self.data, cie_offset, self.big_endian), self._address_size)
+                cie = Cie(
+                    Cursor(self.data, cie_offset, self.big_endian), self._address_size, self.address
+                )
                 self._cies[cie_offset] = cie
             start = cie.read_address(cursor, self.address)
-            length = cie.read_number(cursor, cie.pointer_encoding)
+            length = read_number(cursor, cie.pointer_encoding, cie.address_size)
+            augmentation = int(cursor.position)
             cursor.skip(cursor.uleb() if cie.has_augmentation_data else 0)
             if length > 0:
-                fde = Fde(cie, start, start + length, cursor.position, end)
+                fde = Fde(cie, start, start + length, augmentation, cursor.position, end)
         cursor.seek(end)
         return fde
 
     def fde_at(self, address: int) -> Fde | None:
         fde = self._search(address) if self._search_table else self.linked_fde_at(address)
         return fde if fde is not None and fde.start <= address < fde.end else None
+
+    def lsda_of(self, fde: Fde) -> int | None:
+        """The address of the table that tells where exceptions land in the function."""
+        cie, cursor = fde.cie, Cursor(self.data, fde.augmentation, self.big_endian)
+        if cie.lsda_encoding == PE_OMITTED or not cursor.uleb():
+            return None
+        start = int(cursor.position)
+        if not read_number(cursor, cie.lsda_encoding, cie.address_size):
+            return None
+        cursor.seek(start)
+        return read_pointer(cursor, cie.lsda_encoding, self.address, cie.address_size)
 
     def fde_after(self, address: int) -> Fde | None:
         """The one that follows, in the section, the FDE that covers `address`."""

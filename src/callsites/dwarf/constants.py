@@ -55,6 +55,7 @@ AT_external: Final = 0x3F
 AT_frame_base: Final = 0x40
 AT_specification: Final = 0x47
 AT_type: Final = 0x49
+AT_calling_convention: Final = 0x36
 AT_entry_pc: Final = 0x52
 AT_ranges: Final = 0x55
 AT_call_column: Final = 0x57
@@ -144,6 +145,7 @@ FORM_GNU_strp_alt: Final = 0x1F21
 
 # Encodings of base types
 ATE_boolean: Final = 0x02
+ATE_float: Final = 0x04
 ATE_signed: Final = 0x05
 ATE_signed_char: Final = 0x06
 ATE_unsigned: Final = 0x07
@@ -151,6 +153,10 @@ ATE_unsigned_char: Final = 0x08
 ATE_UTF: Final = 0x10
 
 # Languages
+CC_normal: Final = 0x01
+CC_nocall: Final = 0x03
+
+LANG_Assembly: Final = 0x31
 LANG_Mips_Assembler: Final = 0x8001
 
 # Expression operations
@@ -240,6 +246,7 @@ CFA_def_cfa_offset_sf: Final = 0x13
 CFA_val_offset: Final = 0x14
 CFA_val_offset_sf: Final = 0x15
 CFA_val_expression: Final = 0x16
+CFA_AARCH64_set_ra_state: Final = 0x2B
 CFA_AARCH64_negate_ra_state_with_pc: Final = 0x2C
 CFA_AARCH64_negate_ra_state: Final = 0x2D
 CFA_GNU_args_size: Final = 0x2E

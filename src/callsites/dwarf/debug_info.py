@@ -41,7 +41,7 @@ class DebugInfo:
         self._functions: dict[Unit, UnitFunctions | None] = {}
         self._line_headers: dict[Unit, LineHeader | None] = {}
         self._line_tables: dict[Unit, LineTable | None] = {}
-        self._defined_names: set[str] | None = None
+        self._defined_names: dict[Unit, set[str]] = {}
 
     def _note(self, unit: Unit, error: DamagedDataError) -> None:
         self.file.note_damaged_unit(unit.offset, error)
@@ -121,23 +121,17 @@ class DebugInfo:
             return None
         return ranges[0][0] if ranges else None
 
-    def defines(self, symbol_name: str) -> bool:
-        """Whether the source defines such a function, as opposed to an alias. Reads every unit."""
-        if self._defined_names is None:
-            self._defined_names = {n for unit in self.all_units() for n in self._defined_in(unit)}
-        return symbol_name in self._defined_names
-
-    def _defined_in(self, unit: Unit) -> list[str]:
-        functions = self.functions_of(unit)
-        names: list[str] = []
-        if functions is not None and not functions.is_assembly:
-            for row in range(len(functions.outline.roles)):
-                role = functions.outline.roles[row]
-                if role in (FUNCTION, FUNCTION_WITHOUT_CODE):
+    def defined_names(self, unit: Unit) -> set[str]:
+        """The functions to which a unit's source gives a body, as opposed to an alias."""
+        if unit not in self._defined_names:
+            functions = self.functions_of(unit)
+            names = self._defined_names[unit] = set()
+            for row in range(len(functions.outline.roles)) if functions else range(0):
+                if functions and functions.outline.roles[row] in (FUNCTION, FUNCTION_WITHOUT_CODE):
                     declaration = self.declaration(functions.entry(row))
-                    if declaration is not None and declaration.symbol_name is not None:
-                        names.append(declaration.symbol_name)
-        return names
+                    if declaration is not None and declaration.is_definition:
+                        names.update(filter(None, (declaration.name, declaration.linkage_name)))
+        return self._defined_names[unit]
 
     def scopes_at(self, address: int) -> list[Scope]:
         """The inlined calls that hold `address`, innermost first, then their function."""
@@ -164,6 +158,11 @@ class DebugInfo:
         address = address if unit.file.moves is None else unit.file.moves.to_object(address)
         row = None if table is None else table.row_at(address)
         return (None, 0, 0) if row is None else (self._path(unit, row[0]), row[1], row[2])
+
+    def statement_before(self, unit: Unit, address: int) -> tuple[int, int] | None:
+        """The address and line of the last statement that starts at or before `address`."""
+        table = self._line_table(unit) if unit.file.moves is None else None
+        return None if table is None else table.statement_before(address)
 
     def _inlined_calls(self, subprogram: Subprogram | None, address: int) -> list[Entry]:
         if subprogram is None:

@@ -66,3 +66,13 @@ class Declarations:
         origin = entry.reference(entry.either(dw.AT_abstract_origin, dw.AT_specification))
         inherited = None if origin is None else self.at(origin[0], origin[1], depth + 1)
         return Declaration(entry, inherited)
+
+
+def described_by(entry: Entry, attribute: int) -> Entry:
+    """The first entry, along a chain of origins and specifications, that has the attribute."""
+    for _ in range(limits.REFERENCE_DEPTH):
+        origin = entry.referred(entry.either(dw.AT_abstract_origin, dw.AT_specification))
+        if entry.has(attribute) or origin is None:
+            break
+        entry = origin
+    return entry

@@ -92,6 +92,9 @@ def _run(table: FrameTable, cie: Cie, start: int, end: int, rows: list[UnwindRow
             rows[-1] = remembered.pop().copied_to(row.address)
         elif opcode == dw.CFA_GNU_args_size:
             cursor.uleb()
+        elif opcode == dw.CFA_AARCH64_set_ra_state:
+            cursor.uleb()
+            cursor.sleb()
         elif opcode not in (
             dw.CFA_nop,
             dw.CFA_AARCH64_negate_ra_state,  # Every return address is stripped, signed or not.

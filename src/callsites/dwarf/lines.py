@@ -34,7 +34,8 @@ class LineHeader:
         header_length = cursor.unsigned(offset_size)
         self.program = Cursor(cursor.data, int(cursor.position) + header_length, cursor.big_endian)
         self.instruction_length = cursor.u8()
-        cursor.skip(2 if version >= 4 else 1)
+        cursor.skip(1 if version >= 4 else 0)
+        self.starts_statements = cursor.u8() != 0
         self.line_base = cursor.signed(1)
         self.line_range = cursor.u8()
         self.opcode_base = cursor.u8()
@@ -113,6 +114,8 @@ class LineTable:
         self._files = vec[i64]()
         self._lines = vec[i64]()
         self._columns = vec[i64]()
+        self._statements = vec[i64]()
+        """The line of the last statement that starts at each row, or zero."""
         # A sequence that starts outside the code describes a function that the linker discarded.
         sequences = [each for each in self._run(header) if contains(code, each[0])]
         self._sequences = IntervalMap[tuple[int, int, int]](sequences)
@@ -128,6 +131,8 @@ class LineTable:
         line_base: i64 = header.line_base
         line_range: i64 = header.line_range
         distances, files, lines, columns = vec[i64](), vec[i64](), vec[i64](), vec[i64]()
+        statements = vec[i64]()
+        is_statement = header.starts_statements
         sequences: list[tuple[int, int, tuple[int, int, int]]] = []
         start, first_row = 0, 0
         distance: i64 = 0
@@ -145,17 +150,21 @@ class LineTable:
                 last = len(distances) - 1
                 if last >= first_row and distances[last] == distance:  # Only the last one counts.
                     files[last], lines[last], columns[last] = file, line & _FIELD_MASK, column
+                    if is_statement:
+                        statements[last] = line & _FIELD_MASK
                 else:
                     distances = append(distances, distance)
                     files = append(files, file)
                     lines = append(lines, line & _FIELD_MASK)
                     columns = append(columns, column)
+                    statements = append(statements, line & _FIELD_MASK if is_statement else 0)
                 continue
             if opcode == dw.LNS_set_column and position < end and data[position] < 0x80:
                 column = i64(data[position])
                 position += 1
                 continue
             if opcode == dw.LNS_negate_stmt:
+                is_statement = not is_statement
                 continue
             cursor.position = position
             if opcode == dw.LNS_set_column:
@@ -187,21 +196,42 @@ class LineTable:
                     if rows > first_row:
                         sequences.append((start, start + int(distance), (start, first_row, rows)))
                     start, first_row, distance, file, line, column = 0, rows, 0, 1, 1, 0
+                    is_statement = header.starts_statements
                 cursor.seek(following)
             position = cursor.position
         self._distances, self._files, self._lines, self._columns = distances, files, lines, columns
+        self._statements = statements
         return sequences
 
-    def row_at(self, address: int) -> tuple[int, int, int] | None:
-        """The file index, line and column of the last row at or before `address`."""
+    def _find(self, address: int) -> tuple[int, int, int] | None:
+        """The start and first row of the address's sequence, and its last row at or before it."""
         sequences = self._sequences.covering(address)
         if not sequences:
             return None
-        start, low, high = sequences[0]
+        start, first, high = sequences[0]
+        low = first
         while high - low > 1:
             middle = (low + high) // 2
             if self._distances[middle] <= address - start:
                 low = middle
             else:
                 high = middle
-        return int(self._files[low]), int(self._lines[low]), int(self._columns[low])
+        return start, first, low
+
+    def row_at(self, address: int) -> tuple[int, int, int] | None:
+        """The file index, line and column of the last row at or before `address`."""
+        found = self._find(address)
+        if found is None:
+            return None
+        row = found[2]
+        return int(self._files[row]), int(self._lines[row]), int(self._columns[row])
+
+    def statement_before(self, address: int) -> tuple[int, int] | None:
+        """The address and line of the last statement that starts at or before `address`."""
+        found = self._find(address)
+        if found is not None:
+            start, first, last = found
+            for row in range(last, first - 1, -1):
+                if self._statements[row]:
+                    return start + int(self._distances[row]), int(self._statements[row])
+        return None

@@ -3,9 +3,15 @@
 from typing import Final, final
 
 from callsites.dwarf import constants as dw
+from callsites.dwarf.declarations import described_by
+from callsites.dwarf.expressions import Operation, decode
+from callsites.dwarf.forms import is_block
 from callsites.dwarf.units import Entry
 from callsites.model import limits
+from callsites.model.errors import DamagedDataError
 
+CANONICAL: Final = -1
+"""Stands for the canonical frame address, where a register's number would."""
 POINTER: Final = "pointer"
 SIGNED: Final = "signed"
 UNSIGNED: Final = "unsigned"
@@ -39,16 +45,57 @@ class Parameter:
         self.kind: str | None = None
         """None unless it is an integer or a pointer that fits a register."""
         self.size = entry.unit.encoding.address_size
-        described = self.origin.referred(dw.AT_type)
-        for _ in range(limits.REFERENCE_DEPTH):
-            if described is not None and described.tag in _TRANSPARENT:
-                described = described.referred(dw.AT_type)
+        described = _underlying(self.origin.referred(dw.AT_type))
+        self.words = (0, 4)
+        """How many of the integer registers, or of the words after them, it may take."""
         if described is not None and described.tag in _POINTERS:
-            self.kind = POINTER
+            self.kind, self.words = POINTER, (1, 1)
         elif described is not None and described.tag == dw.TAG_base_type:
-            size = described.number(dw.AT_byte_size) or 0
-            if 0 < size <= self.size:
-                self.kind, self.size = _KINDS.get(described.number(dw.AT_encoding) or 0), size
+            size, encoding = (
+                described.number(dw.AT_byte_size) or 0,
+                described.number(dw.AT_encoding),
+            )
+            if 0 < size <= self.size and encoding in _KINDS:
+                self.kind, self.size, self.words = _KINDS[encoding or 0], size, (1, 1)
+            elif size <= 8 and encoding == dw.ATE_float:
+                self.words = (0, 0)
+
+    def home(self) -> int | None:
+        """Its offset from the frame base, if it lies there for the whole function."""
+        operation = _only_operation(self.entry, dw.AT_location)
+        is_in_frame = operation is not None and operation.opcode == dw.OP_fbreg
+        return operation.operands[0] if operation is not None and is_in_frame else None
+
+
+def _underlying(described: Entry | None) -> Entry | None:
+    for _ in range(limits.REFERENCE_DEPTH):
+        if described is not None and described.tag in _TRANSPARENT:
+            described = described.referred(dw.AT_type)
+    return described
+
+
+def _only_operation(entry: Entry, attribute: int) -> Operation | None:
+    unit, form = entry.unit, entry.form(attribute)
+    try:
+        expression = entry.block(attribute) if form is not None and is_block(form) else None
+        operations = decode(expression or b"", unit.encoding, unit.file.big_endian)
+    except DamagedDataError:
+        return None
+    return operations[0] if len(operations) == 1 else None
+
+
+def frame_base_register(function: Entry) -> int | None:
+    """The register that is the function's frame base, or CANONICAL."""
+    operation = _only_operation(function, dw.AT_frame_base)
+    if operation is None or operation.is_based:
+        return None
+    return CANONICAL if operation.opcode == dw.OP_call_frame_cfa else operation.register
+
+
+def may_return_in_memory(function: Entry) -> bool:
+    """Whether its caller may pass, before the other arguments, a pointer to room for the result."""
+    described = _underlying(described_by(function, dw.AT_type).referred(dw.AT_type))
+    return described is not None and described.tag not in (dw.TAG_base_type, *_POINTERS)
 
 
 def _last_origin(entry: Entry) -> Entry:

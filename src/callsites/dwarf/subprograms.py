@@ -13,6 +13,7 @@ from callsites.dwarf.abbreviations import (
     is_completeness_flag,
 )
 from callsites.dwarf.call_sites import CallSite
+from callsites.dwarf.declarations import described_by
 from callsites.dwarf.outline import Outline
 from callsites.dwarf.ranges import contains, entry_ranges
 from callsites.dwarf.units import Entry, Unit
@@ -33,7 +34,7 @@ class UnitFunctions:
         root = unit.root()
         self.unit = unit
         self.producer = root.string(dw.AT_producer) or ""
-        self.is_assembly = root.number(dw.AT_language) == dw.LANG_Mips_Assembler
+        self.is_assembly = root.number(dw.AT_language) in (dw.LANG_Mips_Assembler, dw.LANG_Assembly)
         self.is_from_gcc = self.producer.startswith("GNU ") and not self.is_assembly
         self.outline = Outline(unit)
         self._strays: dict[int, list[CallSite]] | None = None
@@ -90,6 +91,14 @@ class Subprogram:
     def claims_all_tail_calls(self) -> bool:
         """Each of the completeness flags promises at least that."""
         return any(is_completeness_flag(n) and self.entry.flag(n) for n in self.entry.names)
+
+    @property
+    def convention(self) -> int:
+        """DW_AT_calling_convention. LLVM says `nocall` once it has changed the parameters."""
+        return (
+            described_by(self.entry, dw.AT_calling_convention).number(dw.AT_calling_convention)
+            or dw.CC_normal
+        )
 
     def call_sites(self) -> list[CallSite]:
         """The sites in every scope of the function, but not those of functions nested in it."""

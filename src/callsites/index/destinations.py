@@ -4,7 +4,8 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from callsites.dataflow.ifuncs import resolver_results
+from callsites.dataflow.terms import constants_of
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.functions import Function, Functions
@@ -29,7 +30,7 @@ _THUNK_PREFIXES = (
     "__x86_indirect_thunk",
     "__llvm_retpoline_",
 )
-_THUNK_SUFFIXES = ("_veneer", ".island", "$thunk", "_from_thumb", "_from_arm")
+_THUNK_SUFFIXES = ("_veneer", ".island", "$thunk", ".cfi_jt", "_from_thumb", "_from_arm")
 
 
 class Unknown(NamedTuple):
@@ -86,17 +87,20 @@ class BranchTargets:
         code = binary.read(piece.start, piece.end - piece.start)
         name = piece.symbol.name if piece.symbol else ""
         is_interceptor = any(s.name.startswith("__interceptor_trampoline_") for s in piece.symbols)
-        if (
-            is_interceptor
-            or name.startswith(_THUNK_PREFIXES)
-            or name.endswith(_THUNK_SUFFIXES)
-            or ".thunk." in name
-        ):
+        if name.startswith(_THUNK_PREFIXES) or name.endswith(_THUNK_SUFFIXES) or is_interceptor:
+            return isa.stub_jump(code, piece.start) or somewhere
+        if ".thunk." in name or self._is_checked_entry(name, isa.stub_jump(code, piece.start)):
             jump: Branch | None = isa.stub_jump(code, piece.start) or somewhere
         else:
             jump = isa.thunk_jump(code, piece.start)
+        # A function of the source may be nothing but an inline retpoline.
         function = jump and self._functions.at(address)
         return jump if function and function.subprogram is None else None
+
+    def _is_checked_entry(self, name: str, jump: Branch | None) -> bool:
+        """Clang's CFI gives a function's name to an entry in a table of jumps to its body."""
+        body = jump and jump.target and self._binary.layout.piece_at(jump.target)
+        return bool(body and any(symbol.name == f"{name}.cfi" for symbol in body.symbols))
 
     def of_branch(self, branch: Branch, depth: int = 0) -> Destinations | None:
         """None if the instruction alone does not prove where it goes."""
@@ -130,12 +134,16 @@ class BranchTargets:
             return (_UNKNOWN_IFUNC,)
         size = min(resolver.ranges[0][1] - pointer.address, limits.RESOLVER_BYTES)
         code = self._binary.read(pointer.address, size)
-        choices = resolver_results(isa, isa.disassemble(code, pointer.address))
-        if choices is None:
+        trace = Trace(isa, Surroundings(), False)
+        trace.run(isa.disassemble(code, pointer.address), pointer.address, set(), set())
+        results = [
+            trace.before[at].registers[isa.ABI.result] for at in trace.returns if at in trace.before
+        ]
+        choices = [constants_of(result) for result in results]
+        if trace.has_left or trace.open_jumps or not choices or None in choices:
             return (_UNKNOWN_IFUNC,)
-        return tuple(
-            found for choice in sorted(choices) for found in self.of_address(choice, depth)
-        )
+        addresses = sorted({choice.value for each in choices for choice in each or ()})
+        return tuple(found for address in addresses for found in self.of_address(address, depth))
 
     def of_address(self, address: int, depth: int = 0) -> Destinations:
         key = (address, depth)

@@ -2,16 +2,17 @@
 
 A compiler may split a function's rare paths off into a part of their own. A jump to that part
 looks like a tail call and is none, so each source of knowledge gets its turn to tell them apart:
-DWARF, then the symbol's name, then, in a stripped file, the order of the unwind table.
+DWARF, then the symbol's name, then, in a stripped file, the unwind table and the code.
 """
 
+from functools import cached_property
 from typing import final
 
 from callsites.dwarf.ranges import contains
 from callsites.dwarf.subprograms import Subprogram
 from callsites.index.binary import Binary
 from callsites.index.layout import Piece, owner_name
-from callsites.isa.scan import Branch
+from callsites.isa.scan import CALLS, Branch
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
 
@@ -49,6 +50,7 @@ class Functions:
     def __init__(self, binary: Binary) -> None:
         self._binary = binary
         self._by_entry: dict[int, Function] = {}
+        self._owners: dict[Piece, Piece | None] = {}
         self._by_piece: dict[Piece, Function] = {}
 
     def at(self, address: int) -> Function | None:
@@ -90,7 +92,7 @@ class Functions:
         subprogram = self._compiled_at(piece.start)
         if subprogram is not None:
             return self._entry_of(subprogram)
-        owner = self._owner_by_name(piece) if piece.symbols else self._owner_by_order(piece)
+        owner = self._owner_by_name(piece) if piece.symbols else self._unnamed_owner(piece)
         return (owner or piece).start
 
     def _entered_at(self, entry: int) -> Function:
@@ -107,7 +109,7 @@ class Functions:
         if piece is not None and subprogram is None:
             parts = [
                 *filter(self._owner_by_name, layout.named_parts(piece)),
-                *self._parts_by_order(piece),
+                *self._unnamed_parts(piece),
             ]
             return [(part.start, part.end) for part in [piece, *parts]]
         subprogram = subprogram or self._subprogram_at(entry)
@@ -130,35 +132,91 @@ class Functions:
     def _calls(self, caller: Piece, callee: Piece) -> bool:
         return any(b.is_call and b.target == callee.start for b in self._branches(caller))
 
-    def _parts_by_order(self, piece: Piece) -> list[Piece]:
+    def _unnamed_parts(self, piece: Piece) -> list[Piece]:
         if self._subprogram_at(piece.start) is not None:  # It is assembly, which no compiler split.
             return []
-        fde = self._binary.unwind.fde_after(piece.start)
-        part = fde and self._binary.layout.piece_at(fde.start)
-        return [part] if part and not part.symbols and self._owner_by_order(part) is piece else []
+        layout, fde = self._binary.layout, self._binary.unwind.fde_after(piece.start)
+        starts = [fde.start] if fde else []
+        if self._is_stripped:
+            starts += [b.target for b in self._branches(piece) if b.target and not b.is_call]
+        near = dict.fromkeys(filter(None, map(layout.piece_at, starts)))
+        return [part for part in near if not part.symbols and self._unnamed_owner(part) is piece]
 
-    def _owner_by_order(self, piece: Piece) -> Piece | None:
-        """A part's FDE follows its owner's, while its code is in another section.
+    @cached_property
+    def _is_stripped(self) -> bool:
+        return not any(
+            file and file.has_section(".symtab")
+            for file in (self._binary.files.code, self._binary.files.debug)
+        )
 
-        So it is for a function that was declared cold, but only a part is entered with a frame
-        already set up, or by nothing else than its owner's jumps.
-        """
-        binary = self._binary
-        fde = binary.unwind.fde_before(piece.start)
-        owner = fde and binary.layout.piece_at(fde.start)
-        if owner is None or binary.isa is None or self._subprogram_at(piece.start):
+    @cached_property
+    def _has_ordered_tables(self) -> bool:
+        """Whether a part's FDE follows its owner's, as the compiler wrote them. mold sorts them."""
+        return b"mold" not in self._binary.main.section_data(".comment")
+
+    def may_lack_parts(self, function: Function) -> bool:
+        """Whether a part that only a jump table leads to would not be among its ranges."""
+        return function.subprogram is None and self._is_stripped and not self._has_ordered_tables
+
+    def is_fragment(self, address: int) -> bool:
+        """Whether the code that starts here is entered with a frame already set up."""
+        isa, row = self._binary.isa, self._binary.unwind.row_at(address)
+        return bool(isa and row and (row.register, row.offset) != isa.ABI.frame_at_entry)
+
+    def _unnamed_owner(self, part: Piece) -> Piece | None:
+        if part not in self._owners:
+            is_described = self._binary.isa is None or self._subprogram_at(part.start)
+            self._owners[part] = None if is_described else self._find_owner(part)
+        return self._owners[part]
+
+    def _find_owner(self, part: Piece) -> Piece | None:
+        """Only a part is entered with a frame set up, or by nothing but its owner's jumps."""
+        before = self._described_before(part)
+        if self.is_fragment(part.start):
+            if before is not None and self._has_ordered_tables:
+                return before
+            owner = self._only_jumper(part)
+            return None if owner is None or self.is_fragment(owner.start) else owner
+        if self._has_ordered_tables:
+            is_entered = before is not None and self._jumps(before, part)
+            return before if is_entered and self._only_jumper(part) is before else None
+        owner = self._only_jumper(part)
+        if owner is None:
             return None
-        if owner.end <= piece.start and not binary.layout.pieces_in(owner.end, piece.start):
+        # No function jumps into another's middle, and no compiler makes a conditional tail call
+        # to one that never returns.
+        crossing = [*self._jumps(owner, part), *self._jumps(part, owner)]
+        is_inward = any(jump.target not in (owner.start, part.start) for jump in crossing)
+        ends_in_call = self._binary.scan(part.start, part.end).ending == CALLS
+        return owner if is_inward or (ends_in_call and crossing[0].is_conditional) else None
+
+    def may_be_part_of(self, function: Function, jumper: Function) -> bool:
+        """Whether what looks like a tail call between them may be a jump within one function."""
+        layout = self._binary.layout
+        if function.symbols or function.subprogram or self._has_ordered_tables:
+            return False
+        part = layout.piece_at(function.entry)
+        return part is not None and self._only_jumper(part) is layout.piece_at(jumper.entry)
+
+    def _described_before(self, part: Piece) -> Piece | None:
+        """The piece whose FDE comes just before this one's, though its code lies elsewhere."""
+        layout, fde = self._binary.layout, self._binary.unwind.fde_before(part.start)
+        owner = fde and layout.piece_at(fde.start)
+        if owner is None or (
+            owner.end <= part.start and not layout.pieces_in(owner.end, part.start)
+        ):
             return None
-        rows = [row for row in binary.unwind.rows(piece.start) if row.address == piece.start]
-        if rows and (rows[-1].register, rows[-1].offset) != binary.isa.ABI.frame_at_entry:
-            return owner
-        jumps = (b.target for b in self._branches(owner) if not b.is_call and b.target)
-        if not any(piece.start <= target < piece.end for target in jumps):
-            return None
-        found = binary.references
-        if found is None or found.is_taken(piece) or found.is_called(piece):
+        return owner
+
+    def _jumps(self, source: Piece, target: Piece) -> list[Branch]:
+        jumps = (branch for branch in self._branches(source) if not branch.is_call)
+        return [jump for jump in jumps if target.start <= (jump.target or 0) < target.end]
+
+    def _only_jumper(self, piece: Piece) -> Piece | None:
+        found = self._binary.references
+        is_function = found and (found.is_taken(piece.start) or found.is_called(piece.start))
+        if found is None or (is_function and not self.is_fragment(piece.start)):
             return None
         # The part before it in the cold section may end in a call that does not return.
-        jumpers = found.jumpers(piece, falling_through=False)
-        return owner if jumpers == [owner] else None
+        jumpers = found.jumpers(piece, falling_through=False) or []
+        return jumpers[0] if len(jumpers) == 1 else None

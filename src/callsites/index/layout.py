@@ -73,6 +73,10 @@ class Layout:
         return len(self._flags) > 0
 
     @property
+    def starts(self) -> list[int]:
+        return self._starts
+
+    @property
     def pieces(self) -> list[Piece]:
         return [self._piece(number) for number in range(len(self._starts))]
 

@@ -1,21 +1,24 @@
 """A module's index: the one object through which the jobs ask about a binary."""
 
-from functools import cached_property
 from typing import Any
 
 from callsites.debugfiles.module_files import ModuleFiles
-from callsites.dwarf.declarations import Declaration
 from callsites.index.binary import Binary
 from callsites.index.callees import Callee, Callees
+from callsites.index.conventions import CallingConventions
 from callsites.index.destinations import BranchTargets
 from callsites.index.functions import Function, Functions
 from callsites.index.names import function_name, is_mangled, symbol_stem
-from callsites.index.symbolize import declaration_of, describe_address
+from callsites.index.symbolize import describe_address
 from callsites.index.transfers import Body
-from callsites.index.values import Dataflow
+from callsites.index.twins import Twins
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
+from callsites.model.addresses import within_call
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
+
+# Tables of pointers that the program declares constant.
+_RELOCATED = (".data.rel.ro", "__const")
 
 
 class ModuleIndex:
@@ -23,11 +26,12 @@ class ModuleIndex:
         self.binary = Binary(main, files)
         self.functions = Functions(self.binary)
         self.resolver = BranchTargets(self.binary, self.functions)
+        self.conventions = CallingConventions(self.binary, self.functions)
+        self.twins = Twins(self.binary)
         self.callees = Callees(self.binary, self.resolver)
         self.memos: dict[object, Any] = {}
         """What the layers above have worked out about this module, to be dropped with it."""
         self._bodies: dict[Function, Body] = {}
-        self._dataflows: dict[Function, Dataflow] = {}
         self._signal_returns: dict[int, bool] = {}
         self._sources: dict[int, list[Source]] = {}
 
@@ -38,12 +42,7 @@ class ModuleIndex:
 
     def new_body(self, function: Function) -> Body:
         """One that is not kept, for a pass over every function."""
-        return Body(function, self.resolver)
-
-    def dataflow(self, function: Function) -> Dataflow:
-        if function not in self._dataflows:
-            self._dataflows[function] = Dataflow(self.body(function))
-        return self._dataflows[function]
+        return Body(function, self)
 
     def describe(self, address: int) -> list[Source]:
         """The calls inlined at `address`, innermost first, then the function that holds it."""
@@ -63,19 +62,73 @@ class ModuleIndex:
         """Whether the module defines or imports it."""
         return symbol in self.resolver.by_source_name or symbol in self.binary.imported_names
 
+    def is_constant(self, address: int) -> bool:
+        """Whether only the loader writes there, if anyone does."""
+        section = self.binary.main.section_at(address)
+        return section is not None and (section.constant or section.name.startswith(_RELOCATED))
+
+    def is_compiled(self, function: Function) -> bool:
+        """Whether it was made by a toolchain whose ways of entering a function we know.
+
+        Code that a runtime has generated ahead of time, as V8's is, has no unwind entry.
+        """
+        if self.conventions.at(function.entry).hides_addresses:
+            return False
+        return (
+            function.subprogram is not None
+            or self.binary.main.format == "macho"
+            or bool(self.binary.unwind.rows(function.entry))
+        )
+
+    def side_entries(self, function: Function) -> set[int]:
+        """Where other functions call or jump into the middle of one that may be assembly."""
+        references = None if function.subprogram else self.binary.references
+        if references is None:
+            return set()
+        return {
+            target
+            for start, end in function.ranges
+            for target, source in references.branches_into(start, end)
+            if target != function.entry and source not in function
+        }
+
+    def may_be_entered_anyhow(self, function: Function) -> bool:
+        """Whether an indirect call or jump may lead to it, as far as we can tell."""
+        if function.entry in self.binary.exported_addresses:  # Spares the sweep.
+            return True
+        references = self.binary.references
+        if references is None or not self.is_compiled(function):
+            return True
+        if references.is_taken(function.entry) or self._is_resumed_by_callee(function):
+            return True
+        # In what a compiler made, any other address that is taken is a label for its own use.
+        body = self.body(function)
+        return function.subprogram is None and any(
+            source not in function
+            and body.is_instruction(target)
+            and not (body.indirect_jumps and body.is_frame_set_up(target))
+            for start, end in function.ranges
+            for target, source in references.pointers_into(start, end)
+        )
+
+    def _is_resumed_by_callee(self, function: Function) -> bool:
+        """With -fsplit-stack, `__morestack` calls the code that follows its caller's `ret`.
+
+        Nothing else puts a `ret` right after a call, since that leaves the stack misaligned.
+        """
+        return self.binary.main.arch == "x86_64" and any(
+            self.binary.read(branch.end, 1) == b"\xc3" and branch.end + 1 in function
+            for branch in self.body(function).branches
+            if branch.is_call
+        )
+
     def jumpers(self, function: Function) -> list[Function] | None:
         """Functions that may jump to this one. None if anything may: its address is taken."""
-        if function.entry in self.binary.exported_addresses:  # Spares the sweep.
-            return None
-        references, layout = self.binary.references, self.binary.layout
+        references = None if self.may_be_entered_anyhow(function) else self.binary.references
         jumpers: dict[Function, None] = {}
         for start, _ in function.ranges:
-            piece = layout.piece_at(start)
-            if references is None or piece is None:
-                return None
-            # A pointer to a split-off part is a label, which only the function itself uses.
-            is_taken = start == function.entry and references.is_taken(piece)
-            sources = None if is_taken else references.jumpers(piece)
+            piece = self.binary.layout.piece_at(start)
+            sources = references and piece and references.jumpers(piece)
             if sources is None:
                 return None
             for source in sources:
@@ -104,46 +157,9 @@ class ModuleIndex:
         """True only if the code before `address` is known, and is not a call."""
         if self.binary.isa is None:
             return False
-        function = self.functions.at(address - 1)
+        function = self.functions.at(within_call(address))
         if function is None:
             piece = self.binary.layout.piece_at(address)
             return piece is not None and piece.start == address
         body = self.body(function)
-        return body.is_decoded(address - 1) and body.call_returning_to(address) is None
-
-    @cached_property
-    def _may_fold(self) -> bool:
-        return self.binary.main.may_fold_functions()
-
-    @cached_property
-    def injects_calls(self) -> bool:
-        """Go's runtime makes it look as if an interrupted instruction had been a call."""
-        return self.binary.main.has_section(".gopclntab") or self.binary.main.has_section(
-            ".note.go.buildid"
-        )
-
-    def twins(self, function: Function) -> list[str]:
-        """The symbols of the source functions that the linker folded into this body, if several."""
-        dwarf = self.binary.dwarf
-        if len(function.symbols) < 2 or dwarf is None or not self._may_fold:
-            return []
-        symbols = {function_name(s.name): s.name for s in function.symbols if not s.is_label}
-        if len(symbols) < 2:
-            return []
-        defined = sorted(name for name in symbols.values() if dwarf.defines(name))
-        return defined if len(defined) > 1 else []
-
-    def is_other_twin(self, function: Function, origin: Declaration) -> bool:
-        """Whether a call to `origin` enters this body under another name than its DWARF has."""
-        own, name = declaration_of(function), origin.symbol_name
-        if (
-            own is None
-            or name is None
-            or function_name(name) == function_name(own.symbol_name or "")
-        ):
-            return False
-        if not any(symbol.name == name for symbol in function.symbols):
-            return False
-        return origin.is_definition or any(
-            function_name(twin) == function_name(name) for twin in self.twins(function)
-        )
+        return body.is_decoded(within_call(address)) and body.call_returning_to(address) is None

@@ -3,12 +3,16 @@
 Symbols come first, and unwind tables or the container's own list fill in where they were stripped.
 """
 
+import re
 from array import array
+from typing import Final
 
 from callsites.dwarf.ranges import contains
 from callsites.index.layout import Piece, owner_name, symbol_flags
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
+
+_MARKER: Final = re.compile(r"(runtime\.|_*)etext|__stop_.*|.*(__code_end|\.code_end|_text_end)")
 
 
 def build_layout(
@@ -41,12 +45,15 @@ def _pieces(
 ) -> list[Piece]:
     by_start: dict[int, Piece] = {}
     for symbol in symbols:
-        if contains(code, symbol.address):
+        if contains(code, symbol.address) and not _is_marker(symbol):
             piece = by_start.get(symbol.address)
             if piece is None:
                 piece = by_start[symbol.address] = Piece(symbol.address, symbol.address)
             piece.end = max(piece.end, symbol.address + symbol.size)
             piece.symbols.append(symbol)
+    for piece in by_start.values():
+        for symbol in piece.symbols if piece.end > piece.start else ():
+            symbol.is_label = symbol.is_label or not symbol.size
     sized = {start for start, piece in by_start.items() if piece.end > start}
     for start, end in extents:
         if start not in sized and contains(code, start):
@@ -62,6 +69,11 @@ def _pieces(
             pieces.append(piece)
             sized_until = piece.end if start in sized else sized_until
     return pieces
+
+
+def _is_marker(symbol: Symbol) -> bool:
+    """It marks where some code ends, and so names nothing: another function may start there."""
+    return not symbol.size and _MARKER.fullmatch(symbol.name) is not None
 
 
 def _close(pieces: list[Piece], code: list[AddressRange]) -> None:

@@ -7,14 +7,16 @@ then decoded. A spurious taken address only costs a proof; a missed one would le
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import final
+from typing import Final, final
 
 from librt.strings import read_i32_le, read_i64_le
 from librt.vecs import vec
 from mypy_extensions import i64
 
 from callsites.index.layout import Layout, Piece
-from callsites.isa.scan import ONLY_PADDING, STOPS, Mentions, Scan
+from callsites.isa.scan import ONLY_PADDING, STOPS, MentionList, Mentions, Scan
+
+_MOST_EMPTY_SLOTS: Final = 16
 
 
 def mention_code(
@@ -27,40 +29,74 @@ def mention_code(
     bounds, base = layout.bounds_in(address, address + len(code)), address - found.low
     for number in range(len(bounds) - 1):
         if bounds[number] < bounds[number + 1]:
-            find_mentions(found, code, base, bounds[number] - address, bounds[number + 1] - address)
+            start, end = bounds[number] - address, bounds[number + 1] - address
+            find_mentions(found, code, base, start, end)
+            if number % 2 == 0:  # Between functions, assembly and some linkers keep tables.
+                mention_data(found, code[start:end], address + start)
 
 
 def mention_data(found: Mentions, data: bytes, address: int) -> None:
-    """Note where words point: in full, at any alignment, or by a 32-bit distance from them."""
+    """Note where words point, at any alignment: in full, or by a 32-bit distance from them."""
     # Comparing the low halves first keeps this loop in machine integers.
     low_half: i64 = found.low & 0xFFFFFFFF
-    origin: i64 = (address - found.low) & 0xFFFFFFFF
-    misalignment: i64 = address & 3
+    origin: i64 = address - found.low
     span = found.size
     size: i64 = len(data)
     for at in range(i64(0), size - 3):
-        word = i64(read_i32_le(data, at))
-        if (word - low_half) & 0xFFFFFFFF < span and at + 8 <= size and word != 0:
-            found.add_address(int(read_i64_le(data, at)))
-        if (misalignment + at) & 3 == 0:
-            found.add_computed((origin + at + word) & 0xFFFFFFFF)
+        word, source = i64(read_i32_le(data, at)), origin + at
+        if word == 0:
+            continue
+        if (word - low_half) & 0xFFFFFFFF < span:
+            whole = found.offset_of(int(read_i64_le(data, at))) if at + 8 <= size else -1
+            if whole >= 0 and (source + low_half) & 7 == 0:
+                found.add_pointer(source, whole)
+            elif whole >= 0 or found.is_fixed:
+                found.add_guess(source, (word - low_half) & 0xFFFFFFFF)
+        if 0 <= source + word < span + _MOST_EMPTY_SLOTS * 4:
+            found.add_guess(source, source + word)
+            if (source + low_half) & 3 == 0:
+                _mention_table(found, data, origin, at)
+
+
+def _mention_table(found: Mentions, data: bytes, origin: i64, first: i64) -> None:
+    """A relative vtable's slots all count from its start, which empty slots may hide."""
+    start = first
+    while True:
+        at = first
+        while at + 4 <= len(data):
+            word = i64(read_i32_le(data, at))
+            if word != 0 and not found.is_start(origin + start + word):
+                break
+            if word != 0 and at != start:
+                found.add_pointer(origin + at, origin + start + word)
+            at += 4
+        start -= 4
+        if start < 0 or first - start > 4 * _MOST_EMPTY_SLOTS or read_i32_le(data, start) != 0:
+            return
 
 
 def build_references(found: Mentions) -> list[bytes]:
-    """Bitmaps of what is taken and what is called, and the jumps, sorted by their targets."""
-    count = len(found.jump_targets)
-    jumps = sorted(
-        [int(found.jump_targets[n]) << 32 | int(found.jump_sources[n]) for n in range(count)]
-    )
-    bitmaps = [_bitmap(found.computed, found.size), _bitmap(found.called, found.size)]
-    return [array("Q", jumps).tobytes(), *bitmaps]
+    """The branches and the pointers, sorted by their targets, and a bitmap of what is called."""
+    return [_sorted(found.branches), _sorted(found.pointers), bitmap(found.called, found.size)]
 
 
-def _bitmap(offsets: vec[i64], size: i64) -> bytes:
+def _sorted(mentions: MentionList) -> bytes:
+    rows = [
+        int(mentions.targets[n]) << 32 | int(mentions.sources[n] & 0xFFFFFFFF)
+        for n in range(len(mentions.targets))
+    ]
+    return array("Q", sorted(set(rows))).tobytes()
+
+
+def bitmap(offsets: vec[i64], size: i64) -> bytes:
     bits = bytearray(int(size) // 8 + 1)
     for offset in offsets:
         bits[offset >> 3] |= 1 << (offset & 7)
     return bytes(bits)
+
+
+def start_bitmap(starts: list[int], low: int, high: int) -> bytes:
+    return bitmap(vec[i64]([start - low for start in starts if low <= start < high]), high - low)
 
 
 @final
@@ -74,30 +110,51 @@ class References:
         short_reach: int,
     ) -> None:
         self._low = low
-        self._jumps = memoryview(tables[0]).cast("Q")
-        self._taken = tables[1]
+        self._branches = memoryview(tables[0]).cast("Q")
+        self._pointers = memoryview(tables[1]).cast("Q")
         self._called = tables[2]
         self._layout = layout
         self._scan = scan
         self._short_reach = short_reach
 
-    def is_taken(self, piece: Piece) -> bool:
-        offset = piece.start - self._low
-        return bool(self._taken[offset >> 3] >> (offset & 7) & 1)
+    def is_taken(self, address: int) -> bool:
+        row = bisect_left(self._pointers, (address - self._low) << 32)
+        return row < len(self._pointers) and self._pointers[row] >> 32 == address - self._low
 
-    def is_called(self, piece: Piece) -> bool:
-        offset = piece.start - self._low
+    def is_called(self, start: int) -> bool:
+        offset = start - self._low
         return bool(self._called[offset >> 3] >> (offset & 7) & 1)
 
-    def _jump_sources(self, piece: Piece) -> list[int]:
-        first = bisect_left(self._jumps, (piece.start - self._low) << 32)
-        last = bisect_left(self._jumps, (piece.end - self._low) << 32)
-        return sorted([self._low + (jump & 0xFFFFFFFF) for jump in self._jumps[first:last]])
+    def pointers_into(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Each address in the range that may be taken, with the instruction or word that does."""
+        return self._within(self._pointers, start, end)
+
+    def branches_into(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Each address in the range to which other code jumps or, midway, calls; and from where."""
+        return [
+            (target, source)
+            for target, source in self._within(self._branches, start, end)
+            if self._is_branch(source, target)
+        ]
+
+    def _is_branch(self, source: int, target: int) -> bool:
+        start, end, _ = self._layout.run_at(source)
+        scan = self._scan(start, end)
+        return scan.undecoded is not None or any(b.target == target for b in scan.branches)
+
+    def _within(self, table: "memoryview[int]", start: int, end: int) -> list[tuple[int, int]]:
+        first = bisect_left(table, (start - self._low) << 32)
+        last = bisect_left(table, (end - self._low) << 32)
+        return [
+            (self._low + (row >> 32), self._low + ((row & 0xFFFFFFFF) ^ 1 << 31) - (1 << 31))
+            for row in table[first:last]
+        ]
 
     def jumpers(self, piece: Piece, falling_through: bool = True) -> list[Piece] | None:
         """The pieces that jump or may fall into this one. None if code that is in none may."""
         layout, reach = self._layout, self._short_reach
-        suspects = [layout.run_at(source) for source in self._jump_sources(piece)]
+        jumps = self._within(self._branches, piece.start, piece.end)
+        suspects = [layout.run_at(source) for _, source in jumps]
         for start, end, _ in layout.runs(piece.start - reach, piece.end + reach):
             suspects += [layout.run_at(start), layout.run_at(end - 1)]
         jumpers: dict[Piece, None] = {}

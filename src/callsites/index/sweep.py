@@ -7,7 +7,13 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from callsites.debugfiles.cache import Table
-from callsites.index.references import References, build_references, mention_code, mention_data
+from callsites.index.references import (
+    References,
+    build_references,
+    mention_code,
+    mention_data,
+    start_bitmap,
+)
 from callsites.isa.protocol import FindsMentions
 from callsites.isa.scan import Mentions
 
@@ -23,9 +29,10 @@ def find_references(binary: Binary) -> References | None:
     encoded = binary.unless_damaged("its relocations", main.encoded_pointers, None)
     if not isinstance(isa, FindsMentions) or encoded is None or binary.exports is None:
         return None
-    low = min((start for start, _ in binary.code_ranges), default=0)
-    high = max((end for _, end in binary.code_ranges), default=0)
-    if high - low >= 1 << 32 or main.address_size != 8:
+    code = [section for section in main.sections if section.executable]
+    low = min((section.address for section in code), default=0)
+    high = max((section.address + section.size for section in code), default=0)
+    if high - low >= 1 << 31 or main.address_size != 8:
         return None
     tables = binary.tables("references", partial(_sweep, binary, isa, low, high, encoded))
     scan = lru_cache(_RECENT_SCANS)(binary.scan)  # An interpreter's loop is asked about often.
@@ -36,11 +43,13 @@ def _sweep(
     binary: Binary, isa: FindsMentions, low: int, high: int, encoded: list[int]
 ) -> Sequence[Table]:
     main = binary.main
-    found = Mentions(low, high, main.global_offset_table(), main.position_dependent)
-    for address in (*encoded, *binary.exported_addresses):
-        found.add_address(address)
+    starts = start_bitmap([*binary.layout.starts, *_stub_starts(binary)], low, high)
+    found = Mentions(low, high, starts, main.global_offset_table(), main.position_dependent)
+    for address in (*encoded, *binary.exported_addresses, *binary.unwind.personalities()):
+        found.add_pointer(-1, found.offset_of(address))
     for section in main.sections:
-        if section.offset is None or section.holds_unwind_data or section.holds_stubs:
+        is_mapped = section.offset is not None and abs(section.address - low) < 1 << 40
+        if not is_mapped or section.holds_unwind_data or section.holds_stubs:
             continue
         data = main.read(section.address, section.size)
         if section.executable:
@@ -49,3 +58,9 @@ def _sweep(
         if not section.executable or (main.position_dependent and main.arch == "arm64"):
             mention_data(found, data, section.address)
     return build_references(found)
+
+
+def _stub_starts(binary: Binary) -> list[int]:
+    """Where stubs may start, since a table of functions may lead to those too."""
+    stubs = [(s.address, s.address + s.size) for s in binary.main.sections if s.holds_stubs]
+    return [address for start, end in stubs for address in range(start, end, 2)]

@@ -1,26 +1,32 @@
 """The calls that a function makes, and the ways in which it can hand its frame to another."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.declarations import Declaration
 from callsites.index.destinations import (
     INDIRECT_CALL,
     INDIRECT_JUMP,
-    BranchTargets,
     Destinations,
     Unknown,
 )
 from callsites.index.functions import Function
+from callsites.index.values import Values
 from callsites.isa import scan as ending
-from callsites.isa.instructions import Instruction
 from callsites.isa.protocol import InstructionSet
 from callsites.isa.scan import Branch, Scan
+from callsites.model.addresses import within_call
+
+if TYPE_CHECKING:
+    from callsites.index.module import ModuleIndex
 
 _LONGEST_PADDING = 256
 _UNDECODED = Unknown("bytes that did not decode")
 _RUNS_OFF = Unknown("code that runs on into unknown code")
+_LOST_PART = Unknown("a switch that may lead to a split-off part")
 _UNDESCRIBED = Unknown("no machine code, and the DWARF may omit calls")
 
 
@@ -40,10 +46,11 @@ class Transfer(NamedTuple):
 class Body:
     """What one function's code and DWARF say, together."""
 
-    def __init__(self, function: Function, resolver: BranchTargets) -> None:
+    def __init__(self, function: Function, module: ModuleIndex) -> None:
+        self.module = module
         self.function = function
         self._binary = function.binary
-        self._resolver = resolver
+        self._resolver = module.resolver
         self._call_transfers: dict[int, Transfer] = {}
 
     @cached_property
@@ -54,6 +61,14 @@ class Body:
     @cached_property
     def branches(self) -> list[Branch]:
         return [branch for scan in self.scans for branch in scan.branches]
+
+    @cached_property
+    def indirect_jumps(self) -> list[Branch]:
+        return [branch for branch in self.branches if not branch.is_call and branch.target is None]
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self)
 
     @cached_property
     def sites(self) -> list[CallSite] | None:
@@ -95,7 +110,7 @@ class Body:
             if return_address not in self._call_transfers:
                 self._call_transfers[return_address] = self.transfer(branch)
             return self._call_transfers[return_address]
-        if self.is_decoded(return_address - 1):
+        if self.is_decoded(within_call(return_address)):
             return None
         site = self.site_of(None, return_address)
         return self._described(site) if site and not site.is_tail else None
@@ -108,6 +123,12 @@ class Body:
     def is_decoded(self, address: int) -> bool:
         return any(
             start <= address < (end if scan.undecoded is None else scan.undecoded)
+            for (start, end), scan in zip(self.function.ranges, self.scans, strict=True)
+        )
+
+    def is_instruction(self, address: int) -> bool:
+        return any(
+            start <= address < end and start + scan.start_before(address - start) == address
             for (start, end), scan in zip(self.function.ranges, self.scans, strict=True)
         )
 
@@ -150,6 +171,10 @@ class Body:
                 exits.append(Transfer(None, (_UNDECODED,)))
             elif self._runs_on(isa, scan, end) and (following := self._after_padding(end)):
                 exits.append(Transfer(start + scan.starts[-1], following))
+        if self.module.functions.may_lack_parts(self.function) and any(
+            self.holds_frame(jump.address) for jump in self.indirect_jumps
+        ):
+            exits.append(Transfer(None, (_LOST_PART,), likely=()))
         return exits
 
     def _described_exits(self) -> list[Transfer]:
@@ -177,7 +202,7 @@ class Body:
         site = self.site_at(branch)
         if site is not None and site.is_tail:
             return True
-        return not (self.holds_frame(branch.address) or self._is_switch(branch))
+        return not (self.holds_frame(branch.address) or self.values.is_switch(branch))
 
     def is_surely_tail_call(self, branch: Branch) -> bool:
         """Whether an indirect jump cannot be a switch or a computed goto."""
@@ -186,17 +211,17 @@ class Body:
         if branch.is_disguised_as_return or self.holds_frame(branch.address):
             return False
         may_be_goto = self.hidden_entries and not self._ends_epilogue(branch)
-        return not may_be_goto and not self._is_switch(branch)
+        return not may_be_goto and not self.values.is_switch(branch)
 
     def _ends_epilogue(self, branch: Branch) -> bool:
         """The frame was freed on the straight line of code that leads to the branch."""
         runs = zip(self.function.ranges, self.scans, self._frame_changes, strict=True)
         for (start, end), scan, changes in runs:
-            if start <= branch.address < end and not self._frame_is_set_up(branch.address):
+            if start <= branch.address < end and not self.is_frame_set_up(branch.address):
                 resumptions = (start + at for at in scan.resumptions)
                 line = max((at for at in resumptions if at <= branch.address), default=start)
                 return any(held and line <= at < branch.address for at, held in changes) or (
-                    self._frame_is_set_up(line)
+                    self.is_frame_set_up(line)
                 )
         return False
 
@@ -213,12 +238,12 @@ class Body:
         ]
 
     @cached_property
-    def _describes_epilogues(self) -> bool:
+    def describes_epilogues(self) -> bool:
         """Some producers describe the prologue only, so that the frame never seems to be freed."""
         held = [is_held for changes in self._frame_changes for _, is_held in changes]
         return True in held and False in held[held.index(True) :]
 
-    def _frame_is_set_up(self, address: int) -> bool:
+    def is_frame_set_up(self, address: int) -> bool:
         for (start, end), changes in zip(self.function.ranges, self._frame_changes, strict=True):
             if start <= address < end:
                 return next((held for at, held in reversed(changes) if at <= address), False)
@@ -226,29 +251,7 @@ class Body:
 
     def holds_frame(self, address: int) -> bool:
         """Whether the unwind table proves that a jump here cannot be a tail call."""
-        return self._describes_epilogues and self._frame_is_set_up(address)
-
-    @cached_property
-    def instructions(self) -> list[Instruction]:
-        isa, read = self._binary.isa, self._binary.read
-        runs = self.function.ranges if isa else []
-        return [i for a, b in runs if isa for i in isa.disassemble(read(a, b - a), a)]
-
-    @cached_property
-    def _instruction_numbers(self) -> dict[int, int]:
-        return {instruction.address: n for n, instruction in enumerate(self.instructions)}
-
-    def _is_switch(self, branch: Branch) -> bool:
-        isa, number = self._binary.isa, self._instruction_numbers.get(branch.address)
-        if isa is None or number is None:
-            return False
-        case = isa.switch_case(self.instructions[: number + 1], self._binary.read)
-        # The label of a case that cannot happen may stand at the very end.
-        return (
-            case is not None
-            and any(start < case <= end for start, end in self.function.ranges)
-            and (self.is_inside(case) or self._binary.layout.piece_at(case) is None)
-        )
+        return self.describes_epilogues and self.is_frame_set_up(address)
 
     def _runs_on(self, isa: InstructionSet, scan: Scan, end: int) -> bool:
         if scan.ending == ending.STOPS or end in self.function or not len(scan.starts):
@@ -258,7 +261,7 @@ class Body:
             is_compiled = self.function.subprogram is not None or self._binary.main.format != "elf"
             if is_compiled or not isa.CALL_KEEPS_RETURN_ADDRESS:
                 return False
-            return not self._frame_is_set_up(end - 1)
+            return not self.is_frame_set_up(end - 1)
         return not self.holds_frame(end - 1)
 
     def _after_padding(self, address: int) -> Destinations:
@@ -274,9 +277,11 @@ class Body:
         """Whether an unwinder that follows frame pointers sees this function's caller from here."""
         isa = self._binary.isa
         rows = [row for row in self._binary.unwind.rows(address) if row.address <= address]
-        if isa is None or (rows and not self._frame_is_set_up(address)):
+        if isa is None or (rows and not self.is_frame_set_up(address)):
             return False
-        return any(isa.sets_frame_pointer(i) for i in self.instructions if i.address < address)
+        return any(
+            isa.sets_frame_pointer(i) for i in self.values.instructions if i.address < address
+        )
 
     @cached_property
     def hidden_entries(self) -> set[int]:

@@ -6,10 +6,13 @@ from typing import Protocol, TypeVar
 
 from callsites.dwarf.cfi import Fde, FrameTable
 from callsites.dwarf.frame_rows import UnwindRow, rows_of
+from callsites.dwarf.landing_pads import read_landing_pads
 from callsites.model.addresses import AddressRange
 from callsites.objects.base import ObjectFile
+from callsites.objects.cursor import Cursor
 
 T = TypeVar("T")
+_LARGEST_LSDA = 1 << 18
 
 
 class DamageGuard(Protocol):
@@ -72,6 +75,25 @@ class UnwindTables:
                     self._rows[fde.start] = rows_of(table, fde)
                 return self._rows[fde.start]
         return []
+
+    def personalities(self) -> set[int]:
+        return {fde.cie.personality for fde in self._fdes() if fde.cie.personality is not None}
+
+    def landing_pads(self, start: int) -> set[int] | None:
+        """Where exceptions resume the code that starts there. None if that is not known."""
+        return self._unless_damaged(partial(self._read_landing_pads, start), None)
+
+    def _read_landing_pads(self, start: int) -> set[int] | None:
+        main = self._main
+        for table in self._tables:
+            if fde := table.fde_at(start):
+                address = table.lsda_of(fde)
+                if address is None:
+                    return set()
+                cursor = Cursor(main.read(address, _LARGEST_LSDA), 0, main.big_endian)
+                return read_landing_pads(cursor, address, fde.start, main.address_size)
+        has_handlers = main.has_section(".gcc_except_table") or main.has_section(".ARM.extab")
+        return None if has_handlers else set()
 
     def row_at(self, address: int) -> UnwindRow | None:
         return next((row for row in reversed(self.rows(address)) if row.address <= address), None)

@@ -1,11 +1,8 @@
 """What A64 code means."""
 
-from collections.abc import Callable
-
 from callsites.isa import instructions as generic
 from callsites.isa.abi import Abi, SignalFrame
 from callsites.isa.arm64_effects import effects as effects
-from callsites.isa.arm64_effects import immediate
 from callsites.isa.arm64_scan import find_mentions as find_mentions
 from callsites.isa.arm64_scan import scan as scan
 from callsites.isa.arm64_scan import stub_jump as stub_jump
@@ -33,9 +30,9 @@ ABI = Abi(
 # The barriers of -mharden-sls: dsb and isb, or sb.
 JUMP_TRAILERS: tuple[bytes, ...] = (bytes.fromhex("9f3f03d5df3f03d5"), bytes.fromhex("ff3003d5"))
 SHORT_JUMP_REACH = 0
+HAS_EFFECTS = True
 CALL_KEEPS_RETURN_ADDRESS = False
 
-_NO_EFFECT = {"cmp", "cmn", "ccmp", "ccmn", "tst"}
 _VENEER_REGISTER = 16
 
 
@@ -58,24 +55,3 @@ def sets_frame_pointer(instruction: Instruction) -> bool:
 def calls_tls_descriptor(code: bytes) -> bool:
     load, add = (int.from_bytes(code[at : at + 4], "little") for at in (-12, -8))
     return load & 0xFFC003E0 == 0xF9400000 and add & 0xFFC003FF == 0x91000000  # from x0; to x0
-
-
-def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:
-    """Knows `adr base, label; add r, base, entry; br r`, the form of both GCC and clang."""
-    *before, jump = instructions
-    total = _last_write(before, jump.operands)
-    if total is None or total.mnemonic != "add":
-        return None
-    _, base, entry, *_ = total.operands.split(", ")
-    label = _last_write(before[: before.index(total)], base)
-    if label is None or label.mnemonic != "adr" or entry.startswith("#"):
-        return None
-    return immediate(label.operands.partition(", ")[2]) % 2**64
-
-
-def _last_write(instructions: list[Instruction], register: str) -> Instruction | None:
-    return generic.last_write(instructions, register, _whole, _NO_EFFECT)
-
-
-def _whole(register: str) -> str:
-    return register.replace("w", "x")

@@ -13,6 +13,7 @@ _B: Final = 0b000101
 _BL: Final = 0b100101
 _NO_BRANCH: Final = 1
 _LINK_REGISTER: Final = 30
+_STACK_POINTER: Final = 31
 _LONGEST_STUB: Final = 32
 
 
@@ -75,35 +76,50 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
     origin: i64 = base
     first: i64 = start
     last: i64 = min(end, len(code) - 3)
-    pages: set[int] = set()
+    pages: dict[int, int] = {}
     page_offsets = {0}
+    paged: dict[int, int] = {}
+    unused: set[int] = set()
     moved: dict[int, int] = {}
     for at in range(first, last, 4):
-        word = i64(read_u32_le(code, at))
+        word, source = i64(read_u32_le(code, at)), origin + at
         distance = _branch_distance(word)
         if distance != _NO_BRANCH:
             if word >> 26 == _BL:
-                found.add_call(origin + at + distance)
+                found.add_call(source, source + distance)
             elif not first <= at + distance < last:
-                found.add_jump(origin + at, origin + at + distance)
+                found.add_jump(source, source + distance)
         elif word & 0x9F000000 == 0x10000000:  # adr
-            found.add_computed(origin + at + _adr_immediate(word))
+            found.add_pointer(source, source + _adr_immediate(word))
         elif word & 0x9F000000 == 0x90000000:  # adrp
-            page = _page(found.low + int(origin + at), word)
+            paged[word & 31] = source
+            page = pages[source] = _page(found.low + int(source), word)
             if -0x1000 < page - found.low < int(found.size):
-                pages.add(page)
-        elif word & 0xFFC00000 == 0x91000000:  # add
+                unused.add(source)
+        elif word & 0x3B000000 == 0x39000000 and word >> 5 & 31 in paged:  # ldr, str
+            unused.discard(paged[word >> 5 & 31])
+        elif word & 0xFFC00000 == 0x91000000 and word >> 5 & 31 != _STACK_POINTER:  # add
             page_offsets.add(word >> 10 & 0xFFF)
+            if word >> 5 & 31 in paged:
+                adrp = paged[word >> 5 & 31]
+                target = found.offset_of(pages[adrp] + int(word >> 10 & 0xFFF))
+                found.add_guess(source, target)
+                if target < 0 or found.is_start(target) or first <= target - origin < last:
+                    unused.discard(adrp)
+                elif adrp == source - 4:
+                    found.add_pointer(source, target)
         elif word & 0x5F800000 == 0x52800000 and found.is_fixed:  # movz, movk
             register = int(word & 31)
             kept = moved.get(register, 0) if word >> 29 & 1 else 0
             moved[register] = kept | int(word >> 5 & 0xFFFF) << int((word >> 21 & 3) * 16)
-            found.add_address(moved[register])
+            found.add_guess(source, found.offset_of(moved[register]))
     # An adrp may be far from its add, and its result may be copied or spilled on the way.
     # Pairing each with each misses nothing.
-    for page in pages:
-        for offset in page_offsets:
-            found.add_address(page + offset)
+    for adrp, page in pages.items():
+        if -0x1000 < page - found.low < int(found.size):
+            # If this code never uses the page, the add is in a split-off part or outlined code.
+            for offset in range(0, 0x1000, 4) if adrp in unused else page_offsets:
+                found.add_guess(adrp, found.offset_of(page + offset))
 
 
 def _stops(word: i64) -> bool:

@@ -1,7 +1,7 @@
 """An instruction set of which only the branches are known. Every default errs towards doubt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from librt.vecs import append
 
@@ -16,6 +16,7 @@ class BasicSet(ABC):
     NAME: str
     ABI: Abi
     JUMP_TRAILERS: tuple[bytes, ...] = ()
+    HAS_EFFECTS = False
     CALL_KEEPS_RETURN_ADDRESS = False
 
     def __init__(self, modes: Sequence[tuple[int, str]]) -> None:
@@ -32,11 +33,6 @@ class BasicSet(ABC):
 
     def disassemble(self, code: bytes, address: int) -> list[Instruction]:
         return instructions.disassemble(self.NAME, code, address)
-
-    def switch_case(
-        self, before: list[Instruction], read: Callable[[int, int], bytes]
-    ) -> int | None:
-        return None
 
     def effects(self, instruction: Instruction) -> list[Effect]:
         return [Clobber(tuple(range(len(self.ABI.registers))))]

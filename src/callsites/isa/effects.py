@@ -35,7 +35,20 @@ class MoveAddress:
 
 
 @final
+class Add:
+    """`target = left + right * scale`. Without `left`, only the product."""
+
+    def __init__(self, target: int, left: int | None, right: int, scale: int) -> None:
+        self.target = target
+        self.left = left
+        self.right = right
+        self.scale = scale
+
+
+@final
 class Select:
+    """`target` gets one of some registers. None stands for any other value."""
+
     def __init__(self, target: int, choices: tuple[int | None, ...]) -> None:
         self.target = target
         self.choices = choices
@@ -43,6 +56,8 @@ class Select:
 
 @final
 class Load:
+    """`target` gets the `bits` at `base + offset`, extended with zeros."""
+
     def __init__(self, target: int, base: int, offset: int, bits: int) -> None:
         self.target = target
         self.base = base
@@ -63,30 +78,91 @@ class Store:
 
 @final
 class Clobber:
-    def __init__(self, registers: tuple[int, ...]) -> None:
+    """The registers get values that we do not follow, made from those in `reads`."""
+
+    def __init__(
+        self, registers: tuple[int, ...], reads: tuple[int, ...] = (), most: int | None = None
+    ) -> None:
         self.registers = registers
+        self.reads = reads
+        self.most = most
+        """No result is larger, as after a mask."""
+
+
+@final
+class Compare:
+    """The flags compare a register's low bits with a number. Without both, they are unknown."""
+
+    def __init__(
+        self, register: int | None = None, value: int | None = None, bits: int = 64
+    ) -> None:
+        self.register = register
+        self.value = value
+        self.bits = bits
 
 
 @final
 class CallOut:
-    """It destroys the registers that the ABI does not preserve."""
+    """A call, to `target` or else to what `through` holds. Neither is set for a system call."""
+
+    def __init__(self, target: int | None, through: int | None = None) -> None:
+        self.target = target
+        self.through = through
 
 
 @final
 class Jump:
-    """Without a target, it is indirect."""
+    """A jump, to `target` or else to what `through` holds."""
 
-    def __init__(self, target: int | None, is_conditional: bool = False) -> None:
+    def __init__(
+        self, target: int | None, condition: str | None = None, through: int | None = None
+    ) -> None:
         self.target = target
-        self.is_conditional = is_conditional
+        self.condition = condition
+        """`>`, `>=`, `<` or `<=` if it compares without sign, `?` for any other, None if none."""
+        self.through = through
 
 
 @final
 class Return:
-    """Or a trap."""
+    """Control does not go on: a return, or else a trap."""
+
+    def __init__(self, is_trap: bool = False) -> None:
+        self.is_trap = is_trap
 
 
-Effect = Move | MoveAddress | Select | Load | Store | Clobber | CallOut | Jump | Return
+Effect = (
+    Move | MoveAddress | Add | Select | Load | Store | Clobber | Compare | CallOut | Jump | Return
+)
 
-SCRATCH: Final = 63
-"""A register of our own, for an address that an instruction computes on the way."""
+SCRATCH: Final = 32
+"""A register of our own, for what an instruction computes on the way."""
+
+
+def reads_of(effect: Effect) -> list[int]:
+    """The registers whose values the effect is known to use."""
+    read: list[int | None] = []
+    if isinstance(effect, Move):
+        read = [effect.source]
+    elif isinstance(effect, Add):
+        read = [effect.left, effect.right]
+    elif isinstance(effect, Select):
+        read = list(effect.choices)
+    elif isinstance(effect, Load):
+        read = [effect.base]
+    elif isinstance(effect, Store):
+        read = [effect.source, effect.base]
+    elif isinstance(effect, Clobber):
+        read = list(effect.reads)
+    elif isinstance(effect, Compare):
+        read = [effect.register]
+    elif isinstance(effect, (CallOut, Jump)):
+        read = [effect.through]
+    return [register for register in read if register is not None]
+
+
+def writes_of(effect: Effect) -> tuple[int, ...]:
+    """The registers that the effect sets, apart from those that a callee destroys."""
+    if isinstance(effect, (Move, MoveAddress, Add, Select, Load)):
+        return (effect.target,)
+    return effect.registers if isinstance(effect, Clobber) else ()

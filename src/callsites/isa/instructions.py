@@ -1,6 +1,5 @@
 """Instructions as capstone prints them."""
 
-from collections.abc import Callable
 from typing import final
 
 
@@ -24,14 +23,3 @@ def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:
         Instruction(at, size, name, operands)
         for at, size, name, operands in decode(arch, code, address)
     ]
-
-
-def last_write(
-    instructions: list[Instruction], register: str, whole: Callable[[str], str], readers: set[str]
-) -> Instruction | None:
-    """The last instruction, other than `readers`, whose first operand is part of `register`."""
-    for instruction in reversed(instructions):
-        written = instruction.operands.partition(",")[0]
-        if whole(written) == register and instruction.mnemonic not in readers:
-            return instruction
-    return None

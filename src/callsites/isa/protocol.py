@@ -1,6 +1,6 @@
 """What each instruction set's module provides."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Protocol, cast, runtime_checkable
 
@@ -14,6 +14,8 @@ class InstructionSet(Protocol):
     ABI: Abi
     JUMP_TRAILERS: tuple[bytes, ...]
     """What may stand between a jump and the address that the compiler gives as its end."""
+    HAS_EFFECTS: bool
+    """`effects` tells what instructions do. Otherwise it says that they may do anything."""
     CALL_KEEPS_RETURN_ADDRESS: bool
     """A function can make a call, and still return to its caller without having saved anything."""
 
@@ -26,11 +28,6 @@ class InstructionSet(Protocol):
         """The same for a whole function, if it is nothing but a veneer or a retpoline."""
 
     def disassemble(self, code: bytes, address: int) -> list[Instruction]: ...
-
-    def switch_case(
-        self, instructions: list[Instruction], read: Callable[[int, int], bytes]
-    ) -> int | None:
-        """If the last instruction looks like a jump through a table, somewhere that it leads."""
 
     def effects(self, instruction: Instruction) -> list[Effect]: ...
 

@@ -88,38 +88,65 @@ class Scan:
 
 
 @final
+class MentionList:
+    """Places in a module's code, and beside each the place that mentions it."""
+
+    def __init__(self) -> None:
+        self.targets = vec[i64]()
+        self.sources = vec[i64]()
+
+    def add(self, source: i64, target: i64) -> None:
+        self.sources = append(self.sources, source)
+        self.targets = append(self.targets, target)
+
+
+@final
 class Mentions:
-    """A superset of the places in a module's code that its instructions name.
+    """A superset of the places in a module's code that its instructions and its data name.
 
     Addresses count from `low`, the start of that code, so that they are machine integers.
     """
 
-    def __init__(self, low: int, high: int, offset_table: int | None, is_fixed: bool) -> None:
+    def __init__(
+        self, low: int, high: int, starts: bytes, offset_table: int | None, is_fixed: bool
+    ) -> None:
         self.low = low
         self.size: i64 = high - low
+        self._starts = starts
+        """A bit for each byte: whether a function, a part of one or a stub may start there."""
         self.offset_table = offset_table
         """What large-model code adds to a 64-bit constant to make an address."""
         self.is_fixed = is_fixed
         """The module is not relocated, so a plain constant may be an address."""
-        self.jump_sources = vec[i64]()
-        self.jump_targets = vec[i64]()
+        self.branches = MentionList()
+        """Direct jumps, and direct calls into the middle of a function."""
         self.called = vec[i64]()
-        self.computed = vec[i64]()
+        self.pointers = MentionList()
+        """Addresses that code computes, or that data holds in some form."""
+
+    def is_start(self, target: i64) -> bool:
+        return 0 <= target < self.size and i64(self._starts[target >> 3]) >> (target & 7) & 1 != 0
 
     def add_jump(self, source: i64, target: i64) -> None:
         if 0 <= target < self.size:
-            self.jump_sources = append(self.jump_sources, source)
-            self.jump_targets = append(self.jump_targets, target)
+            self.branches.add(source, target)
 
-    def add_call(self, target: i64) -> None:
-        if 0 <= target < self.size:
+    def add_call(self, source: i64, target: i64) -> None:
+        if self.is_start(target):
             self.called = append(self.called, target)
+        else:
+            self.add_jump(source, target)
 
-    def add_computed(self, target: i64) -> None:
+    def add_pointer(self, source: i64, target: i64) -> None:
         if 0 <= target < self.size:
-            self.computed = append(self.computed, target)
+            self.pointers.add(source, target)
 
-    def add_address(self, address: int) -> None:
+    def add_guess(self, source: i64, target: i64) -> None:
+        """For bytes that are an address only if they happen to be read in one way."""
+        if self.is_start(target):
+            self.pointers.add(source, target)
+
+    def offset_of(self, address: int) -> i64:
+        """-1 for an address outside the code."""
         target = address % ADDRESS_SPACE_END - self.low
-        if 0 <= target < int(self.size):
-            self.computed = append(self.computed, target)
+        return target if 0 <= target < int(self.size) else -1

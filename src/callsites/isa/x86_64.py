@@ -1,13 +1,9 @@
 """What x86-64 code means. Operands are in Intel order, as capstone prints them."""
 
-import re
-from collections.abc import Callable
-
 from callsites.isa import instructions as generic
 from callsites.isa.abi import Abi, SignalFrame
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
-from callsites.isa.x86_effects import REGISTERS
 from callsites.isa.x86_effects import effects as effects
 from callsites.isa.x86_scan import find_mentions as find_mentions
 from callsites.isa.x86_scan import scan as scan
@@ -36,12 +32,8 @@ ABI = Abi(
 # The linker pads a jump through the GOT that it made direct; -mharden-sls adds a trap.
 JUMP_TRAILERS: tuple[bytes, ...] = (b"\x90", b"\xcc")
 SHORT_JUMP_REACH = 130
+HAS_EFFECTS = True
 CALL_KEEPS_RETURN_ADDRESS = True
-
-_RIP_RELATIVE = r"(\w+), \[rip ([+-]) (\w+)\]"
-_ABSOLUTE_TABLE = r"qword ptr \[\w+\*8 ([+-]) (\w+)\]"
-_RELATIVE_ENTRY = r"\w+, dword ptr \[(\w+) \+ \w+\*4\]"
-_NO_EFFECT = {"cmp", "test", "bt", "nop", "endbr64", "push"}
 
 
 def disassemble(code: bytes, address: int) -> list[Instruction]:
@@ -67,36 +59,3 @@ def sets_frame_pointer(instruction: Instruction) -> bool:
 
 def calls_tls_descriptor(code: bytes) -> bool:
     return b"\x48\x8d\x05" in code and code[-2:] == b"\xff\x10"  # lea rax; call [rax]
-
-
-def switch_case(instructions: list[Instruction], read: Callable[[int, int], bytes]) -> int | None:
-    """Knows `jmp [table + i*8]`, and `movsxd r, [base + i*4]; add r, base; jmp r`."""
-    *before, jump = instructions
-    source = _last_write(before, jump.operands) or jump
-    if match := re.search(_ABSOLUTE_TABLE, source.operands):
-        return int.from_bytes(read(int(match[1] + match[2], 0) % 2**64, 8), "little")
-    if source.mnemonic != "add":
-        return None
-    before = before[: before.index(source)]
-    for register in source.operands.split(", "):
-        load = _last_write(before, register)
-        entry = load and load.mnemonic == "movsxd" and re.fullmatch(_RELATIVE_ENTRY, load.operands)
-        # The base may have been loaded outside a loop, with other blocks in between.
-        base = entry and _last_write([i for i in before if i.mnemonic == "lea"], entry[1])
-        if base and (table := _rip_relative_address(base)) is not None:
-            return table + int.from_bytes(read(table, 4), "little", signed=True)
-    return None
-
-
-def _last_write(instructions: list[Instruction], register: str) -> Instruction | None:
-    return generic.last_write(instructions, register, _whole, _NO_EFFECT)
-
-
-def _rip_relative_address(instruction: Instruction) -> int | None:
-    match = re.fullmatch(_RIP_RELATIVE, instruction.operands)
-    return match and instruction.address + instruction.size + int(match[2] + match[3], 0)
-
-
-def _whole(register: str) -> str:
-    """The 64-bit register of which this one is a part."""
-    return ABI.registers[REGISTERS[register][0]] if register in REGISTERS else register

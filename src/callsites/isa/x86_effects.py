@@ -1,12 +1,14 @@
 """The effects of x86-64 instructions, from capstone's text."""
 
 import re
-from typing import final
+from typing import Final, final
 
 from callsites.isa.effects import (
     SCRATCH,
+    Add,
     CallOut,
     Clobber,
+    Compare,
     Effect,
     Jump,
     Load,
@@ -38,115 +40,186 @@ REGISTERS: dict[str, tuple[int, int]] = {
 }
 """Each name's DWARF number, and how many of the low bits it is."""
 
-_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
-_MEMORY = r"(?:(\w+) ptr )?(\w+:)?\[(r\w+\b(?!\*))?(.*?)(?:(?: ([+-]) |(?<=\[))(0x\w+|\d+))?\]"
-_NO_EFFECT = r"cmp|test|bt|nop|endbr64|pause|prefetch\w*|[lms]fence|v?u?comis[sd]|vzeroupper"
+_SIZES: Final = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
+_MEMORY: Final = re.compile(r"(?:(\w+) ptr )?(\w+:)?\[(.*?)\]")
+_NUMBER: Final = re.compile(r"-?(0x\w+|\d+)")
+_NO_EFFECT: Final = re.compile(r"nop|endbr64|pause|prefetch\w*|[lms]fence|vzeroupper")
+_ONLY_READS: Final = re.compile(r"cmp|test|bt|v?u?comis[sd]|v?ptest|k(or)?test\w")
+_KEEPS_FLAGS: Final = ("mov", "lea", "push", "pop", "nop", "cmov", "cdqe")
 # They write no general register but their first operand.
-_PLAIN = (
+_PLAIN: Final = re.compile(
     r"and|andn|x?or|not|neg|ad[dc]|s[ub]b|inc|dec|s[ah][lr][dx]?|ro[lr]x?|set\w+|bs[fr]|bt[crs]"
-    r"|bswap|[lt]zcnt|popcnt|bzhi|bls\w+|imul|mov\w*|lea|cvt\w+"
+    r"|bswap|[lt]zcnt|popcnt|bzhi|bls\w+|imul|mov\w*|lea|cvt\w+|cmov\w+|kmov\w"
 )
+_CONDITIONS: Final = {"ja": ">", "jae": ">=", "jb": "<", "jbe": "<="}
+_KEPT_BY_KERNEL: Final = (3, 6, 12, 13, 14, 15)
 
 
 @final
 class _Memory:
-    def __init__(
-        self, before: list[Effect], base: int | None, offset: int, size: int | None, is_exact: bool
-    ) -> None:
+    """An operand that lies at `base + offset`, once the effects in `before` have happened."""
+
+    def __init__(self, before: list[Effect], base: int, offset: int, size: int | None) -> None:
         self.before = before
         self.base = base
         self.offset = offset
         self.size = size
-        self.is_exact = is_exact
 
 
 def _memory(operand: str, instruction: Instruction) -> _Memory | None:
-    match = re.match(_MEMORY, operand)
+    match = _MEMORY.match(operand)
     if match is None:
         return None
-    offset, size = int((match[5] or "") + (match[6] or "0"), 0), _SIZES.get(match[1])
-    is_exact = not match[2] and not match[4]
-    if match[3] == "rip":
+    size, offset, scale = _SIZES.get(match[1]), 0, 1
+    names: list[str] = []
+    for part in match[3].replace(" - ", " + -").split(" + "):
+        if _NUMBER.fullmatch(part):
+            offset = int(part, 0)
+        else:
+            name, _, factor = part.partition("*")
+            names.append(name)
+            scale = int(factor or "1")
+    if names == ["rip"] and not match[2]:
         address = instruction.address + instruction.size + offset
-        return _Memory([MoveAddress(SCRATCH, address)], SCRATCH, 0, size, is_exact)
-    if match[3] is None:
-        return _Memory([Move(SCRATCH, None, offset)], SCRATCH, 0, size, is_exact)
-    return _Memory([], REGISTERS.get(match[3], (None,))[0], offset, size, is_exact)
+        return _Memory([MoveAddress(SCRATCH, address)], SCRATCH, 0, size)
+    numbers = [REGISTERS[name][0] for name in names if name in REGISTERS and name[0] == "r"]
+    if match[2] or len(numbers) < len(names) or any(REGISTERS[n][1] < 64 for n in names):
+        return _Memory([Clobber((SCRATCH,), tuple(numbers))], SCRATCH, 0, size)
+    if not numbers:
+        return _Memory([Move(SCRATCH, None, offset)], SCRATCH, 0, size)
+    if len(numbers) == 1 and scale == 1:
+        return _Memory([], numbers[0], offset, size)
+    base = numbers[0] if len(numbers) == 2 else None
+    return _Memory([Add(SCRATCH, base, numbers[-1], scale)], SCRATCH, offset, size)
+
+
+def _number(operand: str) -> int | None:
+    return int(operand, 0) if _NUMBER.fullmatch(operand) else None
+
+
+def _register(operand: str) -> int | None:
+    return REGISTERS[operand][0] if operand in REGISTERS else None
+
+
+def _named(operands: list[str]) -> tuple[int, ...]:
+    return tuple([REGISTERS[name][0] for name in operands if name in REGISTERS])
 
 
 def effects(instruction: Instruction) -> list[Effect]:
     *prefixes, mnemonic = instruction.mnemonic.split()
     operands = instruction.operands.split(", ")
-    if mnemonic.startswith(("j", "loop")):
-        target = int(operands[0], 0) if operands[0][:1].isdigit() else None
-        return [*[Clobber((_RCX,))] * (mnemonic[0] == "l"), Jump(target, mnemonic != "jmp")]
-    if mnemonic in ("ret", "ud2", "int3", "hlt"):
-        return [Return()]
-    if re.fullmatch(_NO_EFFECT, mnemonic):
+    if mnemonic == "call" or mnemonic.startswith(("j", "loop", "xbegin")):
+        return _branch(mnemonic, operands[0], instruction)
+    if mnemonic in ("ret", "ud2", "ud1", "int3", "hlt"):
+        return [Return(mnemonic != "ret")]
+    if _NO_EFFECT.fullmatch(mnemonic):
         return []
+    if _ONLY_READS.fullmatch(mnemonic):
+        value = _number(operands[-1]) if mnemonic == "cmp" else None
+        register, bits = REGISTERS.get(operands[0], (0, 0))
+        if value is not None and bits:
+            return [Compare(register, value % (1 << bits), bits)]
+        return [*[Compare(register) for register in _named(operands)], Compare()]
+    found = _operation(mnemonic, operands, prefixes, instruction)
+    return found if mnemonic.startswith(_KEEPS_FLAGS) else [*found, Compare()]
+
+
+def _branch(mnemonic: str, operand: str, instruction: Instruction) -> list[Effect]:
+    target, through, memory = _number(operand), _register(operand), _memory(operand, instruction)
+    before: list[Effect] = []
+    if memory is not None:
+        before, through = [*memory.before, Load(SCRATCH, memory.base, memory.offset, 64)], SCRATCH
     if mnemonic == "call":
-        return [CallOut()]
-    if mnemonic in ("push", "pop", "leave"):
-        return _stack_effects(mnemonic, REGISTERS.get(operands[0], (None,))[0])
-    is_string = instruction.operands.count("[") > 1 or any(p.startswith("rep") for p in prefixes)
-    is_vector = "mm" in instruction.operands and "str" not in mnemonic
-    is_plain = re.fullmatch(_PLAIN, mnemonic) and (mnemonic != "imul" or len(operands) > 1)
-    if (is_plain or is_vector or mnemonic.startswith("cmov")) and not is_string:
-        return _written(mnemonic, operands, instruction)
-    if mnemonic in ("mul", "imul", "div", "idiv", "cqo", "cdq", "cdqe", "cwde"):
-        return [Clobber((_RAX,) if mnemonic[-1] == "e" else (_RAX, _RDX))]
-    named = [REGISTERS[name][0] for name in operands if name in REGISTERS]
-    if mnemonic in ("xchg", "xadd", "cmpxchg") or mnemonic[0] == "f":
-        return [*_written("", operands, instruction), Clobber((_RAX, *named))]
-    is_frugal = is_string or mnemonic == "syscall"
-    spoiled = [
-        n for n in range(16) if n != _RSP and not (is_frugal and n in (3, 6, 12, 13, 14, 15))
-    ]
-    return [*_written("", operands, instruction), Clobber(tuple(spoiled))]
+        return [*before, CallOut(target, through)]
+    if mnemonic[0] != "j":
+        before.append(Clobber((_RCX, _RAX)))
+    condition = None if mnemonic == "jmp" else _CONDITIONS.get(mnemonic, "?")
+    return [*before, Jump(target, condition, through)]
 
 
-def _stack_effects(mnemonic: str, register: int | None) -> list[Effect]:
-    if mnemonic == "push":
-        return [Store(register, _RSP, -8, 8), Move(_RSP, _RSP, -8)]
+def _operation(
+    mnemonic: str, operands: list[str], prefixes: list[str], instruction: Instruction
+) -> list[Effect]:
+    if mnemonic in ("push", "pushfq"):
+        return [Store(_register(operands[0]), _RSP, -8, 8), Move(_RSP, _RSP, -8)]
+    if mnemonic in ("pop", "popfq"):
+        popped: list[Effect] = [Load(SCRATCH, _RSP, 0, 64), Move(_RSP, _RSP, 8)]
+        target = _register(operands[0])
+        if target is None:
+            return [*popped, *_written("", operands, instruction), Compare()]
+        return [*popped, Move(target, SCRATCH)]
     if mnemonic == "leave":
-        return [Move(_RSP, _RBP), *_stack_effects("pop", _RBP)]
-    return [Load(SCRATCH if register is None else register, _RSP, 0, 64), Move(_RSP, _RSP, 8)]
+        return [Move(_RSP, _RBP, 8), Load(_RBP, _RBP, 0, 64)]
+    if mnemonic == "cdqe":
+        return [Move(_RAX, _RAX, 0, 32, True)]
+    is_string = instruction.operands.count("[") > 1 or any(p.startswith("rep") for p in prefixes)
+    is_vector = "mm" in instruction.operands and "str" not in mnemonic and "mask" not in mnemonic
+    is_plain = _PLAIN.fullmatch(mnemonic) and (mnemonic != "imul" or len(operands) > 1)
+    if (is_plain or is_vector) and not is_string:
+        return _written(mnemonic, operands, instruction)
+    named = _named(operands)
+    if mnemonic in ("mul", "imul", "div", "idiv", "cqo", "cdq", "cwde"):
+        return [Clobber((_RAX, _RDX), named)]
+    if mnemonic in ("xchg", "xadd", "cmpxchg") or mnemonic[0] == "f":
+        return [*_written("", operands, instruction), Clobber((_RAX, *named), named)]
+    if is_string or mnemonic == "syscall":
+        # It can be stopped midway, and so with the pc still on it and its registers changed.
+        spoiled = tuple([n for n in range(16) if n != _RSP and n not in _KEPT_BY_KERNEL])
+        return [Clobber(spoiled), Jump(instruction.address, "?")]
+    spoiled = tuple([n for n in range(16) if n != _RSP or mnemonic == "enter"])
+    return [*_written("", operands, instruction), Clobber(spoiled, named)]
 
 
 def _written(mnemonic: str, operands: list[str], instruction: Instruction) -> list[Effect]:
     """The effect on the first operand."""
-    second = operands[1] if len(operands) == 2 else ""
-    source, source_bits = REGISTERS.get(second, (None, 0))
+    sources = _named(operands[1:])
     if memory := _memory(operands[0], instruction):
-        stored = source if mnemonic == "mov" and source_bits else None
-        size = memory.size if memory.is_exact else None
-        return (
-            []
-            if memory.base is None
-            else [Store(stored, memory.base, memory.offset, size)] * (not memory.before)
-        )
+        is_copy = mnemonic == "mov" and REGISTERS.get(operands[1], (0, 0))[1] > 0
+        store = Store(sources[0] if is_copy else None, memory.base, memory.offset, memory.size)
+        return [*memory.before, store] if is_copy else [*memory.before, Clobber((), sources), store]
     if operands[0] not in REGISTERS:
-        return []
+        return [Clobber((), sources)]
     target, bits = REGISTERS[operands[0]]
-    number = int(second, 0) if re.fullmatch(r"-?(0x\w+|\d+)", second) else None
-    memory = _memory(second, instruction)
-    if bits < 32:  # It keeps the rest of the register.
-        return [Clobber((target,))]
-    if mnemonic in ("mov", "movabs", "movzx", "movsx", "movsxd") and (
-        source_bits or number is not None
-    ):
+    # A write to fewer than 32 bits keeps the rest of the register.
+    followed = _followed(mnemonic, target, operands, instruction) if bits >= 32 else None
+    if followed is None:
+        is_updated = not mnemonic.startswith(("mov", "set", "cvt", "vmov", "vpmov", "pmov"))
+        return [Clobber((target,), (target, *sources) if is_updated else sources)]
+    return followed if bits == 64 else [*followed, Move(target, target, 0, bits)]
+
+
+def _followed(
+    mnemonic: str, target: int, operands: list[str], instruction: Instruction
+) -> list[Effect] | None:
+    """The effects, before the result is cut to its register's size. None if we do not follow it."""
+    if len(operands) != 2:
+        number, source = _number(operands[-1]), _register(operands[len(operands) // 2])
+        if mnemonic == "imul" and number is not None and source is not None:
+            return [Add(target, None, source, number)]
+        return [Move(target, target, 1)] if mnemonic == "inc" else None
+    source, source_bits = REGISTERS.get(operands[1], (None, 0))
+    number, memory = _number(operands[1]), _memory(operands[1], instruction)
+    if mnemonic in ("mov", "movabs", "movzx", "movsx", "movsxd"):
         is_signed = mnemonic.startswith("movs")
-        moved = Move(target, source, number or 0, source_bits or bits, is_signed)
-        return [moved, Move(target, target, 0, bits)]
-    if mnemonic in ("add", "sub") and number is not None:
-        return [Move(target, target, number if mnemonic == "add" else -number, bits)]
-    if mnemonic == "xor" and second == operands[0]:
-        return [Move(target, None)]
-    if mnemonic.startswith("cmov"):
+        if memory is not None:
+            bits = 8 * (memory.size or 8)
+            load = Load(target, memory.base, memory.offset, bits)
+            return [*memory.before, load, Move(target, target, 0, bits, is_signed)]
+        if source_bits or number is not None:
+            return [Move(target, source, number or 0, source_bits or 64, is_signed)]
+    elif mnemonic == "lea" and memory is not None:
+        return [*memory.before, Move(target, memory.base, memory.offset)]
+    elif mnemonic.startswith("cmov"):
         return [Select(target, (target, source))]
-    if memory and memory.base is not None and mnemonic == "lea":
-        moved = Move(target, memory.base, memory.offset, bits)
-        return [*memory.before, moved, *[Clobber((target,))] * (not memory.is_exact)]
-    if memory and memory.base is not None and memory.is_exact and mnemonic in ("mov", "movzx"):
-        return [*memory.before, Load(target, memory.base, memory.offset, 8 * (memory.size or 8))]
-    return [Clobber((target,))]
+    elif number is not None:
+        if mnemonic in ("add", "sub"):
+            return [Move(target, target, number if mnemonic == "add" else -number)]
+        if mnemonic == "shl" and number < 32:
+            return [Add(target, None, target, 1 << number)]
+        if mnemonic == "and" and number >= 0:
+            return [Clobber((target,), (target,), number)]
+    elif mnemonic == "add" and source is not None:
+        return [Add(target, target, source, 1)]
+    elif mnemonic == "xor" and source == target:
+        return [Move(target, None)]
+    return None

@@ -95,6 +95,10 @@ def scan(code: bytes, address: int, is_legacy: bool = False) -> Scan:
     position: i64 = 0
     while position < size:
         start = position
+        if code[start] == 0 and ending != RUNS_ON and code[start + 1] == 0:
+            while position < size and code[position] == 0:  # mold pads with zeros.
+                position += 1
+            continue
         rex: i64 = 0
         narrow = short_address = repeated = segmented = False
         opcode = i64(code[position])
@@ -288,14 +292,19 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
         opcode = i64(code[at])
         at += 1
         operand = i64(read_i32_le(code, at))
+        source = origin + at - 1
         if (operand - low_half) & 0xFFFFFFFF < span:
-            found.add_computed((operand - low_half) & 0xFFFFFFFF)
+            if opcode & 0xF8 == 0xB8 or code[at - 2] == 0xC7:  # mov
+                found.add_pointer(source, (operand - low_half) & 0xFFFFFFFF)
+            else:
+                found.add_guess(source, (operand - low_half) & 0xFFFFFFFF)
         if opcode == 0xE8:
-            found.add_call(origin + at + 4 + operand)
+            found.add_call(source, source + 5 + operand)
         elif opcode == 0xE9 or (opcode & 0xF0 == 0x80 and code[at - 2] == 0x0F):
             if not first <= at + 4 + operand < last:
-                found.add_jump(origin + at - 1, origin + at + 4 + operand)
+                found.add_jump(source, source + 5 + operand)
         elif opcode & 0xC7 == 0x05 and code[at - 2] == 0x8D:  # lea, from rip
-            found.add_computed(origin + at + 4 + operand)
+            found.add_pointer(source, source + 5 + operand)
         elif opcode & 0xF8 == 0xB8 and code[at - 2] & 0xFE == 0x48 and at + 8 <= size:  # movabs
-            found.add_address(int(read_i64_le(code, at)) + (found.offset_table or 0))
+            address = int(read_i64_le(code, at)) + (found.offset_table or 0)
+            found.add_guess(source, found.offset_of(address))

@@ -16,3 +16,11 @@ AddressRange = tuple[int, int]
 """A start and an exclusive end."""
 
 ADDRESS_SPACE_END = 1 << 64
+
+
+def within_call(address: int, is_return_address: bool = True) -> int:
+    """An address in the instruction that is running. The one place that steps back into a call.
+
+    A return address may itself belong to the next line, or to the next function.
+    """
+    return address - 1 if is_return_address else address

@@ -58,6 +58,8 @@ class FoundBy(Enum):
     SIGNAL = "signal frame"
     CALL = "call"
     """The function below had not touched the stack yet."""
+    CODE = "code"
+    """No table describes the function below, but its instructions show its frame."""
     FRAME_POINTER = "frame pointer"
     RUNTIME = "the runtime's tables"
     PLANTED = "planted"

@@ -49,7 +49,7 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
     numbers = list(accumulate([int(isinstance(frame, Frame)) for frame in frames], initial=0))
     indent = " " * (len(str(numbers[-1] - 1)) + 3)
     parts = fold([_identity(frame) for frame in frames])
-    hidden = set() if style.interpreter_frames else _interpreters_own(frames)
+    hidden = set() if style.interpreter_frames else _interpreters_own(thread)
     parts = [part for part in parts if part not in hidden]
     shown = [frames[part] for part in parts if isinstance(part, int)]
     cells = [[*_cells(f, style), _marks(f, style)] for f in shown if isinstance(f, Frame)]
@@ -87,14 +87,17 @@ def _thread_lines(thread: Thread, style: TextStyle) -> Iterator[str]:
         yield "check passed"
 
 
-def _interpreters_own(frames: list[Frame | Gap]) -> set[int]:
-    """With the gaps among them, but not those at the top of the stack, where it stopped."""
+def _interpreters_own(thread: Thread) -> set[int]:
+    """The indexes of the interpreter's C frames, and of the gaps among them.
+
+    Those in which it stopped are left out: at the top, or in a crash all that Python code called.
+    """
     hidden: set[int] = set()
     is_top = is_own = True
-    for index, frame in enumerate(frames):
+    for index, frame in enumerate(thread.frames):
         if isinstance(frame, Frame):
             is_own = frame.role in ("interpreter", "host")
-            is_top = is_top and is_own
+            is_top = is_top and (is_own or (thread.crashed and frame.kind != "managed"))
         if is_own and not is_top:
             hidden.add(index)
     return hidden

@@ -72,7 +72,7 @@ class Reader:
         self._has_places = all(module.load_address is not None for module in self._modules)
         self._listings = sorted(self._read_listings(), key=lambda each: not each.stack.crashed)
         stacks = [listing.stack for listing in self._listings]
-        self.report = Report(name, stacks, self._modules, True, is_remote=True)
+        self.report = Report(name, stacks, self._modules, lists_all_modules=True)
 
     def _owners(self, key: str) -> list[tuple[Path, Json]]:
         value = self._event.get(key)

@@ -7,6 +7,7 @@ from callsites.isa.abi import PC
 from callsites.model import limits
 from callsites.model.dump import DumpThread
 from callsites.model.errors import DamagedDataError, InputError
+from callsites.process.address_space import LoadedModule
 from callsites.process.memory import Process
 
 _STATES = {1: "runnable", 3: "syscall", 4: "waiting", 9: "preempted"}
@@ -16,7 +17,7 @@ _BEING_SCANNED = 0x1000
 def goroutines(process: Process) -> list[DumpThread]:
     """Those that are running are on threads, and their saved registers are stale."""
     name = process.dump.name
-    module = next((m for m in process.space.modules if m.index and m.index.injects_calls), None)
+    module = next((m for m in process.space.modules if _holds_go(m)), None)
     if module is None or module.index is None:
         raise InputError(name, "it holds no Go program", "add the program's folder with -d")
     listed, dwarf = process.address_of("runtime.allgs", [module]), module.index.binary.dwarf
@@ -35,6 +36,11 @@ def goroutines(process: Process) -> list[DumpThread]:
         cause = f"its goroutines cannot be read: {error}"
         raise InputError(name, cause, "make a whole core, with GOTRACEBACK=crash") from error
     return sorted((each for each in found if each), key=lambda thread: int(thread.id))
+
+
+def _holds_go(module: LoadedModule) -> bool:
+    languages = module.index.conventions.languages if module.index else []
+    return any(conventions.language == "go" for _, conventions in languages)
 
 
 def _fields(dwarf: DebugInfo, name: str) -> dict[str, int]:

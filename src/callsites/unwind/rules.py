@@ -5,19 +5,20 @@ from typing import NamedTuple
 from callsites.dwarf.frame_rows import AT_OFFSET, UNDEFINED, Saved, UnwindRow
 from callsites.index.module import ModuleIndex
 from callsites.isa.abi import PC, Abi
-from callsites.model.addresses import RuntimeAddress
+from callsites.model.addresses import RuntimeAddress, within_call
 from callsites.model.report import FoundBy
 from callsites.process.memory import Process
+from callsites.unwind.code_rows import row_from_entry, row_from_epilogue, row_from_return
 from callsites.unwind.compact import compact_row
 
 _LONGEST_TRAMPOLINE = 16
-# Nothing calls these, or they change stacks, and their tables say neither.
-_FIRST_IN_GO = ("runtime.goexit.abi0", "runtime.rt0_go", "runtime.mstart.abi0", "runtime.mcall")
 
 
 class UnwindStep(NamedTuple):
     row: UnwindRow
     found_by: FoundBy
+    is_guess: bool = False
+    """It may be wrong, so where it leads nowhere, the stack is not to blame."""
 
 
 class Rules:
@@ -47,7 +48,7 @@ class Rules:
             return self._signal
         module = self._process.space.module_at(pc)
         if module is not None and module.index is not None:
-            address = module.to_file(RuntimeAddress(pc)) - is_return_address
+            address = module.to_file(RuntimeAddress(pc))
             if step := self._in_module(module.index, address, is_return_address):
                 return step
         elif not is_return_address and not self._process.is_code(pc):
@@ -57,25 +58,84 @@ class Rules:
     def _in_module(
         self, index: ModuleIndex, address: int, is_return_address: bool
     ) -> UnwindStep | None:
-        binary = index.binary
-        if index.injects_calls and (piece := binary.layout.piece_at(address)):
-            is_first = any(symbol.name.startswith(_FIRST_IN_GO) for symbol in piece.symbols)
-            if is_first:
-                return UnwindStep(UnwindRow(0, 0, {PC: Saved(UNDEFINED)}, PC), FoundBy.CFI)
-        rows = [row for row in binary.unwind.rows(address) if row.address <= address]
-        if rows:
-            return UnwindStep(rows[-1], FoundBy.SIGNAL if rows[-1].is_signal_frame else FoundBy.CFI)
-        if not is_return_address and _has_no_frame_yet(index, address):
+        binary, abi, instruction = (
+            index.binary,
+            self._process.abi,
+            within_call(address, is_return_address),
+        )
+        if _is_among(index, instruction, index.conventions.at(instruction).outermost):
+            return UnwindStep(UnwindRow(0, 0, {PC: Saved(UNDEFINED)}, PC), FoundBy.CFI)
+        row = binary.unwind.row_at(instruction)
+        if row is not None and row.is_signal_frame:
+            return UnwindStep(row, FoundBy.SIGNAL)
+        if row is not None:
+            epilogue = None if is_return_address else row_from_epilogue(binary, address)
+            if epilogue is not None and _contradicts(epilogue, row, abi):
+                return UnwindStep(epilogue, FoundBy.CODE)
+            is_injected = _is_among(
+                index, instruction, index.conventions.at(instruction).interrupters
+            )
+            return UnwindStep(row, FoundBy.SIGNAL if is_injected else FoundBy.CFI)
+        section = binary.main.section_at(address)
+        if not is_return_address and (
+            section is None or not section.executable or index.resolver.is_stub(address)
+        ):
             return self._entry
-        row = compact_row(binary, address, self._process.abi)
-        return None if row is None else UnwindStep(row, FoundBy.COMPACT_UNWIND)
+        compact = compact_row(binary, instruction, abi)
+        # A compact encoding describes neither the prologue nor the epilogue.
+        traced = (
+            None
+            if compact and is_return_address
+            else self.traced(index, address, is_return_address)
+        )
+        if traced is not None:
+            return traced
+        if compact is not None:
+            return UnwindStep(compact, FoundBy.COMPACT_UNWIND)
+        row = row_from_return(binary, address)
+        return None if row is None else UnwindStep(row, FoundBy.CODE, is_guess=True)
+
+    def traced(
+        self, index: ModuleIndex, address: int, is_return_address: bool
+    ) -> UnwindStep | None:
+        """The step that the function's own code implies, if its bounds are known."""
+        function = index.functions.at(within_call(address, is_return_address))
+        if function is None or index.functions.is_fragment(function.entry):
+            return None
+        body = index.body(function)
+        call = body.call_returning_to(address) if is_return_address else None
+        instruction = (call and call.address) if is_return_address else address
+        row = None if instruction is None else row_from_entry(body, instruction, self._process.abi)
+        if row is None:
+            return None
+        is_untouched = (row.register, row.offset) == self._process.abi.frame_at_entry
+        return UnwindStep(row, FoundBy.CALL if is_untouched else FoundBy.CODE)
+
+    def alternatives(
+        self, pc: int, is_return_address: bool, failed: UnwindStep
+    ) -> list[UnwindStep]:
+        """What to try where a step led to no return address."""
+        module = self._process.space.module_at(pc)
+        if module is None or module.index is None or failed.found_by is FoundBy.FRAME_POINTER:
+            return []
+        if failed.found_by is FoundBy.CODE:
+            return [self._frame_pointer] if self._frame_pointer else []
+        # Tables are more often wrong between calls than at them, since exceptions use only those.
+        address = module.to_file(RuntimeAddress(pc))
+        traced = None if is_return_address else self.traced(module.index, address, False)
+        return [traced] if traced else []
 
 
-def _has_no_frame_yet(index: ModuleIndex, address: int) -> bool:
-    section, function = index.binary.main.section_at(address), index.functions.at(address)
-    if section is None or not section.executable or index.resolver.is_stub(address):
-        return True
-    return function is not None and index.dataflow(function).keeps_entry_stack(address)
+def _is_among(index: ModuleIndex, address: int, names: tuple[str, ...]) -> bool:
+    piece = index.binary.layout.piece_at(address) if names else None
+    return piece is not None and any(symbol.name in names for symbol in piece.symbols)
+
+
+def _contradicts(epilogue: UnwindRow, table: UnwindRow, abi: Abi) -> bool:
+    """Whether the table still describes a frame that the code has given up."""
+    if table.register == epilogue.register:
+        return table.offset != epilogue.offset
+    return table.register == abi.frame_pointer and abi.frame_pointer not in epilogue.saved
 
 
 def _signal_row(abi: Abi) -> UnwindRow:
@@ -106,4 +166,5 @@ def _frame_pointer_step(abi: Abi) -> UnwindStep | None:
     return UnwindStep(
         UnwindRow(abi.frame_pointer, abi.frame_record + 2 * abi.word, saved, PC),
         FoundBy.FRAME_POINTER,
+        is_guess=True,
     )

@@ -1,5 +1,6 @@
 """The walk. It starts from registers and memory, wherever they come from, and never guesses."""
 
+import contextlib
 from collections.abc import Sequence
 
 from callsites.dwarf import frame_rows as rules
@@ -7,11 +8,14 @@ from callsites.dwarf.evaluation import Machine, evaluate
 from callsites.dwarf.forms import encoding_for
 from callsites.dwarf.frame_rows import Saved, UnwindRow
 from callsites.isa.abi import PC
-from callsites.model.addresses import RuntimeAddress
+from callsites.model.addresses import RuntimeAddress, within_call
 from callsites.model.dump import DumpThread
 from callsites.model.report import End, FoundBy, FrameState, ReportedFrame
 from callsites.process.memory import Process
 from callsites.unwind.rules import Rules, UnwindStep
+
+_VECTOR_LENGTH = 46  # arm64's VG: how many 8-byte words an SVE vector has.
+_VECTOR_LENGTHS = (2, 4, 8, 16, 32)
 
 
 class _WalkEndedError(Exception):
@@ -98,7 +102,9 @@ class Walker:
                 step = self._guided(pc, not is_pc) or self._rules.step_from(pc, not is_pc)
                 if step is None:
                     return frames, End.NO_INFORMATION
-                state, found_by = self._caller(state, step)
+                if len(frames) == 1 and is_pc:
+                    step = self._by_link_register(state) or step
+                state, found_by = self._first_that_leads_on(state, step, not is_pc)
                 if self._guides and any(guide.is_interrupted(state) for guide in self._guides):
                     found_by = FoundBy.SIGNAL
                 is_pc = found_by is FoundBy.SIGNAL
@@ -107,24 +113,73 @@ class Walker:
                     return frames, End.LOOP
                 seen.add(place)
         except _WalkEndedError as ended:
-            is_guess = step is not None and step.found_by is FoundBy.FRAME_POINTER
-            is_certain = not is_guess or state.registers.get(self._abi.frame_pointer) == 0
-            return frames, ended.end if is_certain else End.NO_INFORMATION
+            return frames, ended.end
         return frames, End.LIMIT
 
-    def _caller(self, state: FrameState, step: UnwindStep) -> tuple[FrameState, FoundBy]:
-        row, found_by = step
-        abi, old = self._abi, state.registers
-        if found_by is FoundBy.FRAME_POINTER and old.get(abi.frame_pointer) == 0:
+    def _first_that_leads_on(
+        self, state: FrameState, step: UnwindStep, is_return_address: bool
+    ) -> tuple[FrameState, FoundBy]:
+        try:
+            return self._caller(state, step)
+        except _WalkEndedError as ended:
+            if ended.end is End.OUTERMOST and not step.is_guess:
+                raise
+            for other in self._rules.alternatives(state.registers[PC], is_return_address, step):
+                with contextlib.suppress(_WalkEndedError):
+                    return self._caller(state, other)
+            if not step.is_guess:
+                raise
             raise _WalkEndedError(
-                End.OUTERMOST if self._ends_in_zero(old[PC]) else End.NO_INFORMATION
-            )
+                End.OUTERMOST if self._is_first(state) else End.NO_INFORMATION
+            ) from None
+
+    def _is_first(self, state: FrameState) -> bool:
+        """Whether a frame that no table describes is known to have no caller."""
+        pc, space = state.registers[PC], self._process.space
+        module = space.module_at(pc)
+        is_apple = any(m.index and m.index.binary.main.format == "macho" for m in space.modules)
+        # Elsewhere the frame pointer is one more register, and zero a common value for it.
+        if is_apple or (module and module.index and module.index.conventions.languages):
+            return state.registers.get(self._abi.frame_pointer) == 0
+        return False
+
+    def _by_link_register(self, state: FrameState) -> UnwindStep | None:
+        """In a module that we lack, a link register that points to another is the caller's.
+
+        Once the function has made a call, the register points into the function itself.
+        """
+        abi, space, registers = self._abi, self._process.space, state.registers
+        module = space.module_at(registers[PC])
+        if abi.link_register not in registers or module is None or module.index is not None:
+            return None
+        caller, address = space.locate(registers[abi.link_register or 0])
+        if caller is module or caller is None or self._fault_of(address) is not None:
+            return None
+        frame = registers.get(abi.frame_pointer, 0)
+        recorded = self._process.number(frame + (abi.frame_record or 0) + abi.word)
+        if recorded is not None and space.locate(recorded)[1] == address:
+            return None  # It has made its frame's record, which tells more.
+        lost = {number: Saved(rules.UNDEFINED) for number in abi.preserved - {abi.frame_pointer}}
+        row = UnwindRow(abi.stack_pointer, 0, lost, abi.link_register or 0)
+        return UnwindStep(row, FoundBy.CALL, is_guess=True)
+
+    def _caller(self, state: FrameState, step: UnwindStep) -> tuple[FrameState, FoundBy]:
+        row, found_by, is_guess = step
+        abi, old = self._abi, state.registers
         returns_by = row.saved.get(row.return_column)
         if returns_by is not None and returns_by.kind == rules.UNDEFINED:
             raise _WalkEndedError(End.OUTERMOST)
+        if _VECTOR_LENGTH not in old and self._is_scalable(row, old):
+            return self._past_scalable_frame(state, step)
         cfa = self._frame_address(row, old)
+        if is_guess and found_by is FoundBy.CODE and cfa % 16:
+            raise _WalkEndedError(
+                End.NO_INFORMATION
+            )  # The way ran on past a call that never returns.
         registers = {number: old[number] for number in abi.preserved if number in old}
         registers[abi.stack_pointer] = cfa
+        if _VECTOR_LENGTH in old:
+            registers[_VECTOR_LENGTH] = old[_VECTOR_LENGTH]
         saved_at = {n: at for n, at in state.saved_at.items() if n in abi.preserved}
         if returns_by is None and row.return_column in old:
             registers[row.return_column] = old[row.return_column]
@@ -149,10 +204,44 @@ class Walker:
         registers[PC] = pc
         return FrameState(registers, saved_at, cfa), found_by
 
-    def _ends_in_zero(self, pc: int) -> bool:
-        """Elsewhere the frame pointer is one more register, and zero a common value for it."""
-        module = self._process.space.module_at(pc)
-        return self._abi.link_register is not None or bool(module and module.index)
+    def _is_scalable(self, row: UnwindRow, registers: dict[int, int]) -> bool:
+        """Whether the frame's size depends on the length of SVE's vectors."""
+        if row.register != rules.BY_EXPRESSION or self._process.dump.arch != "arm64":
+            return False
+        frames = (_Frame(self._process, registers | {_VECTOR_LENGTH: n}) for n in (2, 4))
+        return len({evaluate(row.expression, self._encoding, frame) for frame in frames}) == 2
+
+    def _past_scalable_frame(
+        self, state: FrameState, step: UnwindStep
+    ) -> tuple[FrameState, FoundBy]:
+        """Few dumps give the length, but only the true one makes the next frame fit as well."""
+        callers, fitting = [], []
+        for length in _VECTOR_LENGTHS:
+            with contextlib.suppress(_WalkEndedError):
+                tried = state._replace(registers=state.registers | {_VECTOR_LENGTH: length})
+                callers.append(self._caller(tried, step))
+                if self._has_own_record(callers[-1][0]):
+                    fitting.append(callers[-1])
+        if len(fitting) == 1:
+            return fitting[0]
+        if len({caller.registers[PC] for caller, _ in callers}) != 1:
+            raise _WalkEndedError(End.NO_INFORMATION)
+        first, found_by = callers[0]
+        agreed = {
+            number: value
+            for number, value in first.registers.items()
+            if number not in (self._abi.stack_pointer, _VECTOR_LENGTH)
+            and all(other.registers.get(number) == value for other, _ in callers)
+        }
+        return FrameState(agreed, {}, first.inner_cfa), found_by
+
+    def _has_own_record(self, state: FrameState) -> bool:
+        """Whether the frame's caller is found, and its frame pointer is at its record."""
+        step, frame = self._rules.step_from(state.registers[PC], True), self._abi.frame_pointer
+        if step is None or step.row.register == frame:
+            return False
+        saved_at = self._caller(state, step)[0].saved_at.get(frame)
+        return saved_at == state.saved_at.get(frame) or saved_at == state.registers.get(frame)
 
     def _frame_address(self, row: UnwindRow, registers: dict[int, int]) -> int:
         abi = self._abi
@@ -209,13 +298,13 @@ class Walker:
             return End.OUTERMOST
         if self._rules.is_signal_return(address) or self._guided(address, True):
             return None
-        if not self._process.is_code(address - 1):
+        if not self._process.is_code(within_call(address)):
             return End.NOT_CODE
-        module = self._process.space.module_at(address - 1)
-        if module is None or module.index is None or module.index.injects_calls:
+        module = self._process.space.module_at(within_call(address))
+        if module is None or module.index is None:
             return None
         in_file = module.to_file(RuntimeAddress(address))
-        if module.index.is_signal_return(in_file):
+        if module.index.is_signal_return(in_file) or module.index.conventions.at(in_file).outermost:
             return None
         return End.NO_CALL if module.index.follows_no_call(in_file) else None
 

@@ -5,7 +5,21 @@ from __future__ import annotations
 from enum import IntEnum
 from functools import cached_property
 
-from callsites.dataflow.tracer import AtEntry, Constant, Loaded, Low, State, Sum, Term, low
+from callsites.dataflow.footprints import Footprint
+from callsites.dataflow.terms import (
+    AtEntry,
+    Constant,
+    Indexed,
+    Loaded,
+    Low,
+    Product,
+    Sum,
+    Term,
+    cut,
+    low,
+    split_sum,
+)
+from callsites.dataflow.tracer import State
 from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.evaluation import Machine, evaluate
@@ -14,8 +28,10 @@ from callsites.dwarf.ranges import location_at
 from callsites.dwarf.units import Unit
 from callsites.index.functions import Function
 from callsites.index.transfers import Body, Transfer
+from callsites.isa.effects import SCRATCH
 from callsites.isa.scan import NO_REGISTER
 from callsites.model.addresses import FileAddress
+from callsites.model.report import FrameState
 from callsites.process.address_space import LoadedModule
 from callsites.process.memory import Process
 
@@ -47,16 +63,20 @@ class Activation:
         self.process = process
         self.module = module
         self.body: Body = module.index.body(function)
-        self.dataflow = module.index.dataflow(function)
+        self.values = self.body.values
         self.address = address
         self.transfer = transfer
         self.entered_by = entered_by
         """The activation whose transfer certainly entered this one."""
-        self.registers: dict[int, int] = {}
+        self.walked: FrameState | None = None
+        """What the walk says of its registers. `register` tells which of those to believe."""
+        self.is_smashed = False
+        """An overflow is known to have run over its frame, or over its saved registers."""
         self.cfa: int | None = None
         """Only while the frame exists."""
         self.callee: Activation | None = None
-        """The physical frame below, whose first argument is probably the one passed here."""
+        """The physical frame below, if its function is known."""
+        self._registers: dict[int, int | None] = {}
         self._entry_values: dict[tuple[int, int, Trust], int | None] = {}
 
     @cached_property
@@ -83,51 +103,102 @@ class Activation:
         return None
 
     def _register(self, number: int, trust: Trust) -> int | None:
-        if number in self.registers:
-            return self.registers[number]
-        return self._passed(number, 64, trust, 0)
+        value = self.register(number)
+        return self._passed(number, 64, trust, 0) if value is None else value
+
+    def register(self, number: int) -> int | None:
+        """What a register held when the function stopped here, if nothing can have changed it."""
+        if number not in self._registers:
+            value = self.walked and self.walked.registers.get(number)
+            is_kept = value is not None and (self.transfer is None or self._outlasts_call(number))
+            self._registers[number] = value if is_kept else None
+        return self._registers[number]
+
+    def _outlasts_call(self, number: int) -> bool:
+        """The walk takes a register that no callee saved to be unchanged. The code may not."""
+        if number == self.process.abi.stack_pointer:
+            return True
+        branch = self.transfer and self.transfer.branch
+        footprint = self.values.footprint(branch and branch.target)
+        if self.is_smashed or number in footprint.destroyed or self._is_destroyed_below(number):
+            return False
+        if footprint.is_known or (self.callee and self.callee._footprint.is_known):
+            return True
+        return self._is_live(number)
+
+    @property
+    def _footprint(self) -> Footprint:
+        return self.body.module.conventions.footprint(self.body.function)
+
+    def _is_destroyed_below(self, number: int) -> bool:
+        """By a function that runs between this frame and the one that saved the register."""
+        saved_at, inner = self.walked and self.walked.saved_at.get(number), self.callee
+        for _ in range(_DEEPEST_CHAIN):
+            if (
+                inner is None
+                or inner.walked is None
+                or inner.walked.saved_at.get(number) != saved_at
+            ):
+                break
+            if number in inner._footprint.destroyed:
+                return True
+            inner = inner.callee
+        return False
+
+    def _is_live(self, number: int) -> bool:
+        """The compiler knew each callee's convention, so what its code goes on to use is intact."""
+        after = self.transfer.return_address if self.transfer else self.address
+        trace = None if self.address is None else self.values.trace(self.address, whole=True)
+        return trace is not None and after is not None and trace.is_live(number, after)
 
     def read(self, address: int, size: int, trust: Trust) -> int | None:
         is_own = self.cfa is not None and 0 < self.cfa - address <= self.cfa - self._bottom
-        if trust >= (Trust.OWN_FRAME if is_own else Trust.ALL) or self.process.is_read_only(
-            address
-        ):
+        needed = Trust.OWN_FRAME if is_own and not self.is_smashed else Trust.ALL
+        if trust >= needed or self.process.is_read_only(address):
             return self.process.number(address, size)
         return None
 
     @property
     def _bottom(self) -> int:
-        return self.registers.get(self.process.abi.stack_pointer, self.cfa or 0)
+        return self.register(self.process.abi.stack_pointer) or self.cfa or 0
 
     def entry_value(self, register: int, bits: int, trust: Trust, depth: int = 0) -> int | None:
         """The low bits of what a register held when the function was entered."""
         key = (register, bits, trust)
         if key not in self._entry_values:
-            self._entry_values[key] = value = None
-            caller = None if self.dataflow.reenters_itself else self.entered_by
+            self._entry_values[key] = None
+            caller = None if self.values.reenters_itself else self.entered_by
+            found = [self._kept(low(AtEntry(register), bits), trust)]
             if caller is not None and depth < _DEEPEST_CHAIN:
-                value = caller._passed(register, bits, trust, depth + 1)
-            if value is None:
-                value = self._kept(low(AtEntry(register), bits), trust)
-            self._entry_values[key] = None if value is None else value % 2**bits
+                found.append(caller._passed(register, bits, trust, depth + 1))
+            self._entry_values[key] = _agreed(found, bits)
         return self._entry_values[key]
 
     def _passed(self, register: int, bits: int, trust: Trust, depth: int) -> int | None:
+        """What a register held at the transfer. Where DWARF and code disagree, neither counts."""
+        described = self._described(register, bits, trust, depth)
+        state = self._state(trust, is_guess=described is not None)
+        traced = state and self.value(low(state.registers[register], bits), trust, depth)
+        if described is not None and traced is None and self._needs_confirming:
+            return None
+        return _agreed([described, traced], bits)
+
+    @property
+    def _needs_confirming(self) -> bool:
+        """LLVM names sp for xzr and drops extensions, and BOLT leaves addresses stale."""
+        binary, subprogram = self.body.function.binary, self.body.function.subprogram
+        if binary.isa is None or not binary.isa.HAS_EFFECTS or subprogram is None:
+            return False
+        return not subprogram.owner.is_from_gcc or binary.main.has_section(".note.bolt_info")
+
+    def _described(self, register: int, bits: int, trust: Trust, depth: int) -> int | None:
         site = self.site
         for parameter in site.parameters() if site else ():
             operations = site.decoded(parameter.location) if site else []
-            is_it = (
-                len(operations) == 1
-                and not operations[0].is_based
-                and operations[0].register == register
-            )
-            if is_it and parameter.value:
-                value = self.evaluate(parameter.value, parameter.entry.unit, trust, bits, depth)
-                if value is not None:
-                    return value
-        state = self._state(trust)
-        term = state and state.registers.get(register)
-        return None if term is None else self.value(low(term, bits), trust, depth)
+            is_in_register = len(operations) == 1 and not operations[0].is_based
+            if is_in_register and operations[0].register == register and parameter.value:
+                return self.evaluate(parameter.value, parameter.entry.unit, trust, bits, depth)
+        return None
 
     def evaluate(
         self, expression: bytes, unit: Unit, trust: Trust, bits: int = 64, depth: int = 0
@@ -142,32 +213,34 @@ class Activation:
                 break
         return results.pop() if len(results) == 1 else None
 
-    def _state(self, trust: Trust) -> State | None:
-        if self.address is None or (trust is not Trust.ALL and self.dataflow.has_unseen_paths):
+    def _state(self, trust: Trust, is_guess: bool = False) -> State | None:
+        if self.address is None:
             return None
-        return self.dataflow.values(self.address, trust is Trust.OWN_FRAME).before.get(self.address)
+        whole = trust is Trust.OWN_FRAME
+        return self.values.state_at(self.address, whole, is_guess or trust is Trust.ALL)
 
     def _kept(self, wanted: Term, trust: Trust) -> int | None:
         """The value of a term that a register or a private slot still holds, in full or in part."""
-        state = self._state(trust) if self.registers else None
-        if state is None or self.address is None:
+        state = self._state(trust) if self.walked else None
+        if state is None or self.walked is None or self.address is None:
             return None
-        places = [(state.registers.get(n), value) for n, value in self.registers.items()]
-        if trust is not Trust.READ_ONLY and self.cfa is not None:
-            values = self.dataflow.values(self.address, trust is Trust.OWN_FRAME)
+        found: list[int | None] = []
+        for number in self.walked.registers:
+            held = state.registers[number] if 0 <= number < SCRATCH else None
+            if held is None or _part_of(wanted, held, 0) is None:
+                continue
+            value = self.register(number)
+            if value is not None and (number not in state.unconfirmed or self._is_live(number)):
+                found.append(_part_of(wanted, held, value))
+        trace = self.values.trace(self.address, trust is Trust.OWN_FRAME)
+        if trust is not Trust.READ_ONLY and self.cfa is not None and trace and not self.is_smashed:
             top = self.cfa - self.process.abi.frame_at_entry[1]
-            for slot, (size, term) in state.slots.items():
-                value = self.process.number(top + slot, size) if values.is_private(slot) else None
-                places += [] if value is None else [(term, value)]
-        whole, bits = (wanted.term, wanted.bits) if isinstance(wanted, Low) else (wanted, 64)
-        for held, value in places:
-            if held == wanted:
-                return value
-            held, held_bits = (held.term, held.bits) if isinstance(held, Low) else (held, 64)
-            held, offset = held if isinstance(held, Sum) else (held, 0)
-            if held == whole and held_bits >= bits:
-                return _cut(value - offset, bits, isinstance(wanted, Low) and wanted.is_signed)
-        return None
+            for slot, (size, held) in state.slots.items():
+                value = (
+                    self.process.number(top + slot, size) if trace.survives_calls(slot) else None
+                )
+                found.append(None if value is None else _part_of(wanted, held, value))
+        return _agreed(found, 64)
 
     def value(self, term: Term, trust: Trust, depth: int = 0) -> int | None:
         if isinstance(term, Constant):
@@ -189,13 +262,19 @@ class Activation:
             found = self.value(term.term, trust, depth)
             return None if found is None else (found + term.offset) % 2**64
         if isinstance(term, Low):
-            base, offset = term.term if isinstance(term.term, Sum) else (term.term, 0)
+            base, offset = split_sum(term.term)
             if isinstance(base, AtEntry):
                 found = self.entry_value(base.register, term.bits, trust, depth)
             else:
                 found = self._kept(low(base, term.bits), trust)
                 found = self.value(base, trust, depth) if found is None else found
-            return None if found is None else _cut(found + offset, term.bits, term.is_signed)
+            return None if found is None else cut(found + offset, term.bits, term.is_signed)
+        if isinstance(term, Product):
+            found = self.value(term.term, trust, depth)
+            return None if found is None else found * term.factor % 2**64
+        if isinstance(term, Indexed):
+            start, found = (self.value(part, trust, depth) for part in (term.base, term.scaled))
+            return None if start is None or found is None else (start + found) % 2**64
         if isinstance(term, Loaded):
             address = self.value(term.address, trust, depth)
             # A slot that the code reads may have been written since, or through a pointer.
@@ -204,6 +283,7 @@ class Activation:
         return None
 
     def _guessed(self, term: Term) -> int | None:
+        """The first argument of the frame below is probably the one that was passed here."""
         state, first = self._state(Trust.ALL), self.process.abi.arguments[:1]
         if self.callee is None or state is None or not first or state.registers[first[0]] != term:
             return None
@@ -220,9 +300,22 @@ class Activation:
         )
 
 
-def _cut(value: int, bits: int, is_signed: bool) -> int:
-    sign = is_signed << (bits - 1)
-    return ((value % (1 << bits) ^ sign) - sign) % (1 << 64)
+def _agreed(values: list[int | None], bits: int) -> int | None:
+    """The value that all the sources which know one give."""
+    known = {value % 2**bits for value in values if value is not None}
+    return known.pop() if len(known) == 1 else None
+
+
+def _part_of(wanted: Term, held: Term, value: int) -> int | None:
+    """The value of a term, given that of another which is the same but for an offset or a cut."""
+    if held == wanted:
+        return value
+    whole, bits = (wanted.term, wanted.bits) if isinstance(wanted, Low) else (wanted, 64)
+    held, held_bits = (held.term, held.bits) if isinstance(held, Low) else (held, 64)
+    held, offset = split_sum(held)
+    if held != whole or held_bits < bits:
+        return None
+    return cut(value - offset, bits, isinstance(wanted, Low) and wanted.is_signed)
 
 
 class _ActivationMachine(Machine):
@@ -237,7 +330,7 @@ class _ActivationMachine(Machine):
         self.was_padded = False
 
     def register(self, number: int) -> int | None:
-        return self._activation.registers.get(number)
+        return self._activation.register(number)
 
     def memory(self, address: int, size: int) -> int | None:
         return self._activation.read(address, size, self._trust)

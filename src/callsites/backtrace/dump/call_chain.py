@@ -1,5 +1,6 @@
 """Settles all of a stack's gaps, from the outermost inwards, as that is how values are passed."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from callsites.backtrace.dump.activation import Activation
@@ -7,6 +8,8 @@ from callsites.backtrace.dump.evidence import MemoryEvidence
 from callsites.backtrace.gap.bridge import Bridge, Bridges, Erased
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.places import Place
+from callsites.index.functions import Function
+from callsites.model.report import FrameState
 from callsites.process.memory import Process
 
 
@@ -22,18 +25,23 @@ class Span(NamedTuple):
 def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Span]:
     last = len(places) - 1
     activations = [_physical(places, depth, process) for depth in range(len(places))]
+    is_smashed = False
+    for callee, caller in pairwise([None, *activations]):
+        if caller is not None and caller.transfer is not None:
+            caller.callee = callee
+        if caller is not None:
+            caller.is_smashed = is_smashed
+            is_smashed = is_smashed or _reports_smashing(caller.body.function)
     spans = [Span(Bridge([]), activation) for activation in activations]
     for depth in reversed(range(last)):
         callee, caller = activations[depth], activations[depth + 1]
-        evidence = None
-        if caller is not None and caller.transfer is not None:
-            caller.callee, evidence = callee, MemoryEvidence(caller)
+        evidence = MemoryEvidence(caller) if caller and caller.transfer else None
         bridge = bridge_above(places, depth, bridges, evidence)
         chain = [caller if evidence and not places[depth].is_signal_return else None]
         for item in reversed(bridge.items):
             chain.append(_erased(item, chain[-1], process) if isinstance(item, Erased) else None)
         if callee is not None:
-            callee.entered_by = chain[-1]
+            callee.entered_by = _entering(chain[-1], callee.body.function)
         spans[depth] = Span(bridge, callee, tuple(chain[:0:-1]))
     return spans
 
@@ -46,9 +54,11 @@ def _physical(places: list[Place], depth: int, process: Process) -> Activation |
     call = (
         code.module.body(code.function).call_returning_to(code.address) if place.is_caller else None
     )
+    if place.is_caller and call is None:  # Nothing is known of what the callee was free to change.
+        state = FrameState({}, {})
     address = (call and call.address) if place.is_caller else code.address
     activation = Activation(process, place.module, code.function, address, call, None)
-    activation.registers = state.registers
+    activation.walked = state
     if depth + 1 < len(places) and (above := places[depth + 1].frame.state):
         # A frame record gives the frame's address only where it gives the stack pointer.
         activation.cfa = above.inner_cfa if process.abi.stack_pointer in above.registers else None
@@ -60,4 +70,27 @@ def _erased(erased: Erased, entered_by: Activation | None, process: Process) -> 
     if module is None or erased.evidence != "proven":
         return None
     jump = erased.jump
-    return Activation(process, module, erased.function, jump and jump.address, jump, entered_by)
+    return Activation(
+        process,
+        module,
+        erased.function,
+        jump and jump.address,
+        jump,
+        _entering(entered_by, erased.function),
+    )
+
+
+def _entering(caller: Activation | None, function: Function) -> Activation | None:
+    """The caller, unless it branches into the function's middle, and so passes no arguments."""
+    branch = caller and caller.transfer and caller.transfer.branch
+    target = branch and branch.target
+    is_own_module = caller is not None and caller.body.function.binary is function.binary
+    return (
+        None
+        if is_own_module and target and target != function.entry and target in function
+        else caller
+    )
+
+
+def _reports_smashing(function: Function) -> bool:
+    return any(symbol.name.startswith("__stack_chk_fail") for symbol in function.symbols)

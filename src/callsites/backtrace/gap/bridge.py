@@ -6,15 +6,17 @@ from callsites.backtrace.gap.explanation import explain
 from callsites.backtrace.options import Options
 from callsites.index.destinations import INDIRECT_CALL
 from callsites.index.functions import Function
+from callsites.index.merges import is_merged
 from callsites.index.symbolize import (
     describe_address,
     describe_function,
     label,
     name_of_declaration,
+    name_of_symbol,
 )
-from callsites.index.transfers import Transfer
+from callsites.index.transfers import Body, Transfer
 from callsites.model import limits
-from callsites.model.addresses import FileAddress
+from callsites.model.addresses import FileAddress, within_call
 from callsites.model.frames import Evidence as Grade
 from callsites.model.frames import Gap, GapReason
 from callsites.model.report import Source
@@ -23,6 +25,9 @@ from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
 
 if TYPE_CHECKING:
     from callsites.backtrace.dump.evidence import MemoryEvidence
+
+
+_MAY_BE_PART = "a jump to a function, or to a part of the same one"
 
 
 class Identified(NamedTuple):
@@ -52,6 +57,7 @@ class Bridge(NamedTuple):
     callee: Identified = Identified()
     is_doubtful: bool = False
     """More knowledge of where calls and jumps went could settle more."""
+    has_path: bool = False
 
 
 def unbridged(gap: Gap) -> Bridge:
@@ -78,7 +84,7 @@ class Bridges:
         if evidence is not None and bridge.is_doubtful:
             informed = self._search(caller, evidence.call(), running, evidence.jump)
             # Evidence that leaves no path is false: a register was not saved as the tables say.
-            return bridge if informed.items == [Gap("certain", GapReason.NO_PATH)] else informed
+            return informed if informed.has_path else bridge
         return bridge
 
     def from_outside(self, running: Function) -> Bridge | None:
@@ -97,7 +103,7 @@ class Bridges:
             call = body.call_returning_to(return_address)
             if call is not None:
                 bridge = self._search(caller, call, running)
-            elif body.is_decoded(return_address - 1):
+            elif body.is_decoded(within_call(return_address)):
                 bridge = unbridged(Gap("possible", GapReason.NO_CALL))
             else:
                 bridge = unbridged(Gap("possible", "nothing describes the call"))
@@ -123,7 +129,7 @@ class Bridges:
             return unbridged(Gap("possible", "the search is over the limit"))
         explanation = explain(caller, running, proven) if self._options.explain else ()
         if not proven.links:
-            return Bridge([Gap("certain", GapReason.NO_PATH)], explanation)
+            return Bridge([self._no_path(caller, running, proven)], explanation)
 
         items: list[Erased | Gap] = []
         entered = Identified()
@@ -132,9 +138,18 @@ class Bridges:
             links = guessed if self._options.likely and len(guessed) > 1 else [link]
             for step in links:
                 is_proven = step.source is link.source
-                if isinstance(step.source, Function):
+                if isinstance(step.source, Function) and self._may_be_one(step):
+                    items.append(Gap("possible", _MAY_BE_PART, (label(step.source),)))
+                elif isinstance(step.source, Function):
                     shown = link if is_proven else step
-                    items.append(_erased(step.source, shown, is_proven, entered))
+                    items.append(
+                        _erased(
+                            self.program.module_of(step.source).body(step.source),
+                            shown,
+                            is_proven,
+                            entered,
+                        )
+                    )
                 if step.between:
                     items.append(_gap(step, guessed[1:] if step is link else []))
                 entered = self._identify(step, caller)
@@ -142,7 +157,26 @@ class Bridges:
             if links != [link] and not any(step.between for step in links):
                 items.append(_gap(link, [])._replace(missing="possible", candidates=()))
         is_doubtful = any(link.between or len(link.edges) > 1 for link in proven.links)
-        return Bridge(items[::-1], explanation, entered, is_doubtful)
+        return Bridge(items[::-1], explanation, entered, is_doubtful, has_path=True)
+
+    def _no_path(
+        self, caller: Function | None, running: Node, searched: Solution[EdgeLabel]
+    ) -> Gap:
+        """That no path exists is a claim too, and holds only for code that we understand."""
+        for node in (caller, running, *searched.considered):
+            if isinstance(node, Function):
+                module = self.program.module_of(node)
+                if not module.is_compiled(node) or module.functions.is_fragment(node.entry):
+                    return Gap("possible", "code that may be entered or left in ways that we miss")
+        return Gap("certain", GapReason.NO_PATH)
+
+    def _may_be_one(self, link: Link[EdgeLabel]) -> bool:
+        """Whether the link's target may be only a part that was split off its source."""
+        source, target = link.source, link.target
+        if not isinstance(source, Function) or not isinstance(target, Function):
+            return False
+        functions = self.program.module_of(target).functions
+        return source.binary is target.binary and functions.may_be_part_of(target, source)
 
     def _identify(self, link: Link[EdgeLabel], caller: Function | None) -> Identified:
         """Of folded twins, the call site's origin picks the name."""
@@ -150,20 +184,20 @@ class Bridges:
         target = link.target
         if source is None or not isinstance(target, Function) or len(target.symbols) < 2:
             return Identified()
-        module = self.program.module_of(source)
-        if link.between or len(link.edges) != 1 or module.twins(source):
+        module, twins = self.program.module_of(source), self.program.module_of(target).twins
+        # The DWARF of a folded caller describes only one of its twins.
+        if link.between or len(link.edges) != 1 or not twins.of(target) or module.twins.of(source):
             return Identified()
         origin = module.body(source).origin_of(link.edges[0].label.transfer)
-        if origin is None or not origin.is_function:
+        twin = twins.named_by(target, origin) if origin and origin.is_function else None
+        if origin is None or twin is None:
             return Identified()
-        is_alias = target.binary is not source.binary and not self.program.module_of(target).twins(
-            target
-        )
-        if is_alias or not self.program.module_of(target).is_other_twin(target, origin):
+        name, dwarf = name_of_symbol(twin), module.binary.dwarf
+        if name.function == label(target):
             return Identified(is_settled=True)
-        dwarf = module.binary.dwarf
         file = dwarf.file_of(origin) if dwarf and origin.is_definition else None
-        return Identified(name_of_declaration(origin)._replace(file=file), is_settled=True)
+        name = name if name.symbol else name_of_declaration(origin)
+        return Identified(name._replace(file=file), is_settled=True)
 
 
 def bridges_of(program: Program, options: Options) -> Bridges:
@@ -183,14 +217,13 @@ def _span(likely: Solution[EdgeLabel], link: Link[EdgeLabel]) -> list[Link[EdgeL
     return likely.links[sources.index(link.source) : targets.index(link.target) + 1]
 
 
-def _erased(
-    function: Function, link: Link[EdgeLabel], is_proven: bool, entered: Identified
-) -> Erased:
+def _erased(body: Body, link: Link[EdgeLabel], is_proven: bool, entered: Identified) -> Erased:
+    function = body.function
     taken = link.edges[0].label.transfer if len(link.edges) == 1 else None
     jump = taken and taken.address
     if entered.name is not None:
         sources = [entered.name]
-    elif jump is not None:
+    elif jump is not None and not is_merged(body, jump):
         sources = describe_address(function, jump)
     else:
         sources = [describe_function(function)]

@@ -1,0 +1,1 @@
+"""Languages whose compilers depart from the platform's conventions, one to a file."""
