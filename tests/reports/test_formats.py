@@ -312,3 +312,33 @@ def test_reports_of_other_projects_come_back_unchanged():
     for report in [p.read_bytes() for p in paths] or [first_sample(w)[1].encode() for w in WRITTEN]:
         assert Session().backtrace_report(report).threads
         assert Session().rewrite_report(report) == report
+
+
+def test_an_image_that_is_added_to_an_ips_report():
+    recording, session = fixture_recording(MACH_O), Session([FIXTURES / MACH_O])
+    sample = next(each for each in recording["landmarks"] if "'in_library'" in str(each))
+    program, library = recording["images"]
+    report = writers.ips(recording | {"images": [program]}, sample).encode()
+    output = session.rewrite_report(report)
+    assert session.rewrite_report(output) == output
+    body = json.loads(output.partition(b"\n")[2])
+    image = body["usedImages"][1]
+    assert (image["name"], image["base"]) == ("libchain.dylib", 0)
+    assert image["uuid"].replace("-", "") == library["code_id"]
+    offsets = [row["imageOffset"] for row in body["threads"][0]["frames"] if row["imageIndex"]]
+    start = int(library["image_addr"], 16)
+    assert offsets == [erased["jump"] + 4 - start for erased in sample[0]["erased"]]
+    assert max(offsets) < image["size"] <= library["image_size"]
+
+
+@pytest.mark.parametrize(
+    ("write", "line"),
+    [
+        (writers.tombstone, "signal 11 (SIGSEGV), code 1 (SEGV_MAPERR), fault addr 0x0\n"),
+        (writers.coredumpctl, "Message: Process 7 (situations) of user 0 dumped core.\n"),
+    ],
+)
+def test_a_thread_has_crashed_only_if_the_report_says_so(write, line):
+    session, report = first_sample(write)
+    for text, expected in [(report * 2, [False, False]), (line + report * 2, [True, False])]:
+        assert [t.crashed for t in session.backtrace_report(text.encode()).threads] == expected

@@ -1,11 +1,13 @@
 """The many ways in which a Sentry event can spell one stack."""
 
 import json
+import re
 import uuid
 
 import pytest
-from support import FIXTURES, fixture_recording
+from support import DEMO, FIXTURES, fixture_recording
 from truth.judging import event_for, notation
+from truth.reports import sentry
 
 from callsites import InputError, Session
 
@@ -114,3 +116,146 @@ def test_text_that_only_python_takes_for_a_number(address):
     event = json.dumps({"stacktrace": {"frames": [{"instruction_addr": address}]}})
     with pytest.raises(InputError, match="not a 64-bit number"):
         Session().backtrace_report(event.encode())
+
+
+def rewritten(build, event, **options):
+    return Session([FIXTURES / build]).rewrite_report(json.dumps(event).encode(), **options)
+
+
+def added_rows(build, event):
+    rows = trace(json.loads(rewritten(build, event)))["frames"]
+    return [row for row in rows if row.get("data", {}).get("synthetic") == "tail_call"]
+
+
+def relayed(event):
+    from sentry_relay.processing import StoreNormalizer
+
+    return StoreNormalizer(enable_trimming=True, remove_other=True).normalize_event(event)
+
+
+def recursing(build, depth):
+    """An event that Relay accepts, in which `recurse` calls itself through two tail calls."""
+    recording = fixture_recording(build)
+    sample = next(each for each in recording["landmarks"] if each[1]["function"] == "recurse")
+    return json.loads(sentry(recording, [*sample[:2], *[sample[2]] * (depth - 1), *sample[3:]]))
+
+
+@pytest.mark.needs("python:sentry_relay")
+def test_relay_accepts_the_demo():
+    event = relayed(json.loads((DEMO / "crash.json").read_text()))
+    assert "errors" not in event
+    assert len(trace(event)["frames"]) == 2
+
+
+@pytest.mark.needs("python:sentry_relay", "python:sentry_sdk")
+@pytest.mark.parametrize("depth", [1, 60])
+def test_added_frames_are_known_after_the_sdk_and_relay(build, depth):
+    """In the middle of a deep stack, Relay drops `vars` too."""
+    from sentry_sdk.envelope import Envelope
+
+    event = recursing(build, depth)
+    envelope = Envelope()
+    envelope.add_event(json.loads(rewritten(build, event)))
+    stored = relayed(Envelope.deserialize(envelope.serialize()).get_event())
+    assert "errors" not in stored
+    added = [row for row in trace(stored)["frames"] if row.get("trust") == "prewalked"]
+    assert len(added) == 2 * depth
+    assert added[0]["vars"] == {"synthetic": "tail call", "evidence": "proven"}
+    assert all("vars" in row for row in added) == (depth == 1)
+    assert threads(build, stored) == threads(build, event)
+    assert json.loads(rewritten(build, stored)) == stored
+
+
+def test_the_mark_of_the_first_release_is_still_known(build, event):
+    expected = threads(build, event)
+    stored = json.loads(rewritten(build, event))
+    for row in trace(stored)["frames"]:
+        row.pop("vars", None), row.pop("trust", None)
+    assert threads(build, stored) == expected
+    assert json.loads(rewritten(build, stored)) == stored
+
+
+@pytest.mark.needs("python:sentry_relay")
+@pytest.mark.parametrize("is_rewritten_first", [False, True])
+def test_the_frames_that_relay_leaves_out(build, is_rewritten_first):
+    event = recursing(build, 400)
+    stored = relayed(json.loads(rewritten(build, event)) if is_rewritten_first else event)
+    (thread,) = threads(build, stored)
+    inner, outer = notation(thread.frames).split(" ... ")
+    assert outer.startswith("recurse ")
+    if not is_rewritten_first:
+        assert [len(re.findall(r"\w\b(?!\*)", part)) for part in (inner, outer)] == [200, 50]
+        output = json.loads(rewritten(build, stored))
+        assert threads(build, output) == [thread]
+        assert json.loads(rewritten(build, output)) == output
+
+
+def test_a_cut_at_an_unknown_place_proves_nothing(build, event):
+    notes = {"stacktrace": {"frames": {"": {"len": 9}}}}
+    event["_meta"] = {"exception": {"values": {"0": notes}}}
+    assert notation(threads(build, event)[0].frames) == "sink alternate2 main"
+
+
+def test_relays_notes_stay_with_their_frames(build, event):
+    event["_meta"] = {"exception": {"values": {"0": {"stacktrace": {"frames": {"0": 0, "2": 2}}}}}}
+    output = json.loads(rewritten(build, event))
+    assert output["_meta"]["exception"]["values"]["0"]["stacktrace"]["frames"] == {"0": 0, "4": 2}
+
+
+@pytest.mark.parametrize("in_app", [True, False, None])
+def test_in_app_is_that_of_the_module(build, event, in_app):
+    for row in trace(event)["frames"]:
+        row["in_app"] = in_app
+    assert [row.get("in_app") for row in added_rows(build, event)] == [in_app, in_app]
+
+
+@pytest.mark.parametrize("build", BUILDS[::2])
+def test_in_app_is_not_taken_from_another_module(build):
+    recording = fixture_recording(build)
+    sample = next(s for s in recording["landmarks"] if "static_in_library" in str(s))
+    event = json.loads(event_for(recording, sample))
+    for row in trace(event)["frames"]:
+        row["in_app"] = True
+    assert {row.get("in_app") for row in added_rows(build, event)} == {None}
+
+
+@pytest.mark.parametrize(
+    ("of_event", "of_rows", "expected"),
+    [("java", "native", "native"), ("dart", "cocoa", "cocoa"), ("cocoa", None, None)],
+)
+def test_platform(build, event, of_event, of_rows, expected):
+    event["platform"] = of_event
+    for row in trace(event)["frames"]:
+        row["platform"] = of_rows
+    assert [row.get("platform") for row in added_rows(build, event)] == [expected, expected]
+
+
+@pytest.mark.parametrize("contexts", ["absent", None, {}, {"os": {"name": "Linux"}}, [1], "text"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_annotation_keeps_the_contexts_and_is_made_once(build, event, contexts, indent):
+    event |= {} if contexts == "absent" else {"contexts": contexts}
+    session = Session([FIXTURES / build])
+    text = session.rewrite_report(json.dumps(event, indent=indent).encode(), annotate=True)
+    assert session.rewrite_report(text, annotate=True) == text
+    output = json.loads(text)
+    owner = output if contexts in ([1], "text") else output["contexts"]
+    assert len(owner.pop("callsites")["tail_calls"]) == 2
+    assert output["contexts"] == (event.get("contexts") or {})
+
+
+@pytest.mark.parametrize(
+    ("fields", "crashed"),
+    [
+        ({}, True),
+        ({"mechanism": {"handled": False}}, True),
+        ({"mechanism": {"handled": True}}, False),
+    ],
+)
+def test_an_exception_that_was_handled_is_no_crash(build, event, fields, crashed):
+    event["exception"]["values"][0] |= fields
+    assert threads(build, event)[0].crashed is crashed
+
+
+def test_a_message_is_no_crash(build, event):
+    event["stacktrace"] = event.pop("exception")["values"][0]["stacktrace"]
+    assert not threads(build, event)[0].crashed

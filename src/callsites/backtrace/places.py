@@ -109,6 +109,8 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
                 code = _reading_that_fits(place, code, is_pc)
             elif below is not None and below.may_be_signal_return and not is_pc:
                 code, is_pc = _perhaps_interrupted(place, code, is_moved)
+            if is_pc and is_moved and frame.sources:  # They are those of the instruction before.
+                place.frame = frame._replace(sources=())
             _settle(place, code)
         place.is_caller = not (is_pc or place.is_signal_return)
         if frame.found_by is _MAYBE_SYNTHESIS and place.is_caller and _was_added(code):

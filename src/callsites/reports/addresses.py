@@ -19,7 +19,8 @@ def _content(line: str) -> str:
 def _match(content: str) -> tuple[str | None, int] | None:
     module, _, number = content.rpartition("+")
     match = _NUMBER.fullmatch(number.lstrip())
-    is_sound = len(content) < 5000 and "\0" not in content
+    # A row of LLDB or of Apple also ends in `+ 12`, but has an address before that.
+    is_sound = len(content) < 5000 and "\0" not in content and not re.search(r"\s0x\w+ ", module)
     return (module.rstrip() or None, int(match[1], 16)) if match and is_sound else None
 
 
@@ -34,6 +35,8 @@ def recognises(lines: Sequence[str]) -> bool:
 
 
 class Reader:
+    """A list of addresses."""
+
     def __init__(self, name: str, source: str, executable: Module | None) -> None:
         self._lines = [row for row in source.splitlines(True) if not row.startswith(_ADDED)]
         self._positions: list[int] = []

@@ -14,6 +14,7 @@ from callsites.model.report import (
     Source,
     Stack,
 )
+from callsites.reports.document import names_code_without_id
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import (
     Json,
@@ -62,8 +63,14 @@ class Reader:
             self._add(stack, ("lastExceptionBacktrace",), rows, {})
         self._listings.sort(key=lambda each: not each.stack.crashed)
         stacks = [listing.stack for listing in self._listings]
-        # It lists only the images that hold a frame.
-        self.report = Report(name, stacks, self._modules, lists_all_modules=False, is_remote=True)
+        self.report = Report(
+            name,
+            stacks,
+            self._modules,
+            lists_all_modules=False,  # Only those that hold a frame.
+            needs_anchoring=names_code_without_id(stacks, self._modules),
+            is_remote=True,
+        )
 
     def _add(self, stack: Stack, path: Path, rows: object, thread: Json) -> None:
         first_rows: list[int] = []

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from callsites.model.report import Additions, FoundBy, Report, ReportedFrame
+from callsites.model.report import Additions, FoundBy, Module, Report, ReportedFrame, Stack
+
+_LARGEST_MODULE = 1 << 31
 
 
 class Document(Protocol):
@@ -13,6 +15,21 @@ class Document(Protocol):
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         """Its text with frames added, or only noted aside. Each stack has its `additions`."""
+
+
+def names_code_without_id(stacks: list[Stack], modules: list[Module]) -> bool:
+    """Whether a frame has a name to check in a module whose build no id pins down."""
+    for number, module in enumerate(modules):
+        if module.build_id is None and module.debug_id is None and module.size != 0:
+            start = module.load_address or 0
+            span = range(start, start + (module.size or _LARGEST_MODULE))
+            for stack in stacks:
+                for frame in stack.frames if stack.has_placed_modules else []:
+                    is_inside = frame.relative_to is None and (frame.address or 0) in span
+                    is_named = bool(frame.sources) and frame.found_by is not FoundBy.SYNTHESIS
+                    if is_named and (is_inside or frame.relative_to == number):
+                        return True
+    return False
 
 
 def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame]]:

@@ -16,7 +16,7 @@ from callsites.model.report import (
     Source,
     Stack,
 )
-from callsites.reports.document import join_inlined
+from callsites.reports.document import join_inlined, names_code_without_id
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import (
     TRUST,
@@ -72,7 +72,8 @@ class Reader:
         self._has_places = all(module.load_address is not None for module in self._modules)
         self._listings = sorted(self._read_listings(), key=lambda each: not each.stack.crashed)
         stacks = [listing.stack for listing in self._listings]
-        self.report = Report(name, stacks, self._modules, lists_all_modules=True)
+        must_check = names_code_without_id(stacks, self._modules)
+        self.report = Report(name, stacks, self._modules, True, needs_anchoring=must_check)
 
     def _owners(self, key: str) -> list[tuple[Path, Json]]:
         value = self._event.get(key)
@@ -207,8 +208,11 @@ class Reader:
         mark = {"synthetic": "tail_call", "evidence": frame.evidence}
         sibling: Json = {}
         if frame.nearest_in_module is not None:
-            ends = [*listing.first_rows[frame.nearest_in_module + 1 :][:1], len(listing.rows)]
-            sibling = listing.rows[len(listing.rows) - ends[0]]
+            outer = frame.nearest_in_module + 1
+            end = (
+                listing.first_rows[outer] if outer < len(listing.first_rows) else len(listing.rows)
+            )
+            sibling = listing.rows[len(listing.rows) - end]
         return without_nulls(
             instruction_addr=hex(address),
             addr_mode=f"rel:{frame.module_index}" if is_relative else None,

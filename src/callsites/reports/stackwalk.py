@@ -13,6 +13,7 @@ from callsites.model.report import (
     Source,
     Stack,
 )
+from callsites.reports.document import names_code_without_id
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import TRUST, Json, an_object, identifier, number, objects, text
 
@@ -24,6 +25,8 @@ def recognises(root: Json) -> bool:
 
 
 class Reader:
+    """A report of `minidump-stackwalk`."""
+
     def __init__(self, name: str, source: str, root: Json) -> None:
         self._source = source
         self._root = root
@@ -41,9 +44,9 @@ class Reader:
         self._threads = sorted(found, key=lambda each: not each[0].crashed)
         arch = text(an_object(root.get("system_info")), "cpu_arch")
         modules = [_module(module, arch) for module in objects(root.get("modules"))]
-        self.report = Report(
-            name, [stack for stack, *_ in self._threads], modules, True, is_remote=True
-        )
+        stacks = [stack for stack, *_ in self._threads]
+        must_check = names_code_without_id(stacks, modules)
+        self.report = Report(name, stacks, modules, True, must_check, is_remote=True)
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         if annotate:

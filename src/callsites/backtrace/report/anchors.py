@@ -1,4 +1,4 @@
-"""Ties the frames of a text report to modules, where it gives no load addresses or no ids.
+"""Ties the frames of a report to modules, where it gives no load addresses or no ids.
 
 A module is loaded at a page boundary, so an address keeps its low bits. Few places in a binary
 have those bits and the name that the report gives, and fewer still follow a call.
@@ -86,6 +86,7 @@ class _Anchoring:
         self._said_to_be_in: defaultdict[int | None, list[_Sighting]] = defaultdict(list)
         for seen in self._seen:
             self._said_to_be_in[seen.module].append(seen)
+        self._has_places = all(stack.has_placed_modules for stack in report.stacks)
         self._placed: dict[int, LoadedModule] = {}
         self._vouched: set[int] = set()
         """The modules whose ids leave no doubt that the right build was found."""
@@ -102,9 +103,9 @@ class _Anchoring:
     def run(self) -> tuple[Report, list[str]]:
         listed = len(self._modules)
         for number in range(listed):
-            self._seek_as_library(number)
+            self._seek_by_name(number)
             if self._report.may_name_program_by_title:
-                self._seek_as_program(number)
+                self._seek_by_title(number)
             self._place_as_stated(number)
         self._infer_places(range(listed))
         if any(seen.claim.word and seen.is_free for seen in self._loose()):
@@ -121,15 +122,17 @@ class _Anchoring:
         ]
         return self._report._replace(stacks=stacks, modules=self._modules), self._notices
 
-    def _seek_as_library(self, number: int) -> None:
-        """Some tools give only a library's name, and the program knows where it is."""
+    def _seek_by_name(self, number: int) -> None:
+        """Some tools give only a module's name. The user, or the program, knows where it is."""
         module = self._modules[number]
         if module.name and "/" not in module.path and not self._is_found(number):
-            for library in self._catalogue.likely_modules(self._report.modules):
-                if library.name == module.name:
-                    self._modules[number] = module._replace(path=library.path)
+            listed = self._report.modules
+            for other in [*listed, *self._catalogue.likely_modules(listed)]:
+                if other.name == module.name and other.path != module.path:
+                    self._modules[number] = module._replace(path=other.path)
+                    return
 
-    def _seek_as_program(self, number: int) -> None:
+    def _seek_by_title(self, number: int) -> None:
         """A name that leads to no fitting file may be the title of one of the user's programs."""
         module, own = self._modules[number], self._said_to_be_in[number]
         if not own or ".so" in module.name or self._fits(module, number, own, 0):
@@ -193,6 +196,9 @@ class _Anchoring:
         self._modules[number] = loaded.module._replace(is_ruled_out=True)
 
     def _loose(self) -> list[_Sighting]:
+        """The frames that may belong to a module that is not placed yet."""
+        if self._has_places:
+            return []
         return [s for s in self._seen if s.is_absolute and self._holder(s.frame) is None]
 
     def _holder(self, frame: ReportedFrame) -> int | None:
@@ -272,7 +278,7 @@ class _Anchoring:
     def _tied(self, frame: ReportedFrame, claim: Claim | None) -> ReportedFrame:
         """The frame with its address counted from its module's start, if that is known."""
         if frame.address is None and frame.file_address is None:
-            return self._by_name(frame)
+            return frame if self._has_places else self._by_name(frame)
         if frame.file_address is not None:
             number: int | None = frame.within[0]
         elif frame.relative_to is not None:
@@ -288,7 +294,7 @@ class _Anchoring:
             loaded = self._loaded(self._modules[number])
         is_checked = loaded.index is not None and number not in self._vouched
         seen = _Sighting(frame, claim) if claim and is_checked else None
-        if seen is not None and seen.verdict_in(loaded) <= Verdict.OTHER_LINE:
+        if seen is not None and seen.verdict_in(loaded).contradicts_source:
             stand_in = self._stand_in(loaded.module)
             address = frame.address or frame.file_address
             return frame._replace(address=address, relative_to=stand_in, doubt=_CONTRADICTED)

@@ -15,6 +15,9 @@ from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stac
 
 _PAGE = 4096
 _LONGEST_NAME = 2048
+_LINE_MODULUS = 1 << 16  # GDB 13 keeps only these bits of an inlined call's line.
+# Those of sanitizers' interceptors, and of glibc's internal aliases.
+_DROPPED_PREFIX = re.compile(r"_*(?:interceptor_(?:trampoline_)?|wrap_|GI_)?_*")
 _FITS_PER_MISFIT = 4  # Unwinders end in junk, and tools choose among aliases.
 
 
@@ -47,9 +50,13 @@ class Verdict(IntEnum):
     SILENT = 3
     """The claim says nothing either way."""
     OTHER_STATEMENT = 4
-    """The lines differ, as those of a statement and of its instruction now and then do."""
+    """The lines differ, as those of a statement and of its call now and then do."""
     FITS = 5
     SAME_LINE = 6
+
+    @property
+    def contradicts_source(self) -> bool:
+        return self in (Verdict.OTHER_FUNCTION, Verdict.OTHER_LINE, Verdict.OTHER_STATEMENT)
 
 
 @lru_cache(maxsize=65536)
@@ -71,11 +78,12 @@ def has_word(symbol: str, word: str) -> bool:
         return word_of(symbol) == word
     if is_mangled(symbol):
         return f"{len(word)}{word}" in symbol
-    return symbol_stem(symbol).endswith(word)  # Sanitizers drop the prefixes of interceptors.
+    stem = symbol_stem(symbol)
+    return stem.endswith(word) and _DROPPED_PREFIX.fullmatch(stem[: -len(word)]) is not None
 
 
 def claims_of(stack: Stack) -> list[Claim | None]:
-    """One for each frame. A tail-call frame, and one without an address, make none."""
+    """One for each frame. Tail-call frames, guesses and frames without an address make none."""
     claims: list[Claim | None] = []
     below: ReportedFrame | None = None
     for frame in stack.frames:
@@ -83,7 +91,8 @@ def claims_of(stack: Stack) -> list[Claim | None]:
             claims.append(None)
             continue
         has_address = frame.address is not None or frame.file_address is not None
-        claims.append(_claim(frame, below, stack) if has_address else None)
+        is_trusted = has_address and frame.found_by is not FoundBy.SCANNING
+        claims.append(_claim(frame, below, stack) if is_trusted else None)
         below = frame
     return claims
 
@@ -91,6 +100,7 @@ def claims_of(stack: Stack) -> list[Claim | None]:
 def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> Claim:
     source = frame.sources[-1] if frame.sources else Source()
     is_pc = stack.starts_at_pc if below is None else frame.found_by is FoundBy.SIGNAL
+    callers = Callers.INSIDE_CALLS if frame.is_moved_back else stack.callers
     distance, may_be_pc = None, False
     if below is not None:
         modules = [(each.within, each.relative_to) for each in (frame, below)]
@@ -108,7 +118,7 @@ def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> C
         file_name=source.file and posixpath.basename(source.file),
         line=source.line,
         is_statement_line=stack.has_statement_lines and len(frame.sources) == 1,
-        callers=None if is_pc else stack.callers,
+        callers=None if is_pc else callers,
         may_be_pc=may_be_pc,
         may_be_host=stack.may_hide_inlining,
         may_be_tail_call=frame.found_by is FoundBy.UNWINDING_OR_SYNTHESIS,
@@ -182,7 +192,8 @@ class Comparison:
             is_pc = is_pc or code_point(index, below, False, False, is_moved).is_signal_return
         if is_pc:
             return self._of_source(at_pc, claim)
-        readings = (False, True) if claim.callers is Callers.SAMPLED else (is_moved,)
+        is_open = claim.callers in (Callers.SAMPLED, Callers.EITHER)
+        readings = (False, True) if is_open else (is_moved,)
         codes = [code_point(index, address, False, False, moved) for moved in readings]
         verdict = max(self._of_caller(code, claim) for code in codes)
         if claim.may_be_pc and verdict < Verdict.SILENT:
@@ -213,12 +224,15 @@ class Comparison:
         if claim.line is None or code.twins():
             return Verdict.FITS
         lines = [
-            source.line
+            source.line % _LINE_MODULUS
             for source in code.sources()
             if source.line and posixpath.basename(source.file or "") == claim.file_name
         ]
         if not lines:
             return Verdict.FITS
-        if claim.line in lines:
+        if claim.line % _LINE_MODULUS in lines:
             return Verdict.SAME_LINE
-        return Verdict.OTHER_STATEMENT if claim.is_statement_line else Verdict.OTHER_LINE
+        if not claim.is_statement_line:
+            return Verdict.OTHER_LINE
+        # An instruction at random is often of another line than its statement, but a call seldom.
+        return Verdict.FITS if code.instruction == code.address else Verdict.OTHER_STATEMENT

@@ -21,9 +21,11 @@ from callsites.reports.text.dialect import (
 
 
 class Apple(Dialect):
+    # The line that stands for elided recursion looks like a row too.
     ROW = re.compile(
-        rf"(?<!\S)(?P<number>\d{{1,6}}) +(?P<module>\S(?:\S| (?! )){{0,80}}?)(?P<space>[ \t]+)"
-        rf"(?P<address>0x{HEX}{{8,16}}) (?P<rest>\S.* (?:\+ \d|\(\S+:\d+\)).*)"
+        r"(?<!\S)(?<!ELIDED )(?P<number>\d{1,6}) +(?P<module>\S(?:\S| (?! )){0,80}?)"
+        rf"(?P<space>[ \t]+)(?P<address>0x{HEX}{{8,16}}) "
+        r"(?P<rest>\S.* (?:\+ \d|\(\S+:\d+\)).*|\?\?\?$)"
     )
     START = re.compile(r"(?<!\S)\d{1,6} ")
     NOTE = re.compile(

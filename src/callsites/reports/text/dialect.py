@@ -25,6 +25,7 @@ class Role(Enum):
     INLINED = "inlined into the next row"
     HOST = "the function into which the row before was inlined"
     SYNTHETIC = "a tail-call frame"
+    INLINED_SYNTHETIC = "inlined into a tail-call frame, which may have no row of its own"
     SIGNAL = "a signal's trampoline"
     KERNEL = "a frame of the kernel, after which the program's own pc follows"
 
@@ -59,7 +60,7 @@ class Context:
         self.crashed_thread: int | str | None = None
         """Every stack of this thread is."""
         self.announces_frame = False
-        """The next row is how a debugger says where it has stopped."""
+        """The next row is how a debugger shows where it stopped, or which frame is selected."""
         self.has_stacks = False
         self.starts_at_pc = True
         self.found_by = FoundBy.UNWINDING

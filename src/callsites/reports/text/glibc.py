@@ -16,16 +16,16 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
-_AFTER_MODULE = rf"(?:\((?P<symbol>[^\s()+]*)(?:\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?"
+_AFTER_MODULE = rf"(?:\((?:(?P<symbol>[^\s()+]*)\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?"
 _ADDRESS = rf"\[(?P<address>{ADDRESS})\](?: .* \[(?:likely )?tail call\])?$"
 _WORD = re.compile(r"\S+")
 _ROW_WITH_SPACES = re.compile(rf"(?P<module>.+?){_AFTER_MODULE}{_ADDRESS}")
 
 
 class Glibc(Dialect):
-    # A process's title may end in any character, if an offset follows it.
+    # A process's title may end in a bracket, or in a space.
     ROW = re.compile(
-        rf"(?<!\S)(?:(?P<module>[^\s()\[\]]+|\S{{0,80}}?(?=\([^\s()+]*\+{ADDRESS}\)))"
+        rf"(?<!\S)(?:(?P<module>[^\s()\[\]]+|\S{{0,80}}?[)\]]|(?=\(\+))"
         rf"{_AFTER_MODULE}|^){_ADDRESS}"
     )
     START = re.compile(r"(?<!\S)\S")

@@ -25,7 +25,8 @@ class Lldb(Dialect):
     NOTE = re.compile(
         r"thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
-        r"|(?P<stopped>Process \d+ stopped)|(?P<ends>\(lldb\)|(?P<loaded>Core file ')"
+        r"|(?P<stopped>Process \d+ stopped)|(?P<ends>(?P<loaded>Core file ')"
+        r"|\(lldb\)(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)?"
         r"|(?:executable set to|launched:) '(?P<program>[^']+)')"
     )
     MAY_HIDE_INLINING = True
@@ -39,12 +40,13 @@ class Lldb(Dialect):
         if line["fatal"] and context.crashed_thread is None:
             context.crashed_thread = context.thread
         if line["stopped"] or line["ends"]:
-            context.announces_frame = bool(line["stopped"])
+            context.announces_frame = bool(line["stopped"] or line["selects"])
 
     def read(self, row: re.Match[str]) -> Row:
         rest = row["rest"] or ""
         role = Role.SYNTHETIC if "[artificial]" in rest else Role.FRAME
-        role = Role.INLINED if "[inlined]" in rest else role
+        if "[inlined]" in rest:
+            role = Role.INLINED_SYNTHETIC if role is Role.SYNTHETIC else Role.INLINED
         rest = re.sub(r"(?: \[(?:artificial|inlined|opt|likely)\]){1,4}$", "", rest)
         rest = rest.rpartition(" [inlined] ")[2]  # Before version 20, the host's name came first.
         where = re.search(r" at ([^ ()]+)$| \+ (\d{1,9})$", rest)

@@ -19,6 +19,7 @@ from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_SYNTHETIC = (Role.SYNTHETIC, Role.INLINED_SYNTHETIC)
 _LIKE_SPACE = str.maketrans("\xa0\ufeff", "  ")
 
 
@@ -183,7 +184,7 @@ class TextReport:
                     listing.stack = listing.stack._replace(is_copy=True)
 
     def _note_module(self, row: Row) -> None:
-        if row.module is None or (row.role is Role.SYNTHETIC and not row.address):
+        if row.module is None or (row.role in _SYNTHETIC and not row.address):
             return
         modules, key = self.report.modules, _module_key(row)
         if key not in self._module_numbers:
@@ -196,14 +197,19 @@ class TextReport:
         number = self._module_numbers[key]
         if row.module_label is not None:
             self._labels[number] = row.module_label
-        if row.address and row.module_offset is not None:
+        if row.address and row.module_offset is not None and row.module_offset != row.address:
             modules[number] = modules[number]._replace(load_address=row.address - row.module_offset)
 
     def _frames(self, lines: list[_Line], is_interleaved: bool) -> list[tuple[int, ReportedFrame]]:
         """Each physical frame, with the index of its first row."""
         groups: list[list[int]] = []
+        hosts = {line.row.address for line in lines if line.row.role is not Role.INLINED}
         for index, line in enumerate(lines):
-            if index and self._continues(lines[groups[-1][0]].row, lines[index - 1].row, line.row):
+            # perf also says `(inlined)` of a clone's own row, and a clone may call itself.
+            recurs = (
+                index and line.row.address not in hosts and line.row == lines[groups[-1][0]].row
+            )
+            if index and not recurs and self._continues(lines[index - 1].row, line.row):
                 groups[-1].append(index)
             else:
                 groups.append([index])
@@ -216,19 +222,18 @@ class TextReport:
         joined = join_inlined(frames) if self.dialect.REPEATS_ADDRESSES else enumerate(frames)
         return [(groups[index][0], frame) for index, frame in joined]
 
-    def _continues(self, first: Row, before: Row, row: Row) -> bool:
-        """Whether a row belongs to the same physical frame as those from `first` to `before`."""
-        if before.role is Role.INLINED and self.dialect.HAS_RELATIVE_ADDRESSES:
-            # perf also says `(inlined)` of a clone's own row, and a clone may call itself.
-            return before.address == row.address and row != first
+    def _continues(self, before: Row, row: Row) -> bool:
+        """Whether a row belongs to the same physical frame as the one before it."""
         if before.role is Role.INLINED:
-            return True
+            return not self.dialect.HAS_RELATIVE_ADDRESSES or before.address == row.address
+        if before.role is Role.INLINED_SYNTHETIC:
+            return row.role in _SYNTHETIC and before.address == row.address
         return row.role is Role.HOST and before.role is not Role.SIGNAL
 
     def _frame(self, rows: list[Row]) -> ReportedFrame:
         first, last = rows[0], rows[-1]
         found_by = FoundBy.UNWINDING
-        if Role.SYNTHETIC in (first.role, last.role):
+        if first.role in _SYNTHETIC or last.role in _SYNTHETIC:
             found_by = FoundBy.SYNTHESIS
         elif self.dialect.MAY_HIDE_TAIL_CALLS:
             found_by = FoundBy.UNWINDING_OR_SYNTHESIS
