@@ -1,6 +1,6 @@
 """A place in a module's code, and what is known of it wherever the module was loaded.
 
-Only this file steps back from a return address into its call, or undoes a report's step back.
+Only this file undoes the step back from a return address that some reports have made.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from callsites.index.module import ModuleIndex
-from callsites.model.addresses import FileAddress
+from callsites.model.addresses import FileAddress, within_call
 from callsites.model.frames import Frame
 from callsites.model.report import Source
 
@@ -47,7 +47,9 @@ class CodePoint:
 
     def sources(self) -> list[Source]:
         if self._sources is None:
-            self._sources = self.module.describe(self.instruction)
+            is_call = self.instruction != self.address
+            describe = self.module.describe_call if is_call else self.module.describe
+            self._sources = describe(self.instruction)
         return self._sources
 
     def twins(self) -> list[str]:
@@ -119,7 +121,7 @@ def _new_code_point(
     if was_signal or (is_pc and not is_moved):
         return CodePoint(index, address, address, was_signal)
     if not is_moved:  # A return address may belong to the next line, or function.
-        return CodePoint(index, address, FileAddress(address - 1))
+        return CodePoint(index, address, FileAddress(within_call(address)))
     if is_pc:
         code = CodePoint(index, originals[0], originals[0])
         code.is_ambiguous = index.functions.at(originals[-1]) is not code.function

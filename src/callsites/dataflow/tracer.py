@@ -380,7 +380,8 @@ class Trace:
         address = plus(state.registers[effect.base], effect.offset)
         slot = self.slot_of(address)
         if slot is not None:
-            self._loaded.add(slot)
+            if effect.target != SCRATCH:  # A pop may only discard an argument.
+                self._loaded.add(slot)
             stored = state.slots.get(slot) if self.is_private(slot) else None
             if stored is not None and 8 * stored[0] >= effect.bits:
                 return low(stored[1], effect.bits)

@@ -41,7 +41,7 @@ class DebugInfo:
         self._functions: dict[Unit, UnitFunctions | None] = {}
         self._line_headers: dict[Unit, LineHeader | None] = {}
         self._line_tables: dict[Unit, LineTable | None] = {}
-        self._defined_names: dict[Unit, set[str]] = {}
+        self._definitions: dict[Unit, list[Declaration]] = {}
 
     def _note(self, unit: Unit, error: DamagedDataError) -> None:
         self.file.note_damaged_unit(unit.offset, error)
@@ -121,17 +121,20 @@ class DebugInfo:
             return None
         return ranges[0][0] if ranges else None
 
-    def defined_names(self, unit: Unit) -> set[str]:
-        """The functions to which a unit's source gives a body, as opposed to an alias."""
-        if unit not in self._defined_names:
-            functions = self.functions_of(unit)
-            names = self._defined_names[unit] = set()
-            for row in range(len(functions.outline.roles)) if functions else range(0):
-                if functions and functions.outline.roles[row] in (FUNCTION, FUNCTION_WITHOUT_CODE):
-                    declaration = self.declaration(functions.entry(row))
-                    if declaration is not None and declaration.is_definition:
-                        names.update(filter(None, (declaration.name, declaration.linkage_name)))
-        return self._defined_names[unit]
+    def subprograms_from(self, start: int) -> list[Subprogram]:
+        """Each function with a range that starts there. Several, if the linker folded them."""
+        units = [self.functions_of(unit) for unit in self._units_at(start)]
+        covering = [each for unit in units if unit for each in unit.by_address.covering(start)]
+        return [each for each in covering if any(low == start for low, _ in each.ranges)]
+
+    def definitions_in(self, functions: UnitFunctions) -> list[Declaration]:
+        """The functions to which a unit's source gives a body, whether or not they have code."""
+        if functions.unit not in self._definitions:
+            roles = functions.outline.roles
+            rows = [n for n in range(len(roles)) if roles[n] in (FUNCTION, FUNCTION_WITHOUT_CODE)]
+            found = [self.declaration(functions.entry(row)) for row in rows]
+            self._definitions[functions.unit] = [d for d in found if d and d.is_definition]
+        return self._definitions[functions.unit]
 
     def scopes_at(self, address: int) -> list[Scope]:
         """The inlined calls that hold `address`, innermost first, then their function."""
@@ -142,7 +145,7 @@ class DebugInfo:
         unit = units[0]
         file, line, column = self.line_at(unit, address)
         scopes: list[Scope] = []
-        for call in reversed(self._inlined_calls(subprogram, address)):
+        for call in reversed(self.inlined_calls(subprogram, address)):
             scopes.append(Scope(self.declaration(call), file, line, column))
             call_file = call.number(dw.AT_call_file)
             file = None if call_file is None else self._path(unit, call_file)
@@ -159,12 +162,12 @@ class DebugInfo:
         row = None if table is None else table.row_at(address)
         return (None, 0, 0) if row is None else (self._path(unit, row[0]), row[1], row[2])
 
-    def statement_before(self, unit: Unit, address: int) -> tuple[int, int] | None:
-        """The address and line of the last statement that starts at or before `address`."""
+    def statements_in(self, unit: Unit, start: int, end: int) -> list[int]:
+        """The lines of the statements that start from one address to another, both included."""
         table = self._line_table(unit) if unit.file.moves is None else None
-        return None if table is None else table.statement_before(address)
+        return [] if table is None else table.statements_in(start, end)
 
-    def _inlined_calls(self, subprogram: Subprogram | None, address: int) -> list[Entry]:
+    def inlined_calls(self, subprogram: Subprogram | None, address: int) -> list[Entry]:
         if subprogram is None:
             return []
         try:

@@ -206,7 +206,8 @@ class LineTable:
     def _find(self, address: int) -> tuple[int, int, int] | None:
         """The start and first row of the address's sequence, and its last row at or before it."""
         sequences = self._sequences.covering(address)
-        if not sequences:
+        # gold leaves the lines of every function that it folded, and nothing tells whose are whose.
+        if not sequences or (len(sequences) > 1 and sequences[0][0] == sequences[1][0]):
             return None
         start, first, high = sequences[0]
         low = first
@@ -226,12 +227,13 @@ class LineTable:
         row = found[2]
         return int(self._files[row]), int(self._lines[row]), int(self._columns[row])
 
-    def statement_before(self, address: int) -> tuple[int, int] | None:
-        """The address and line of the last statement that starts at or before `address`."""
-        found = self._find(address)
+    def statements_in(self, start: int, end: int) -> list[int]:
+        """The lines of the statements that start from one address to another, both included."""
+        found, lines = self._find(end), list[int]()
         if found is not None:
-            start, first, last = found
-            for row in range(last, first - 1, -1):
+            base, first, row = found
+            while row >= first and base + int(self._distances[row]) >= start:
                 if self._statements[row]:
-                    return start + int(self._distances[row]), int(self._statements[row])
-        return None
+                    lines.append(int(self._statements[row]))
+                row -= 1
+        return lines

@@ -92,6 +92,15 @@ def frame_base_register(function: Entry) -> int | None:
     return CANONICAL if operation.opcode == dw.OP_call_frame_cfa else operation.register
 
 
+def signature_of(function: Entry) -> list[int | None]:
+    """Where the types of its result and its parameters are. Equal only for equal types."""
+    parameters = [each.origin for each in parameters_of(_last_origin(function))]
+    described = [
+        each.referred(dw.AT_type) for each in (described_by(function, dw.AT_type), *parameters)
+    ]
+    return [None if each is None else each.offset for each in described]
+
+
 def may_return_in_memory(function: Entry) -> bool:
     """Whether its caller may pass, before the other arguments, a pointer to room for the result."""
     described = _underlying(described_by(function, dw.AT_type).referred(dw.AT_type))

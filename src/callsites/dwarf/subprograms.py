@@ -39,6 +39,8 @@ class UnitFunctions:
         self.outline = Outline(unit)
         self._strays: dict[int, list[CallSite]] | None = None
         self.subprograms: list[Subprogram] = []
+        self.discarded: dict[int, list[int]] = {}
+        """By the size of their code, the rows of those that the linker dropped or folded."""
         for row in range(len(self.outline.roles)):
             if self.outline.roles[row] == FUNCTION:
                 entry = self.entry(row)
@@ -48,12 +50,20 @@ class UnitFunctions:
                     subprogram = Subprogram(self, row, entry, ranges)
                     subprogram.dead_ends = [start for start, end in stated if start == end]
                     self.subprograms.append(subprogram)
+                elif stated:
+                    self.discarded.setdefault(stated[0][1] - stated[0][0], []).append(row)
         self.by_address = IntervalMap[Subprogram](
             [(start, end, s) for s in self.subprograms for start, end in s.ranges]
         )
 
     def entry(self, row: int) -> Entry:
         return Entry(self.unit, self.outline.offsets[row])
+
+    def callees(self, row: int) -> list[tuple[Unit, int] | None]:
+        """The origins of the call sites within a function's entry."""
+        rows = [n for n in range(row, self.outline.ends[row]) if self.outline.roles[n] == CALL_SITE]
+        sites = [CallSite(self.entry(n), self.outline, n) for n in rows]
+        return [site.entry.reference(site.origin_attribute) for site in sites]
 
     def has_completeness_flag(self, row: int) -> bool:
         """Cheaper than reading the entry, of which C++ has millions."""

@@ -89,6 +89,8 @@ class Functions:
         return subprogram.ranges[0][0]
 
     def _entry_of_piece(self, piece: Piece) -> int:
+        if self.is_shared_part(piece.start):
+            return piece.start
         subprogram = self._compiled_at(piece.start)
         if subprogram is not None:
             return self._entry_of(subprogram)
@@ -98,9 +100,15 @@ class Functions:
     def _entered_at(self, entry: int) -> Function:
         if entry not in self._by_entry:
             subprogram = self._compiled_at(entry)
-            self._by_entry[entry] = Function(
-                self._binary, entry, self._ranges(entry, subprogram), subprogram
-            )
+            ranges = self._ranges(entry, subprogram)
+            if len(ranges) > 1:
+                is_part = self.is_shared_part(entry)
+                ranges = [
+                    (start, end)
+                    for start, end in ranges
+                    if start == entry or not (is_part or self.is_shared_part(start))
+                ]
+            self._by_entry[entry] = Function(self._binary, entry, ranges, subprogram)
         return self._by_entry[entry]
 
     def _ranges(self, entry: int, subprogram: Subprogram | None) -> list[AddressRange]:
@@ -119,6 +127,34 @@ class Functions:
             piece = layout.piece_at(start)
             ranges.append((start, piece.end if piece else following[0].start if following else end))
         return ranges
+
+    @cached_property
+    def _linker_may_fold(self) -> bool:
+        return self._binary.main.may_fold_functions()
+
+    def is_shared_part(self, start: int) -> bool:
+        """Whether the linker folded the split-off parts of several functions into the code here.
+
+        It counts as a function of its own, and a jump to it as no tail call.
+        """
+        piece, dwarf = self._binary.layout.piece_at(start), self._binary.dwarf
+        if piece is None or not self._linker_may_fold:
+            return False
+        owner = self._binary.layout.named_owner(piece)
+        if owner is not None:
+            siblings = {symbol.name for symbol in owner.symbols}
+            if any(owner_name(symbol.name) not in siblings for symbol in piece.symbols):
+                return True
+        entries = (
+            {self._entry_of(each) for each in dwarf.subprograms_from(start)} if dwarf else set()
+        )
+        if entries or piece.symbols or not self.is_fragment(start):
+            return len(entries) > 1
+        references = self._binary.references
+        return (
+            references is not None
+            and len(references.jumpers(piece, falling_through=False) or []) > 1
+        )
 
     def _branches(self, piece: Piece) -> list[Branch]:
         return self._binary.scan(piece.start, piece.end).branches

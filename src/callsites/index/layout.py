@@ -95,6 +95,17 @@ class Layout:
                 piece.symbols.append(symbol)
         return piece
 
+    def names_containing(self, text: str) -> list[str]:
+        """The symbols that hold some text, found without making every piece."""
+        names, offsets, wanted = bytes(self._names), self._name_offsets, text.encode()
+        found: list[str] = []
+        at = names.find(wanted)
+        while 0 <= at < len(names):
+            row = bisect_right(offsets, at) - 1
+            found.append(names[offsets[row] : offsets[row + 1]].decode())
+            at = names.find(wanted, offsets[row + 1])
+        return found
+
     def piece_at(self, address: int) -> Piece | None:
         number = bisect_right(self._starts, address) - 1
         return self._piece(number) if number >= 0 and address < self._ends[number] else None

@@ -8,6 +8,7 @@ from callsites.index.callees import Callee, Callees
 from callsites.index.conventions import CallingConventions
 from callsites.index.destinations import BranchTargets
 from callsites.index.functions import Function, Functions
+from callsites.index.merges import shared_depth
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.index.symbolize import describe_address
 from callsites.index.transfers import Body
@@ -50,6 +51,17 @@ class ModuleIndex:
             function = self.functions.at(address)
             self._sources[address] = describe_address(function, address) if function else [Source()]
         return self._sources[address]
+
+    def describe_call(self, address: int) -> list[Source]:
+        """The same for an address within a call, less the inlined calls that may not have run."""
+        sources, function = self.describe(address), self.functions.at(address)
+        depth = shared_depth(self.body(function), address) if function and sources[1:] else None
+        if depth is None:
+            return sources
+        return [
+            sources[-depth]._replace(line=None, column=None),
+            *sources[len(sources) - depth + 1 :],
+        ]
 
     def name_of(self, callee: Callee) -> str:
         """What to call a branch's target in a message. A clone goes by its function's name."""

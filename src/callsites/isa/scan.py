@@ -14,6 +14,8 @@ CALLS: Final = 2
 STOPS: Final = 3
 
 
+_MOST_BLOCKS: Final = 4
+
 NO_REGISTER: Final = -1
 
 
@@ -80,6 +82,22 @@ class Scan:
             for n in range(len(self.labels))
             if start <= self.labels[n] < end and not start <= self.label_sources[n] < end
         ]
+
+    def last_join(self, offset: int) -> tuple[int, list[int]]:
+        """The nearest label on the way to an offset to which several instructions lead.
+
+        With it come those instructions, or none if there is no such label.
+        """
+        for _ in range(_MOST_BLOCKS):
+            label = max([int(each) for each in self.labels if each <= offset], default=0)
+            count = len(self.labels)
+            sources = [int(self.label_sources[n]) for n in range(count) if self.labels[n] == label]
+            if label and not any(each == label for each in self.resumptions):
+                sources.append(self.start_before(label - 1))
+            if len(sources) != 1:
+                return label, sources
+            offset = sources[0]
+        return 0, []
 
     def unreached(self, address: int) -> list[int]:
         """Where only an indirect jump, an exception or a jump from outside can start code."""

@@ -138,6 +138,11 @@ class Bridges:
             links = guessed if self._options.likely and len(guessed) > 1 else [link]
             for step in links:
                 is_proven = step.source is link.source
+                if isinstance(step.source, Function) and self._enters_own_part(step):
+                    name = entered.name or describe_function(step.source)
+                    entered = Identified() if step.between else Identified(name, is_settled=True)
+                    items += [Gap("possible", _MAY_BE_PART)] if step.between else []
+                    continue
                 if isinstance(step.source, Function) and self._may_be_one(step):
                     items.append(Gap("possible", _MAY_BE_PART, (label(step.source),)))
                 elif isinstance(step.source, Function):
@@ -151,7 +156,11 @@ class Bridges:
                         )
                     )
                 if step.between:
-                    items.append(_gap(step, guessed[1:] if step is link else []))
+                    gap = _gap(step, guessed[1:] if step is link else [])
+                    # The function that must have run on the way to a shared part may be its owner.
+                    items.append(
+                        gap._replace(missing="possible") if self._is_part(step.target) else gap
+                    )
                 entered = self._identify(step, caller)
             # A guess may settle which functions ran, but it cannot prove that no others did.
             if links != [link] and not any(step.between for step in links):
@@ -170,6 +179,14 @@ class Bridges:
                     return Gap("possible", "code that may be entered or left in ways that we miss")
         return Gap("certain", GapReason.NO_PATH)
 
+    def _is_part(self, node: Node) -> bool:
+        if not isinstance(node, Function):
+            return False
+        return self.program.module_of(node).functions.is_shared_part(node.entry)
+
+    def _enters_own_part(self, link: Link[EdgeLabel]) -> bool:
+        return self._is_part(link.target) and any(link.target in e.targets for e in link.edges)
+
     def _may_be_one(self, link: Link[EdgeLabel]) -> bool:
         """Whether the link's target may be only a part that was split off its source."""
         source, target = link.source, link.target
@@ -182,7 +199,7 @@ class Bridges:
         """Of folded twins, the call site's origin picks the name."""
         source = link.source if isinstance(link.source, Function) else caller
         target = link.target
-        if source is None or not isinstance(target, Function) or len(target.symbols) < 2:
+        if source is None or not isinstance(target, Function):
             return Identified()
         module, twins = self.program.module_of(source), self.program.module_of(target).twins
         # The DWARF of a folded caller describes only one of its twins.
