@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from callsites.cli import common
 from callsites.cli.progress import Progress
@@ -17,17 +16,23 @@ from callsites.verify.catalogue import chosen_rules
 _SEARCH_OPTIONS = ("debug_path", "sysroot", "arch", "cache", "confine")
 
 
-class _Work(NamedTuple):
-    """Auditing one path, as a task for another process. Rules travel by their names."""
+class _Work:
+    """Auditing one path, as a task for another process."""
 
-    search: argparse.Namespace
-    rules: list[str]
-    plan: Plan
+    def __init__(self, search: argparse.Namespace, rules: list[str], plan: Plan) -> None:
+        self._search = search
+        self._rules = rules
+        self._plan = plan
+        self._finder = common.finder_for(search)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Rules travel to a cluster by their names, and its workers find files for themselves."""
+        return _Work, (self._search, self._rules, self._plan)
 
     def audits(self, path: str) -> Iterator[Audit | InputError]:
-        plan, progress = self.plan._replace(rules=chosen_rules(self.rules, [])), Progress("B")
+        plan, progress = self._plan._replace(rules=chosen_rules(self._rules, [])), Progress("B")
         try:
-            for result in audit_paths([path], common.finder_for(self.search), plan, progress.show):
+            for result in audit_paths([path], self._finder, plan, progress.show):
                 progress.clear()
                 yield result
         finally:
@@ -43,7 +48,7 @@ class _Work(NamedTuple):
         """The binaries of a folder. One that only a cluster's workers can see stays whole."""
         if not os.path.isdir(task):
             return [task]
-        found = (name for name, _ in open_paths([task], common.finder_for(self.search)))
+        found = (name for name, _ in open_paths([task], self._finder))
         # The name of an archive's member ends in parentheses.
         return list(dict.fromkeys(n if os.path.exists(n) else n.rpartition("(")[0] for n in found))
 
@@ -60,7 +65,6 @@ def audits(
     """An error stands in for each binary that cannot be checked, whatever the reason."""
     scheduler = getattr(arguments, "scheduler", None)
     search = argparse.Namespace(**{key: getattr(arguments, key) for key in _SEARCH_OPTIONS})
-    common.finder_for(search)  # A wrong option is one error, not one for each path.
     names = [rule.name for rule in plan.rules]
     work = _Work(search, names, plan._replace(rules=[], jobs=1 if scheduler else arguments.jobs))
     with Batch(work, 1, scheduler) as batch:

@@ -29,6 +29,8 @@ class _Printer:
         self.status = common.DONE
         self._format = output_format
         self._output: Output | None = Output(None, output_format)
+        self._destination: Destination | None = None
+        self.unwritable: Destination | None = None
         self._is_first = output_format == "text"
         self._told: set[str] = set()
         self._progress = Progress(" inputs")
@@ -38,7 +40,7 @@ class _Printer:
     def start_input(self, destination: Destination | None) -> None:
         if destination is not None:
             self.finish_output()
-            self._output = Output(destination, self._format)
+            self._output, self._destination = Output(destination, self._format), destination
         self._progress.show("backtrace", self._started, self._input_count)
         self._started += 1
 
@@ -81,6 +83,7 @@ class _Printer:
         self._progress.clear()
 
     def _fail(self, error: InputError) -> None:
+        self.unwritable = self._destination
         self.show(Outcome(b"", [("error", str(error))], common.FAILED))
 
 
@@ -104,6 +107,7 @@ class Run:
         self._folder = None
         if folder is not None:
             self._folder = OutputFolder(folder, work.format, (status_of(i.name) for i in inputs))
+        self._destination: Destination | None = None
         self._printer = _Printer(work.format, len(inputs))
         self._batch: Batch[Task, Outcome | Destination | None] = Batch(work, jobs, scheduler)
 
@@ -161,13 +165,12 @@ class Run:
         return content, Task(name, stream.read()) if is_small else None
 
     def _start(self, source: Input, status: os.stat_result | None, content: Content | None) -> None:
-        destination = None
         if self._folder is not None:
             name, may_replace = source.output_name, self._work.format == "same"
             if may_replace and content is not None and content.packing and content.is_text:
                 name, may_replace = name.removesuffix(content.packing.suffix) or name, False
-            destination = self._folder.claim(name, status, may_replace)
-        self._batch.append(destination)
+            self._destination = self._folder.claim(name, status, may_replace)
+        self._batch.append(self._destination)
 
     def _read_live(self, name: str, stream: BinaryIO) -> None:
         """A signal ends the input, and the run ends once all that had come in is out."""
@@ -187,6 +190,8 @@ class Run:
             else:
                 self._batch.append(step)
                 self._print(waits=step.is_pause)
+            if self._destination is not None and self._destination == self._printer.unwritable:
+                return
 
     def _print(self, waits: bool) -> None:
         for result in self._batch.results(waits):

@@ -7,22 +7,20 @@ from itertools import chain
 from typing import TYPE_CHECKING, Final, final
 
 from callsites.model.errors import GIVE_A_REPORT, InputError, as_input_error
-from callsites.reports.stream.address_lists import AddressList
 from callsites.reports.stream.bad_records import BadRecords
 from callsites.reports.stream.json_reports import no_report, read_event_item, read_json, too_large
 from callsites.reports.stream.splitting import Kind, Piece, Splitter
 from callsites.reports.stream.stretches import Hints, Pause, Stretch
 
 if TYPE_CHECKING:
+    from callsites.reports.stream.address_lists import AddressList
     from callsites.reports.stream.logs import Log
 
 QUIET_SECONDS: Final = 0.6
 _JSON_FORMATS: Final = (None, "sentry", "stackwalk", "apple")
 _OPENING_BYTES: Final = 1 << 18
 # Brackets, blank lines, and the line of headers that opens an envelope or an .ips file.
-_BETWEEN_JSON: Final = re.compile(
-    rb'[\[\],\s]*+|\{(?=[^\n]*"(?:sent_at|dsn|bug_type)")[^\n#]*+\s*+'
-)
+_BETWEEN_JSON: Final = rb'[\[\],\s]*+|\{(?=[^\n]*"(?:sent_at|dsn|bug_type)")[^\n#]*+\s*+'
 
 
 def read_stretches(
@@ -103,8 +101,6 @@ class _Reader:
         self._bad_records = BadRecords(name, hints.is_filter)
         self._log: Log | None = None
         self._listed: AddressList | None = None
-        if hints.first_line == 1 and hints.format in (None, "addresses"):
-            self._listed = AddressList(name, hints)
         self._stale_seconds = 0.0
         self._has_result = hints.first_line > 1
         self._has_items = False
@@ -217,6 +213,10 @@ class _Reader:
         return [Stretch(data)]
 
     def _read_text(self, data: bytes) -> list[Stretch]:
+        if self._line == 1 and self._hints.format in (None, "addresses"):
+            from callsites.reports.stream import address_lists
+
+            self._listed = address_lists.AddressList(self._name, self._hints)
         if self._listed is None:
             return self._feed_log(data)
         if self._listed.take(data):
@@ -225,7 +225,7 @@ class _Reader:
 
     def _feed_log(self, data: bytes) -> list[Stretch]:
         # Its patterns take long to compile, and what stands between JSON reports needs none.
-        if self._log is None and _BETWEEN_JSON.fullmatch(data):
+        if self._log is None and re.fullmatch(_BETWEEN_JSON, data):
             return [Stretch(data)] if data else []
         if self._log is None:
             from callsites.reports.stream import logs

@@ -6,7 +6,8 @@ from typing import Final, final
 
 # Every JSON format keeps its stacks under this key. Inside a string its quotes would be escaped.
 FRAMES: Final = re.compile(rb'"frames"\s*:\s*[\[{]')
-_REPORT_KEY: Final = re.compile(
+# Seldom needed, and slow to compile.
+_REPORT_KEY: Final = (
     rb'"(?:stacktrace|debug_meta|usedImages|crash_info|crashing_thread|exception)"\s*:\s*[\[{]'
     rb'|"event_id"\s*:\s*"[-0-9a-f]{32}|"platform"\s*:\s*"(?:native|cocoa)"|"procName"\s*:'
 )
@@ -17,7 +18,7 @@ _BETWEEN_STRINGS: Final = re.compile(rb"(?:[-+.,:\[\]{}\s\deE]++|true|false|null
 
 def mentions_report(data: bytes) -> bool:
     """Whether JSON that cannot be read was meant as a crash report."""
-    return FRAMES.search(data) is not None or _REPORT_KEY.search(data) is not None
+    return FRAMES.search(data) is not None or re.search(_REPORT_KEY, data) is not None
 
 
 def is_broken(line: bytes) -> bool:
