@@ -175,12 +175,20 @@ def test_a_first_line_that_is_cut_is_named_and_costs_no_other(cut, run):
 @pytest.mark.parametrize("output_format", ["same", "text", "json"])
 def test_json_log_lines_are_no_errors(output_format, run):
     line = b'{"level": "info", "threads": 4, "stacktrace": "main.go:3", "event_id": 7}\n'
+    line += b'{"exception": "KeyError", "frames": [{"filename": "a.py"}]}\n'
+    line += b'{"exception": [{"exc_type": "KeyError", "frames": [{"filename": "a.py"}]}]}\n'
     outcome = run(line + b"starting\n" + line + TOMBSTONE + line, "--format", output_format)
     assert (outcome.status, ERASED.decode() in outcome.out, "error" in outcome.err) == (
         0,
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("start", [b"{'", b"{oops} {"])
+def test_an_event_that_is_damaged_at_its_start_is_named_and_kept(start, run):
+    outcome = run(data := start + EVENT[1:], "--format=same")
+    assert (outcome.status, outcome.out.encode(), "is not valid" in outcome.err) == (2, data, True)
 
 
 def test_prose_among_events_is_a_log(run):

@@ -16,6 +16,7 @@ from callsites.reports.stream.json_lines import FRAMES
 from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded
 
 _FORMATS: Final = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
+_REPORT_KEYS: Final = frozenset({"event_id", "platform", "debug_meta", "crash_info", "usedImages"})
 _DECODER: Final = json.JSONDecoder()
 _OPENING: Final = re.compile(r'\{\s*(?:"|$)')
 _REMEDY: Final = "give the whole report, as it was written"
@@ -45,7 +46,7 @@ def read_json(name: str, data: bytes, line: int, hints: Hints) -> list[Stretch]:
             stretches.append(Stretch(rest) if is_prose else Stretch(rest, None, error, True))
             break
         following = _next_object(text, end)
-        if not text.startswith("{", done):  # The readers take the first brace for the report's.
+        if done < start:  # The readers take the first brace for the report's.
             stretches.append(Stretch(encoded(text[done:start])))
         stop = len(text) if following < 0 else following
         is_all = start == 0 and following < 0
@@ -56,7 +57,7 @@ def read_json(name: str, data: bytes, line: int, hints: Hints) -> list[Stretch]:
 
 
 def _next_object(text: str, position: int) -> int:
-    if text.startswith('{"', position):
+    if text.startswith("{", position):
         return position
     opening = _OPENING.search(text, position) if text.find("{", position) >= 0 else None
     return -1 if opening is None else opening.start()
@@ -83,13 +84,21 @@ def _read(name: str, data: bytes, source: str, root: Json, hints: Hints) -> Stre
             try:
                 document: Document = reader.Reader(name, source, root)
             except DamagedDataError as damage:
+                if hints.format is None and _is_log_record(data, root):
+                    return Stretch(data)
                 error = InputError(name, f"not a valid {reader.TITLE}: {damage}", _REMEDY)
                 return Stretch(data, None, error, True)
             if any(stack.frames for stack in document.report.stacks):
                 return Stretch(data, document, None, True)
-    if hints.is_filter or FRAMES.search(data) is None:
+    if hints.is_filter or FRAMES.search(data) is None or _is_log_record(data, root):
         return Stretch(data)
     return Stretch(data, None, no_report(name), True)
+
+
+def _is_log_record(data: bytes, root: Json) -> bool:
+    """Whether an object has frames for a reason of its own, such as a Python traceback."""
+    is_meant_as_report = b'"instruction_addr"' in data or not _REPORT_KEYS.isdisjoint(root)
+    return not is_meant_as_report and FRAMES.search(data) is not None
 
 
 def read_event_item(name: str, data: bytes, line: int, hints: Hints) -> Stretch:
