@@ -153,7 +153,7 @@ class Reader:
 
     def _notes_on_frames(self, path: Path) -> tuple[Path, Json]:
         """What Relay has noted about a stack's frames, and where. `_meta` mirrors the event."""
-        keys = [str(key) for key in (*path, "frames")]
+        keys = [str(key) for key in path] + ["frames"]
         if keys[0] in ("exception", "threads") and keys[1] != "values":
             keys.insert(1, "values")
         notes: object = self._event.get("_meta")
@@ -232,7 +232,7 @@ class Reader:
         """In a Java or Dart event, Sentry takes for native only the frames that say so."""
         if sibling.get("platform") is not None:
             return text(sibling, "platform")
-        if self._event.get("platform") in (None, *_NATIVE_PLATFORMS):
+        if (self._event.get("platform") or "native") in _NATIVE_PLATFORMS:
             return None
         named = [row["platform"] for row in rows if row.get("platform") in _NATIVE_PLATFORMS]
         return str(named[0]) if named else "native"

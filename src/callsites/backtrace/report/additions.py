@@ -30,7 +30,7 @@ def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> 
             if present and _is_same(places[present[0]], item, addition):
                 present.pop(0)
             else:
-                new.setdefault([*present, caller][0], []).append(addition)
+                new.setdefault(present[0] if present else caller, []).append(addition)
         if not present:  # Among frames that we cannot confirm, ours have no known place.
             additions |= new
     return additions
