@@ -36,19 +36,22 @@ def with_tools(toolchain, *values, id=None):
     return pytest.param(toolchain, *values, marks=marks, id=id or str(toolchain))
 
 
-def cases_of_kind(kind):
+def cases_of_kind(kind, together=False):
+    """Each case's name and its first expectation or, `together`, all of them."""
     tools = ["g++", "clang-14", "clang-22", LLVM / "ld.lld", LLVM / "llvm-bolt", "qemu-x86_64"]
-    cases = {path.parent.name: json.loads(path.read_text()) for path in CASES.glob("*/expect.json")}
-    return [
-        pytest.param(name, expected, id=name, marks=pytest.mark.needs(*tools))
-        for name, expected in sorted(cases.items())
-        if expected["kind"] == kind
-    ]
+    cases = []
+    for path in sorted(CASES.glob("*/expect.json")):
+        expected, name = json.loads(path.read_text()), path.parent.name
+        expected = expected if isinstance(expected, list) else [expected]
+        if expected[0]["kind"] == kind:
+            chosen = expected if together else expected[0]
+            cases.append(pytest.param(name, chosen, id=name, marks=pytest.mark.needs(*tools)))
+    return cases
 
 
 def build_case(name, folder):
     shutil.copytree(CASES / name, folder, dirs_exist_ok=True)
-    run("env", f"PATH={LLVM}:{os.environ['PATH']}", "bash", "build", cwd=folder)
+    run("env", f"PATH={LLVM}:{os.environ['PATH']}", "./build", cwd=folder)
     return folder / "prog"
 
 

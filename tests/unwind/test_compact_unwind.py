@@ -72,3 +72,19 @@ def test_every_landmark(toolchain, flag, tmp_path):
         assert faults(sample, thread.frames) == []
         ways |= {frame.found_by for frame in physical(thread)}
     assert "compact unwind" in ways
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(Toolchain("clang", "arm64", 0, "macho"))])
+def test_a_leaf_in_an_absent_module_returns_by_the_link_register(toolchain, tmp_path):
+    states = []
+    recording = build_situations(toolchain, tmp_path, ["-O2", "-funwind-tables"])
+    paths = [tmp_path / "situations", tmp_path / "libchain.dylib"]
+    trace_mach_o(paths, "arm64", lambda machine: states.append(state_of(machine, "arm64")))
+    sample = next(each for each in recording["landmarks"] if each[0]["function"] == "sink")
+    # The same registers, but for a pc in a system library, which sink stands for.
+    system = {"code_file": "/usr/lib/libabsent.dylib", "code_id": "ab" * 16, "image_size": 4096}
+    images = [*recording["images"], system | {"image_addr": hex(0x1_8000_0000)}]
+    context = states[0][0][:-8] + struct.pack("<Q", 0x1_8000_0010)
+    (thread,) = Session().backtrace_report(minidump("arm64", images, context, states[0][1])).threads
+    addresses = [frame.address for frame in physical(thread)]
+    assert addresses[1 : len(sample)] == [frame["address"] for frame in sample[1:]]

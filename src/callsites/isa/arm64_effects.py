@@ -81,6 +81,8 @@ def effects(instruction: Instruction) -> list[Effect]:
 
 def _operation(mnemonic: str, operands: list[str]) -> list[Effect]:
     reads = _named(" ".join(operands[1:]))
+    if mnemonic == "dc":  # It may zero a cache line.
+        return [Store(None, base, 0, None) for base in reads]
     if operands[0] not in _REGISTERS:
         written = (0, 1, 8) if mnemonic == "svc" else () if operands[0] else (16, 17, 30)
         return [Clobber(written, reads)]

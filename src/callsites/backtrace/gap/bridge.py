@@ -157,10 +157,7 @@ class Bridges:
                     )
                 if step.between:
                     gap = _gap(step, guessed[1:] if step is link else [])
-                    # The function that must have run on the way to a shared part may be its owner.
-                    items.append(
-                        gap._replace(missing="possible") if self._is_part(step.target) else gap
-                    )
+                    items.append(gap if self._is_plain(step) else gap._replace(missing="possible"))
                 entered = self._identify(step, caller)
             # A guess may settle which functions ran, but it cannot prove that no others did.
             if links != [link] and not any(step.between for step in links):
@@ -178,6 +175,15 @@ class Bridges:
                 if not module.is_compiled(node) or module.functions.is_fragment(node.entry):
                     return Gap("possible", "code that may be entered or left in ways that we miss")
         return Gap("certain", GapReason.NO_PATH)
+
+    def _is_plain(self, link: Link[EdgeLabel]) -> bool:
+        """Whether a function that must have run on the way is surely a frame that is missing.
+
+        It may be a shared part's owner, or a stretch of a runtime's code that is no function.
+        """
+        functions = [node for node in (link.source, *link.between) if isinstance(node, Function)]
+        is_compiled = all(self.program.module_of(each).is_compiled(each) for each in functions[:2])
+        return is_compiled and not self._is_part(link.target)
 
     def _is_part(self, node: Node) -> bool:
         if not isinstance(node, Function):
