@@ -16,6 +16,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from support import DEMO, FIXTURES, LIBC, ROOT
 from truth.building import run
+from truth.crashing import crash
 
 from callsites import InputError, Module, Session
 from callsites.debugfiles import finder, folders
@@ -236,3 +237,13 @@ def test_a_short_soak():
     words = [sys.executable, ROOT / "tools/soak.py", *sizes]
     soak = subprocess.run(words, capture_output=True, text=True)
     assert (soak.returncode, soak.stdout.splitlines()[-1:]) == (0, ["passed"]), soak
+
+
+@pytest.mark.needs("cores", "gcc")
+def test_a_core_that_is_emptied_while_it_is_read(tmp_path, monkeypatch):
+    (tmp_path / "crash.c").write_text("int main(void) { *(volatile int *)0 = 0; }")
+    run("gcc", "crash.c", "-o", "crash", cwd=tmp_path)
+    (core, _), make = crash(tmp_path / "run", tmp_path / "crash"), ModuleIndex.__init__
+    monkeypatch.setattr(ModuleIndex, "__init__", lambda *a: os.truncate(core, 0) or make(*a))
+    with pytest.raises(InputError, match="cut short while it was being read"):
+        Session().backtrace_report(core)

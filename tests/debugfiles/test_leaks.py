@@ -75,8 +75,8 @@ def test_with_no_folders_given_only_local_formats_are_trusted(secret):
     session = Session()
     writers = [sanitizer, event, addresses, tombstone]
     found = [is_read(session.backtrace_report(write(secret))) for write in writers]
-    assert found == [True, False, True, False]
-    assert "without a build id" in session.backtrace_report(event(secret)).notices[0]
+    assert found == [True, True, True, False]
+    assert "without a build id" in session.backtrace_report(tombstone(secret)).notices[0]
 
 
 def test_what_the_user_names_needs_no_id(secret, tmp_path):

@@ -6,7 +6,7 @@ from typing import Final
 from callsites.backtrace.gap.bridge import Bridge, Erased
 from callsites.backtrace.places import Place
 from callsites.index.names import function_name
-from callsites.model.frames import Frame
+from callsites.model.frames import Frame, Gap
 from callsites.model.records import make_record
 from callsites.model.report import Source
 from callsites.process.address_space import AddressSpace, LoadedModule
@@ -15,7 +15,20 @@ from callsites.tailcall.program import Program
 _UNKNOWN: Final = (Source(),)
 
 
-def physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
+def frames_at(
+    place: Place, above: Bridge, space: AddressSpace, program: Program, explain: bool
+) -> list[Frame | Gap]:
+    """A physical frame with its inlined calls, then all that stands between it and its caller."""
+    frames: list[Frame | Gap] = list(_physical_frames(place, above, explain))
+    for item in above.items:
+        if isinstance(item, Gap):
+            frames.append(item)
+        else:
+            frames += _erased_frames(item, space, program)
+    return frames
+
+
+def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     """The calls inlined at the place, innermost first, then its function."""
     code, reported = place.code, place.frame.sources
     sources: Sequence[Source] = reported or _UNKNOWN
@@ -49,7 +62,7 @@ def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Fra
     return code.last_shown.copy()
 
 
-def erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:
+def _erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:
     index = program.module_of(erased.function)
     module = space.holding_binary(index.binary)
     address = erased.address if module is None else module.to_runtime(erased.address)

@@ -3,12 +3,12 @@
 from typing import final
 
 from callsites.backtrace.consistency import check_stack
-from callsites.backtrace.frames import erased_frames, physical_frames
+from callsites.backtrace.frames import frames_at
 from callsites.backtrace.gap.bridge import Bridges
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, place_frames
-from callsites.index.module import ModuleIndex
+from callsites.index.notices import limitations
 from callsites.model.frames import Check, Frame, Gap, Thread
 from callsites.model.report import Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
@@ -35,16 +35,11 @@ class Rebuilder:
 
     def reported_frames(self, stack: Stack) -> list[Frame | Gap]:
         """Each physical frame, and all that stands between it and its caller."""
-        places = self.place_physical(stack)
+        places, program = self.place_physical(stack), self._bridges.program
         frames: list[Frame | Gap] = []
         for depth in range(len(places)):
             bridge = bridge_above(places, depth, self._bridges)
-            frames += physical_frames(places[depth], bridge, self._options.explain)
-            for item in bridge.items:
-                if isinstance(item, Gap):
-                    frames.append(item)
-                else:
-                    frames += erased_frames(item, self._space, self._bridges.program)
+            frames += frames_at(places[depth], bridge, self._space, program, self._options.explain)
         return frames
 
     def thread(
@@ -64,7 +59,7 @@ class Rebuilder:
         for module in modules:
             notices += module.notices
             if module.index is not None:
-                notices += _limitations(module.name, module.index)
+                notices += limitations(module.name, module.index.binary)
         is_explained = is_explained or bool(modules)
         if not is_explained and any(place.address is not None for place in self._places):
             notices.append(
@@ -86,17 +81,3 @@ class Rebuilder:
                     return False
                 has_callers = True
         return has_callers
-
-
-def _limitations(name: str, index: ModuleIndex) -> list[str]:
-    binary = index.binary
-    notices = [f"{damage}; what it describes was left out" for damage in binary.damage]
-    if binary.missing_dwarf:
-        notices.append(f"{name}: {binary.missing_dwarf}; add its folder with -d")
-    if binary.files.code is None:
-        notices.append(
-            f"{name}: only its debug file was found; add the binary with -d to prove more frames"
-        )
-    elif binary.isa is None:
-        notices.append(f"{name}: {binary.why_undecoded}, so only DWARF is used")
-    return notices

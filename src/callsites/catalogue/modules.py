@@ -4,6 +4,7 @@ An answer never depends on the reports before it. Where a module's files are is 
 every few seconds, and a module is read anew if that lookup ends at other files than before.
 """
 
+import os
 import posixpath
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Sized
@@ -144,10 +145,17 @@ class Catalogue:
         """The files of a module that the report names. `also_at` are more paths for its binary."""
         is_guarded = (
             self._is_guarded
-            and module.path not in self.named_by_user
             and module.path not in self._vouched
+            and not self._is_beside_named(module.path)
         )
         return self._used(self._look_up(module, also_at, is_guarded))
+
+    def _is_beside_named(self, path: str) -> bool:
+        """To name a program is to say where its own libraries are, too."""
+        return any(
+            os.path.dirname(os.path.abspath(path)) == os.path.dirname(os.path.abspath(named))
+            for named in self.named_by_user
+        )
 
     def _look_up(self, module: Module, also_at: tuple[str, ...], is_guarded: bool) -> Found:
         key = (module.path, module[3:], also_at, is_guarded)  # Not where it was loaded.

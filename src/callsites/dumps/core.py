@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Callable
-from mmap import mmap
 
 from callsites.dumps.loaded import (
     AT_EXECFN,
@@ -16,6 +15,7 @@ from callsites.dumps.signals import linux_signal
 from callsites.isa.protocol import instruction_set
 from callsites.model.dump import Dump, DumpMemory, DumpThread, Region
 from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.image import Image
 from callsites.objects.base import ObjectFile
 from callsites.objects.elf_headers import PT_LOAD, ElfHeaders
 
@@ -26,7 +26,7 @@ _NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_FILE = 1, 3, 6, 0x46494C45
 _PF_X, _PF_W = 1, 2
 
 
-def read_core(name: str, image: mmap, find_program: ProgramFinder) -> Dump:
+def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
     headers = ElfHeaders(image, with_sections=False)
     isa = instruction_set(headers.arch)
     if isa is None or headers.big_endian:

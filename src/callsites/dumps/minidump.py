@@ -4,7 +4,6 @@ import re
 import struct
 import uuid
 from collections.abc import Iterator
-from mmap import mmap
 from typing import Any
 
 from callsites.dumps.loaded import vdso
@@ -13,6 +12,7 @@ from callsites.isa.protocol import instruction_set
 from callsites.model import limits
 from callsites.model.dump import Dump, DumpMemory, DumpModule, DumpThread, Region
 from callsites.model.errors import DamagedDataError, InputError
+from callsites.model.image import Image
 from callsites.model.report import Module
 
 _THREADS, _MODULES, _MEMORY, _EXCEPTION, _SYSTEM, _MEMORY_64 = 3, 4, 5, 6, 7, 9
@@ -33,9 +33,9 @@ _CONTEXTS = {
 
 
 class _Streams:
-    def __init__(self, image: mmap) -> None:
+    def __init__(self, image: Image) -> None:
         self.image = image
-        count, directory = struct.unpack_from("<II", image, 8)
+        count, directory = struct.unpack("<II", image[8:16])
         rows = self.rows("III", directory, count)
         self._places = {kind: (offset, size) for kind, size, offset in rows if size}
 
@@ -63,12 +63,12 @@ class _Streams:
         )
 
 
-def minidump_extent(start: mmap) -> int:
+def minidump_extent(start: Image) -> int:
     """How far the minidump that starts so may reach. Its directory may come last."""
-    return limits.DUMP_BYTES if struct.unpack_from("<H", start, 4)[0] == _VERSION else 0
+    return limits.DUMP_BYTES if struct.unpack("<H", start[4:6])[0] == _VERSION else 0
 
 
-def read_minidump(name: str, image: mmap) -> Dump:
+def read_minidump(name: str, image: Image) -> Dump:
     streams = _Streams(image)
     processor, system = struct.unpack_from("<H18xI", streams.data(_SYSTEM))
     if system in _WINDOWS_SYSTEMS:

@@ -12,6 +12,7 @@ from callsites.dumps.core import ProgramFinder, read_core
 from callsites.model import limits
 from callsites.model.dump import Dump
 from callsites.model.errors import DamagedDataError, InputError, unwritable
+from callsites.objects.disk import open_file_image
 from callsites.objects.elf_headers import ET_CORE, MAGIC, ElfHeaders
 
 HEAD_BYTES = 18
@@ -28,9 +29,9 @@ def is_dump(head: bytes) -> bool:
 def open_dump(
     name: str, chunks: Iterable[bytes], file: BinaryIO | None, find_program: ProgramFinder
 ) -> Dump:
-    """Maps `file` if there is one, which holds just the dump. Else it stores the chunks first."""
+    """Reads `file` if there is one, which holds just the dump. Else it stores the chunks first."""
     try:
-        image = _stored(chunks) if file is None else _mapped(file)
+        image = _stored(chunks) if file is None else open_file_image(name, file.fileno())
         if image[:4] == MINIDUMP_MAGIC:
             from callsites.dumps.minidump import read_minidump
 

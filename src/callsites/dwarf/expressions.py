@@ -3,6 +3,7 @@
 from typing import Final, final
 
 from callsites.dwarf import constants as dw
+from callsites.dwarf.descriptions import operation_name
 from callsites.dwarf.forms import Encoding
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
@@ -113,7 +114,7 @@ def validate(expression: bytes, encoding: Encoding, big_endian: bool) -> None:
     for operation in operations:
         _, taken, left = _SHAPES[operation.opcode]
         if is_straight and depth < taken:
-            raise DamagedDataError(f"operation {operation.opcode:#x} finds too few values")
+            raise DamagedDataError(f"{operation_name(operation.opcode)} finds too few values")
         depth += left - taken
         if operation.opcode in (dw.OP_bra, dw.OP_skip):
             is_straight = False

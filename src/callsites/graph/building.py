@@ -12,7 +12,7 @@ import networkx
 from callsites.debugfiles.finder import FileFinder
 from callsites.graph.listing import notices_of
 from callsites.graph.naming import matching, name_of, no_such_function, several_functions
-from callsites.graph.sites import Site, describe, functions_of, sites_of
+from callsites.graph.sites import CallEdge, describe, functions_of, sites_of
 from callsites.index.functions import Function
 from callsites.index.inputs import open_paths
 from callsites.index.module import ModuleIndex
@@ -20,12 +20,13 @@ from callsites.index.names import function_name, is_mangled
 from callsites.index.symbolize import describe_function
 from callsites.model.calls import Call
 from callsites.model.errors import InputError
+from callsites.tailcall.linker import Linker, Member
 
 if TYPE_CHECKING:
     Graph = networkx.MultiDiGraph[str]
 
 INDIRECT = "(indirect)"
-Edge = tuple[str, str, Site]
+Edge = tuple[str, str, CallEdge]
 
 
 class Calls:
@@ -36,6 +37,8 @@ class Calls:
         self.names = {f: name_of(f) for _, index in modules for f in functions_of(index)}
         self.ids = self._unique_names()
         self.functions = {node: function for function, node in self.ids.items()}
+        self.members = [Member(path, index) for path, index in modules]
+        self._linker = Linker(self.members, is_closed=True)
         self._linked: dict[str, str] = {}
         self.edges: list[Edge] = [
             (node, self._node(site.callee), site)
@@ -61,10 +64,8 @@ class Calls:
 
     def _link(self, symbol: str) -> str:
         """To the first module that exports it, as the loader would."""
-        for _, index in self.modules:
-            for export in (index.binary.exports or {}).get(symbol, []):
-                if (function := index.functions.at(export.address)) in self.ids:
-                    return self.ids[function]
+        if (function := self._linker.first_export(symbol)) in self.ids:
+            return self.ids[function]
         name = function_name(symbol)
         return f"{name}@external" if name in self.functions else name
 

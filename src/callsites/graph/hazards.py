@@ -8,7 +8,6 @@ from callsites.index.functions import Function
 from callsites.index.symbolize import describe_function
 from callsites.index.transfers import Transfer
 from callsites.model.calls import Unsettled, Vanishing
-from callsites.tailcall.linker import Member
 from callsites.tailcall.program import Program, Unnamed
 from callsites.tailcall.solver import SearchLimitError
 
@@ -36,7 +35,7 @@ def vanishing_functions(calls: Calls) -> list[Vanishing]:
 
 def unsettled_calls(calls: Calls) -> list[Unsettled]:
     """By addresses alone, and within these modules. The causes with the most call sites first."""
-    program = Program([Member(path, index) for path, index in calls.modules], is_closed=True)
+    program = Program(calls.members, is_closed=True)
     causes: dict[str, Cause | None] = {}
     groups: dict[Cause, list[Edge]] = {}
     has_jumps = bool(tail_calls(calls.edges))

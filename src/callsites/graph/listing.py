@@ -7,26 +7,15 @@ from callsites.graph.sites import describe, functions_of, sites_of
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
+from callsites.index.notices import limitations
 from callsites.model.calls import Listing
-from callsites.readytorun.metadata import NO_NAMES, has_names
 
 
 def notices_of(path: str, index: ModuleIndex) -> list[str]:
     binary = index.binary
-    notices = [
-        *binary.files.notices,
-        *(f"{each}; what it describes was left out" for each in binary.damage),
-    ]
-    if binary.missing_dwarf:
-        notices.append(f"{path}: {binary.missing_dwarf}; add its folder with -d")
-    if binary.main.format == "pe":
-        notices += [f"{path}: {NO_NAMES}"] * (not has_names())
-    elif binary.dwarf is None:
+    notices = [*binary.files.notices, *limitations(path, binary), *binary.main.notices()]
+    if binary.dwarf is None and binary.main.plug_in is None:
         notices.append(f"{path}: it has no DWARF, so its calls come from the code alone")
-    if binary.files.code is None:
-        notices.append(f"{path}: its binary was not found, so only DWARF is used; add it with -d")
-    elif binary.isa is None:
-        notices.append(f"{path}: {binary.why_undecoded}, so only DWARF is used")
     return notices
 
 

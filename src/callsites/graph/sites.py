@@ -16,7 +16,7 @@ from callsites.objects.base import Import
 
 
 @final
-class Site:
+class CallEdge:
     """Only what the shape of the graph needs. The rest is looked up for those that are shown."""
 
     def __init__(
@@ -57,21 +57,18 @@ def functions_of(index: ModuleIndex) -> list[Function]:
     return sorted([each for each in functions if each is not None], key=lambda each: each.entry)
 
 
-def sites_of(index: ModuleIndex, function: Function) -> list[Site]:
+def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
     body = index.new_body(function)
-    sites: list[Site] = []
-    matched: set[CallSite] = set()
-    for branch in body.branches:
-        entry = body.site_at(branch)
+    sites: list[CallEdge] = []
+    account = body.joined
+    for branch in account.branches:
+        entry = account.site_of.get(branch)
         if entry is not None or branch.is_call or body.is_exit(branch):
-            sites.append(Site(function, not branch.is_call, branch, entry))
-            if entry is not None:
-                matched.add(entry)
+            sites.append(CallEdge(function, not branch.is_call, branch, entry))
+    matched = set(account.site_of.values())
     unmatched = [entry for entry in body.sites or [] if entry not in matched]
-    sites += [Site(function, entry.is_tail, None, entry) for entry in unmatched]
-    safepoints = set(
-        index.binary.safepoints(function.entry) if index.binary.main.format == "pe" else []
-    )
+    sites += [CallEdge(function, entry.is_tail, None, entry) for entry in unmatched]
+    safepoints = set(index.binary.safepoints(function.entry))
     for site in sites:
         site.callee = _callee(index, site)
         site.is_safepoint = site.return_address in safepoints
@@ -82,7 +79,7 @@ def sites_of(index: ModuleIndex, function: Function) -> list[Site]:
     )
 
 
-def _callee(index: ModuleIndex, site: Site) -> Function | str | None:
+def _callee(index: ModuleIndex, site: CallEdge) -> Function | str | None:
     branch, dwarf = site.branch, index.binary.dwarf
     callee = None if branch is None else index.callees.of(branch)
     if callee is not None:
@@ -108,7 +105,7 @@ def _callee(index: ModuleIndex, site: Site) -> Function | str | None:
 
 def describe(
     index: ModuleIndex,
-    site: Site,
+    site: CallEdge,
     caller: str,
     callee: str | None,
     instructions: bool = False,

@@ -187,7 +187,7 @@ class Binary:
         return next((address for address in found if address is not None), None)
 
     def safepoints(self, function: int) -> list[int]:
-        return self.unless_damaged("its GC info", partial(self.main.safepoints, function), [])
+        return self.unless_damaged("its safepoints", partial(self.main.safepoints, function), [])
 
     def fill_cache(self) -> None:
         self.references or self.layout  # noqa: B018

@@ -117,7 +117,7 @@ class ModuleIndex:
         body = self.body(function)
         return function.subprogram is None and any(
             source not in function
-            and body.is_instruction(target)
+            and body.account.instruction_holding(target) == target
             and not (body.indirect_jumps and body.is_frame_set_up(target))
             for start, end in function.ranges
             for target, source in references.pointers_into(start, end)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.declarations import Declaration
+from callsites.index.account import Account
 from callsites.index.destinations import (
     INDIRECT_CALL,
     INDIRECT_JUMP,
@@ -41,6 +42,8 @@ class Transfer(NamedTuple):
     """Where it probably leads, if that is less."""
     return_address: int | None = None
     branch: Branch | None = None
+    site: CallSite | None = None
+    """Set only where DWARF alone describes it. `Body.site_of` gives any transfer's."""
 
 
 class Body:
@@ -51,16 +54,10 @@ class Body:
         self.function = function
         self._binary = function.binary
         self._resolver = module.resolver
+        dead_ends = function.subprogram.dead_ends if function.subprogram else []
+        self.account = Account(function.binary, function.ranges, dead_ends)
+        self.scans, self.branches = self.account.scans, self.account.branches
         self._call_transfers: dict[int, Transfer] = {}
-
-    @cached_property
-    def scans(self) -> list[Scan]:
-        """One for each of the function's ranges."""
-        return [self._binary.scan(start, end) for start, end in self.function.ranges]
-
-    @cached_property
-    def branches(self) -> list[Branch]:
-        return [branch for scan in self.scans for branch in scan.branches]
 
     @cached_property
     def indirect_jumps(self) -> list[Branch]:
@@ -77,60 +74,40 @@ class Body:
         return dwarf.call_sites(subprogram) if dwarf and subprogram else None
 
     @cached_property
-    def _sites_by_pc(self) -> tuple[dict[int | None, CallSite], dict[int | None, CallSite]]:
-        sites = self.sites or []
-        return {site.call_pc: site for site in sites}, {site.return_pc: site for site in sites}
+    def joined(self) -> Account:
+        """The account, with its branches joined to their entries."""
+        self.account.join(self.sites or [], self._binary)
+        return self.account
 
-    def site_of(self, address: int | None, return_address: int | None) -> CallSite | None:
-        by_call_pc, by_return_pc = self._sites_by_pc
-        site = by_call_pc.get(address) if address is not None else None
-        return site or (by_return_pc.get(return_address) if return_address is not None else None)
-
-    def site_at(self, branch: Branch) -> CallSite | None:
-        site = self.site_of(branch.address, branch.end) or self.site_of(branch.lead, None)
-        isa = self._binary.isa
-        for trailer in isa.JUMP_TRAILERS if isa and not site and not branch.is_call else ():
-            if self._binary.read(branch.end, len(trailer)) == trailer:
-                site = site or self.site_of(None, branch.end + len(trailer))
-        return site
+    def site_of(self, transfer: Transfer) -> CallSite | None:
+        return self.joined.site_of.get(transfer.branch) if transfer.branch else transfer.site
 
     def origin_of(self, transfer: Transfer) -> Declaration | None:
-        return self._origin(self.site_of(transfer.address, transfer.return_address))
+        return self._origin(self.site_of(transfer))
 
     def _origin(self, site: CallSite | None) -> Declaration | None:
         dwarf = self._binary.dwarf
         return dwarf.origin(site) if dwarf and site else None
 
-    @cached_property
-    def _calls(self) -> dict[int, Branch]:
-        return {branch.end: branch for branch in self.branches if branch.is_call}
-
     def call_returning_to(self, return_address: int) -> Transfer | None:
-        if branch := self._calls.get(return_address):
-            if return_address not in self._call_transfers:
+        if return_address not in self._call_transfers:
+            branch = self.account.by_end.get(return_address)
+            if branch is not None and branch.is_call:
                 self._call_transfers[return_address] = self.transfer(branch)
-            return self._call_transfers[return_address]
-        if self.is_decoded(within_call(return_address)):
-            return None
-        site = self.site_of(None, return_address)
-        return self._described(site) if site and not site.is_tail else None
+            elif not self.is_decoded(within_call(return_address)):
+                for site in self.sites or ():
+                    if site.return_pc == return_address and not site.is_tail:
+                        self._call_transfers[return_address] = self._described(site)
+        return self._call_transfers.get(return_address)
 
     def return_address_after(self, address: int) -> int | None:
         """The end of the call instruction that holds `address`."""
-        calls = self._calls.values()
-        return next((call.end for call in calls if call.address <= address < call.end), None)
+        return next(
+            (b.end for b in self.branches if b.is_call and b.address <= address < b.end), None
+        )
 
     def is_decoded(self, address: int) -> bool:
-        return any(
-            start <= address < (end if scan.undecoded is None else scan.undecoded)
-            for (start, end), scan in zip(self.function.ranges, self.scans, strict=True)
-        )
-
-    def is_instruction(self, address: int) -> bool:
-        return any(
-            start <= address < end and start + scan.start_before(address - start) == address
-            for (start, end), scan in zip(self.function.ranges, self.scans, strict=True)
-        )
+        return self.account.instruction_holding(address) is not None
 
     def transfer(self, branch: Branch) -> Transfer:
         unknown = INDIRECT_CALL if branch.is_call else INDIRECT_JUMP
@@ -139,7 +116,7 @@ class Body:
             return Transfer(branch.address, (unknown,), None, branch.end)
         found = self._resolver.of_branch(branch)
         if found is None:
-            site = self.site_at(branch)
+            site = self.joined.site_of.get(branch)
             if site is not None and site.is_tail != branch.is_call:
                 found = self._resolver.of_origin(self._origin(site))
         if found is not None:
@@ -157,7 +134,7 @@ class Body:
         unknown = INDIRECT_JUMP if site.is_tail else INDIRECT_CALL
         if address is not None and address not in self.function:
             address = None
-        return Transfer(address, destinations or (unknown,), None, site.return_pc)
+        return Transfer(address, destinations or (unknown,), None, site.return_pc, site=site)
 
     @cached_property
     def exits(self) -> list[Transfer]:
@@ -194,12 +171,10 @@ class Body:
         if branch.is_call:
             return False
         if branch.target is not None:
-            subprogram = self.function.subprogram
-            is_dead_end = subprogram is not None and branch.target in subprogram.dead_ends
-            return branch.target not in self.function and not is_dead_end
+            return self.account.leaves(branch)
         if branch.slot is not None or branch.is_disguised_as_return:
             return True
-        site = self.site_at(branch)
+        site = self.joined.site_of.get(branch)
         if site is not None and site.is_tail:
             return True
         return not (self.holds_frame(branch.address) or self.values.is_switch(branch))

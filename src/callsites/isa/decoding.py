@@ -7,8 +7,11 @@ backtrace's time. The layouts here are those of capstone 5's `capstone.h`; tests
 import ctypes
 import os
 import struct
+import threading
 from functools import cache
 from importlib.util import find_spec
+
+from callsites.model.errors import InputError
 
 # cs_arch and cs_mode.
 _MODES = {
@@ -19,6 +22,8 @@ _MODES = {
     "x86_64": (3, 1 << 3),
     "riscv64": (15, 1 << 1 | 1 << 2),
 }
+_MAJOR_VERSION = 5
+_REMEDY = "install capstone 5 from PyPI"
 _CS_INSN = struct.Struct("@8xQH24x32s160sP")
 
 
@@ -29,6 +34,9 @@ def _library() -> ctypes.CDLL:
     names = [n for n in os.listdir(folder) if not n.endswith(".a")] if os.path.isdir(folder) else []
     # A distribution's package uses the system's library.
     library = ctypes.CDLL(os.path.join(folder, names[0]) if names else "libcapstone.so.5")
+    major = library.cs_version(None, None) >> 8
+    if major != _MAJOR_VERSION:
+        raise InputError("capstone", f"its library is of version {major}", _REMEDY)
     size, pointer = ctypes.c_size_t, ctypes.c_void_p
     library.cs_disasm.argtypes = [size, ctypes.c_char_p, size, ctypes.c_uint64, size, pointer]
     library.cs_disasm.restype = size
@@ -36,17 +44,28 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-@cache
-def _handle(arch: str) -> int:
-    handle = ctypes.c_size_t()
-    _library().cs_open(*_MODES[arch], ctypes.byref(handle))
-    return handle.value
+class _Handles(threading.local):
+    """Capstone keeps the state of a disassembly in its handle, so no two threads share one."""
+
+    def __init__(self) -> None:
+        self._by_arch: dict[str, int] = {}
+
+    def of(self, arch: str) -> int:
+        if arch not in self._by_arch:
+            handle = ctypes.c_size_t()
+            if _library().cs_open(*_MODES[arch], ctypes.byref(handle)):
+                raise InputError("capstone", f"its library cannot decode {arch}", _REMEDY)
+            self._by_arch[arch] = handle.value
+        return self._by_arch[arch]
+
+
+_HANDLES = _Handles()
 
 
 def decode(arch: str, code: bytes, address: int) -> list[tuple[int, int, str, str]]:
     """The address, size, mnemonic and operands of each instruction, up to an unknown one."""
     library, rows = _library(), ctypes.c_void_p()
-    count = library.cs_disasm(_handle(arch), code, len(code), address, 0, ctypes.byref(rows))
+    count = library.cs_disasm(_HANDLES.of(arch), code, len(code), address, 0, ctypes.byref(rows))
     if not count:
         return []
     data = ctypes.string_at(rows, count * _CS_INSN.size)

@@ -86,6 +86,8 @@ class ObjectFile(ABC):
     """Its name in an archive."""
     modified = 0
     """When it was last written, in seconds."""
+    plug_in: str | None = None
+    """Who audits it, if its calls are described by a runtime's tables and not by DWARF."""
     _last_section: Section | None = None
 
     def address_of(self, name: str) -> int | None:
@@ -94,6 +96,10 @@ class ObjectFile(ABC):
 
     def safepoints(self, function: int) -> list[int]:
         """The return addresses in a function at which a garbage collector may stop it."""
+        return []
+
+    def notices(self) -> list[str]:
+        """What the user could do to get more out of this kind of file."""
         return []
 
     def debug_map(self) -> list[DebugMapEntry]:

@@ -55,6 +55,18 @@ def file_image(path: str, status: os.stat_result) -> PagedImage:
     return PagedImage(status.st_size, partial(_read_unchanged, absolute, stamp_of(status)))
 
 
+def open_file_image(name: str, descriptor: int) -> PagedImage:
+    """A file that the caller keeps open. A read raises FileChangedError if it has been cut."""
+
+    def fetch(start: int, end: int) -> bytes:
+        data = os.pread(descriptor, end - start, start)
+        if len(data) < end - start:
+            raise FileChangedError(name, "it was cut short while it was being read", "try again")
+        return data
+
+    return PagedImage(os.fstat(descriptor).st_size, fetch)
+
+
 def _read_unchanged(path: str, stamp: Stamp, start: int, end: int) -> bytes:
     try:
         data, found = read_range(path, start, end)

@@ -13,7 +13,7 @@ from callsites.objects.opening import NotABinaryError
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 from callsites.readytorun import tables
-from callsites.readytorun.metadata import Names
+from callsites.readytorun.metadata import NO_NAMES, Names, has_names
 from callsites.readytorun.methods import Method, Methods
 
 # The machine is XORed with a key for Windows, Linux, macOS, FreeBSD, NetBSD or SunOS.
@@ -94,6 +94,8 @@ class PeFile:
 
 
 class ReadyToRunImage(ObjectFile):
+    plug_in = "readytorun"
+
     def __init__(self, path: str, image: Image) -> None:
         self.pe = pe = PeFile(image)
         self.path, self.image, self.format, self.sections = path, image, "pe", pe.sections
@@ -110,6 +112,9 @@ class ReadyToRunImage(ObjectFile):
     @property
     def is_native_module(self) -> bool:
         return False
+
+    def notices(self) -> list[str]:
+        return [] if has_names() else [f"{self.path}: {NO_NAMES}"]
 
     def _read_header(self) -> dict[int, tuple[int, int]]:
         pe = self.pe

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from callsites.index.destinations import Destinations, Unknown
+from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.objects.base import Import, Pointer
+from callsites.objects.symbols import Symbol
 
 _LOADERS = ("ld-linux", "ld-musl", "ld-2.", "ld.so", "dyld", "libdyld.", "linker64")
 _KERNEL_MODULES = ("linux-vdso", "linux-gate", "[vdso]", "vdso")
@@ -46,6 +48,14 @@ class Linker:
             self._bound[symbol] = self._bind(symbol)
         return self._bound[symbol]
 
+    def first_export(self, name: str) -> Function | None:
+        """The function that the first of the members exports by this name."""
+        for member in self._members:
+            for export in _exports(member, Import(name)):
+                if member.module and (function := member.module.functions.at(export.address)):
+                    return function
+        return None
+
     def _bind(self, symbol: Import) -> Destinations:
         members = self._members
         if symbol.library is not None:
@@ -74,13 +84,18 @@ class Linker:
         return {member: position for position, member in enumerate(order)}
 
 
+def _exports(member: Member, symbol: Import) -> list[Symbol]:
+    exports = (member.module and member.module.binary.exports) or {}
+    named = exports.get(symbol.name, [])
+    return [e for e in named if symbol.version is None or e.version in (None, symbol.version)]
+
+
 def _definitions(member: Member, symbol: Import) -> Destinations:
-    module = member.module
-    if module is None:
-        return ()
     return tuple(
         destination
-        for export in (module.binary.exports or {}).get(symbol.name, [])
-        if symbol.version is None or export.version in (None, symbol.version)
-        for destination in module.resolver.of_pointer(Pointer(export.address, export.is_resolver))
+        for export in _exports(member, symbol)
+        if member.module
+        for destination in member.module.resolver.of_pointer(
+            Pointer(export.address, export.is_resolver)
+        )
     )

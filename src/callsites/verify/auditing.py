@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 from callsites.debugfiles.finder import FileFinder
@@ -9,10 +10,11 @@ from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import Unit
 from callsites.index.inputs import open_paths, require_dwarf
 from callsites.index.module import ModuleIndex
+from callsites.index.notices import why_no_code
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.findings import Audit, Finding, Tally
 from callsites.tasks.units import map_units
-from callsites.verify.catalogue import chosen_rules, rules_named
+from callsites.verify.catalogue import PLUG_IN_GROUPS, chosen_rules, rules_named
 from callsites.verify.code import MachineCode
 from callsites.verify.counting import count, producer_name, tail_callees
 from callsites.verify.locating import locate, name_routine
@@ -52,8 +54,8 @@ def audit_paths(
         try:
             if isinstance(index, InputError):
                 raise index
-            if index.binary.main.format == "pe":
-                yield _audit_managed(path, index, plan)
+            if plug_in := index.binary.main.plug_in:
+                yield _audit_by(plug_in, path, index, plan)
                 continue
             require_dwarf(path, index)
             if plan.min_coverage and index.binary.isa is None:
@@ -71,7 +73,7 @@ def _audit(
     assert dwarf is not None
     code = MachineCode(index)
     rules = [rule for rule in plan.rules if code.is_present or not rule.needs_code]
-    rules = [rule for rule in rules if rule.group != "readytorun"]
+    rules = [rule for rule in rules if rule.group not in PLUG_IN_GROUPS]
     plan = plan._replace(rules=rules)
     results = map_units(index, partial(_audit_unit, dwarf, code, plan), plan.jobs, progress)
 
@@ -102,16 +104,12 @@ def _audit(
     return _with_coverage(found, plan)
 
 
-def _audit_managed(name: str, index: ModuleIndex, plan: Plan) -> Audit:
-    from callsites.readytorun.image import ReadyToRunImage
-    from callsites.verify.managed import audit_image
-
-    image, isa = index.binary.main, index.binary.isa
-    assert isinstance(image, ReadyToRunImage)
-    assert isa is not None
-    rules = [r.name for r in plan.rules if r.group == "readytorun" or r.name == "low-coverage"]
+def _audit_by(plug_in: str, name: str, index: ModuleIndex, plan: Plan) -> Audit:
+    """A plug-in has a file of its name in this package, and a group of rules."""
+    audit_module = import_module(f"callsites.verify.{plug_in}").audit_module
+    rules = [r.name for r in plan.rules if r.group == plug_in or r.name == "low-coverage"]
     try:
-        return _with_coverage(audit_image(name, image, isa, rules), plan)
+        return _with_coverage(audit_module(name, index, rules), plan)
     except DamagedDataError as error:
         raise InputError(name, str(error), "copy or build the file again") from error
 
@@ -144,7 +142,11 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
         sorted(findings, key=lambda finding: finding.die_offset or 0),
         producer_name(functions.producer if functions else ""),
         count(routines),
-        sum(any(scan.undecoded is not None for scan in r.scans) for r in routines),
+        sum(
+            any(scan.undecoded is not None for scan in r.account.scans)
+            for r in routines
+            if r.account
+        ),
         callees,
         code.index.binary.damage,
     )
@@ -152,12 +154,8 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
 
 def _skipped(index: ModuleIndex, undecoded: int) -> list[str]:
     binary, skipped = index.binary, []
-    if binary.files.code is None:
-        skipped.append(
-            "the checks against the code: the binary was not found; add its folder with -d"
-        )
-    elif binary.isa is None:
-        skipped.append(f"the checks against the code: {binary.why_undecoded}")
+    if why := why_no_code(binary):
+        skipped.append(f"the checks against the code: {why}")
     if undecoded:
         functions = f"{undecoded:,} function{'s' * (undecoded > 1)}"
         skipped.append(f"the rest of {functions}, from bytes that did not decode")

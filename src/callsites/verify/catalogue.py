@@ -9,7 +9,8 @@ from callsites.model.errors import InputError, suggestion
 from callsites.verify import rules
 from callsites.verify.rule import Rule
 
-GROUPS = ("structure", "addresses", "code", "completeness", "portability", "readytorun")
+PLUG_IN_GROUPS = ("readytorun",)
+GROUPS = ("structure", "addresses", "code", "completeness", "portability", *PLUG_IN_GROUPS)
 
 
 @cache

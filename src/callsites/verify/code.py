@@ -3,12 +3,12 @@
 from typing import Final, final
 
 from callsites.dwarf.ranges import contains
+from callsites.index.account import Account
 from callsites.index.callees import Callee, Callees
 from callsites.index.module import ModuleIndex
 from callsites.isa.abi import PC, Abi
 from callsites.isa.protocol import instruction_set
-from callsites.isa.scan import Branch, Scan
-from callsites.model.addresses import AddressRange
+from callsites.isa.scan import Branch
 
 # Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
 # compiler's own terms, and no producer describes them.
@@ -40,19 +40,6 @@ class MachineCode:
         self.is_present = self.isa is not None
         self.callees: Callees = index.callees
 
-    def scan(self, start: int, end: int) -> Scan:
-        return self.index.binary.scan(start, end)
-
-    def padded_jump(self, by_end: dict[int, Branch], return_pc: int) -> Branch | None:
-        """The jump before `return_pc`, if what lies between them counts as part of it."""
-        for trailer in self.isa.JUMP_TRAILERS if self.isa is not None else ():
-            jump = by_end.get(return_pc - len(trailer))
-            if jump is not None and not jump.is_call:
-                is_shortened = jump.end - jump.address == 5 or trailer != b"\x90"
-                if is_shortened and self.index.binary.read(jump.end, len(trailer)) == trailer:
-                    return jump
-        return None
-
     def callee(self, branch: Branch) -> Callee | None:
         return self.callees.of(branch)
 
@@ -60,14 +47,14 @@ class MachineCode:
         callee = self.callee(branch)
         return None if callee is None else self.index.name_of(callee)
 
-    def needs_entry(self, branch: Branch, ranges: list[AddressRange], dead_ends: list[int]) -> bool:
+    def needs_entry(self, branch: Branch, account: Account) -> bool:
         """Whether a branch is beyond doubt a call or a tail call."""
-        target = branch.target
-        if target is not None and contains(ranges, target):
-            return branch.is_call and target == ranges[0][0]
-        # A jump to where the source is unreachable goes to an empty part, or to the function's end.
+        target, ranges = branch.target, account.ranges
+        if target is not None and branch.is_call and contains(ranges, target):
+            return target == ranges[0][0]
+        # A jump to where the source is unreachable may also go to the function's very end.
         is_at_end = branch.is_conditional and contains(ranges, (target or 0) - 1)
-        if is_at_end or (target in dead_ends and not branch.is_call):
+        if target is not None and not branch.is_call and (is_at_end or not account.leaves(branch)):
             return False
         callee = self.callee(branch)
         if callee is not None and any(name.startswith(_HELPERS) for name in callee.names):

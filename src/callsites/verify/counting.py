@@ -54,7 +54,7 @@ def count(routines: list[Routine]) -> Tally:
 
 def tail_callees(routine: Routine) -> list[str]:
     """From the code where there is any, so that a change in the DWARF alone shows no change."""
-    if routine.scans:
+    if routine.account is not None:
         jumps = [b for b in [*routine.described, *routine.undescribed] if not b.is_call]
         names = [routine.code.callee_name(jump) for jump in jumps]
     else:

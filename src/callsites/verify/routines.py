@@ -12,14 +12,15 @@ from callsites.dwarf.declarations import Declaration
 from callsites.dwarf.ranges import contains
 from callsites.dwarf.subprograms import UnitFunctions
 from callsites.dwarf.units import Entry
-from callsites.isa.scan import Branch, Scan
+from callsites.index.account import Account
+from callsites.isa.scan import Branch
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.verify.code import MachineCode
 
 
 @final
-class Site:
+class AuditedSite:
     def __init__(self, call: CallSite, dwarf: DebugInfo) -> None:
         self.call = call
         self.entry = call.entry
@@ -58,9 +59,9 @@ class Routine:
         self.ranges: list[AddressRange] = []
         self.dead_ends: list[int] = []
         self.naming: tuple[str | None, str | None] | None = None
-        self.sites: list[Site] = []
-        self.scans: list[Scan] = []
-        """One for each range, if the code is there."""
+        self.sites: list[AuditedSite] = []
+        self.account: Account | None = None
+        """None if it has no code, or the code is not at hand."""
         self.described: list[Branch] = []
         self.undescribed: list[Branch] = []
         """The calls, and the sure tail calls, that no site claims."""
@@ -83,39 +84,19 @@ class Routine:
             dw.AT_call_all_tail_calls, dw.AT_GNU_all_tail_call_sites
         )
 
-    def is_decoded(self, address: int) -> bool:
-        for (start, end), scan in zip(self.ranges, self.scans):  # noqa: B905
-            if start <= address < (end if scan.undecoded is None else scan.undecoded):
-                return True
-        return False
-
     def instruction_holding(self, address: int) -> int | None:
-        """Where the decoded instruction that holds `address` starts."""
-        if not self.is_decoded(address):
-            return None
-        for (start, end), scan in zip(self.ranges, self.scans):  # noqa: B905
-            if start <= address < end:
-                return start + scan.start_before(address - start)
-        return None
+        return None if self.account is None else self.account.instruction_holding(address)
 
     def pair_with_code(self) -> None:
-        self.scans = [self.code.scan(start, end) for start, end in self.ranges]
-        branches = [branch for scan in self.scans for branch in scan.branches]
-        by_start = {at: branch for branch in branches for at in (branch.lead, branch.address)}
-        by_end = {branch.end: branch for branch in branches}
-        claimed: set[Branch] = set()
+        binary = self.code.index.binary
+        account = self.account = Account(binary, self.ranges, self.dead_ends)
+        account.join([site.call for site in self.sites], binary)
         for site in self.sites:
-            call_pc, return_pc = site.call.call_pc, site.call.return_pc
-            branch = None if call_pc is None else by_start.get(call_pc)
-            if branch is None and return_pc is not None:
-                branch = by_end.get(return_pc) or self.code.padded_jump(by_end, return_pc)
-            if branch is not None:
-                site.branch = branch
-                claimed.add(branch)
-        for branch in branches:
-            if branch in claimed:
+            site.branch = account.branch_of.get(site.call)
+        for branch in account.branches:
+            if branch in account.site_of:
                 self.described.append(branch)
-            elif self.code.needs_entry(branch, self.ranges, self.dead_ends):
+            elif self.code.needs_entry(branch, account):
                 self.undescribed.append(branch)
 
     def lacking_entries(self, is_call: bool) -> list[Branch]:
@@ -142,11 +123,11 @@ def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> lis
         elif role == CALL_SITE:
             owner = outline.enclosing_function(row)
             if owner < 0 or _has_sites(unit, owner, by_row):
-                site = Site(CallSite(unit.entry(row), outline, row), dwarf)
+                site = AuditedSite(CallSite(unit.entry(row), outline, row), dwarf)
                 _home(site, owner, by_row, unit, code).sites.append(site)
     routines = list(by_row.values())
     for routine in routines:
-        if code.is_present:
+        if code.is_present and routine.ranges:
             routine.pair_with_code()
     return [r for r in routines if r.ranges or _is_live(r, dwarf.code)]
 
@@ -160,7 +141,11 @@ def _has_sites(unit: UnitFunctions, row: int, by_row: dict[int, Routine]) -> boo
 
 
 def _home(
-    site: Site, owner: int, by_row: dict[int, Routine], unit: UnitFunctions, code: MachineCode
+    site: AuditedSite,
+    owner: int,
+    by_row: dict[int, Routine],
+    unit: UnitFunctions,
+    code: MachineCode,
 ) -> Routine:
     if owner >= 0 and unit.outline.roles[owner] == FUNCTION_WITHOUT_CODE:
         address = site.address

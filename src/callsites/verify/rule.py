@@ -7,7 +7,7 @@ from typing import final
 
 from callsites.isa.scan import Branch
 from callsites.model.findings import Severity
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 
 
 @final
@@ -15,7 +15,7 @@ class Fault:
     """What a rule reports: about a site, a branch that has none, or else the routine."""
 
     def __init__(
-        self, message: str, site: Site | None = None, branch: Branch | None = None
+        self, message: str, site: AuditedSite | None = None, branch: Branch | None = None
     ) -> None:
         self.message = message
         self.site = site

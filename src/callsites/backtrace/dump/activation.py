@@ -82,7 +82,7 @@ class Activation:
     @cached_property
     def site(self) -> CallSite | None:
         transfer = self.transfer
-        return transfer and self.body.site_of(transfer.address, transfer.return_address)
+        return transfer and self.body.site_of(transfer)
 
     def target(self, trust: Trust) -> int | None:
         """The run-time address to which its indirect transfer went."""

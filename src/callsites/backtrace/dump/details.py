@@ -1,10 +1,9 @@
 """The frames of a dump's stack, with what its registers and memory add to them."""
 
-from callsites.backtrace.dump.activation import Activation
 from callsites.backtrace.dump.arguments import arguments_of
 from callsites.backtrace.dump.call_chain import Span, span_stack
 from callsites.backtrace.dump.slots import slots_of
-from callsites.backtrace.frames import erased_frames, physical_frames
+from callsites.backtrace.frames import frames_at
 from callsites.backtrace.gap.bridge import Bridges
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
@@ -33,21 +32,17 @@ class WalkedFrames:
         return segments[::-1]
 
     def _segment(self, places: list[Place], depth: int, span: Span) -> list[Frame | Gap]:
-        above: list[Frame | Gap] = []
-        for n in reversed(range(len(span.bridge.items))):
-            item = span.bridge.items[n]
-            if isinstance(item, Gap):
-                above.insert(0, item)
-            else:
-                erased = erased_frames(item, self._process.space, self._bridges.program)
-                above[:0] = self._with_arguments(erased, span.erased[n])
-        physical = physical_frames(places[depth], span.bridge, self._options.explain)
-        physical = self._with_arguments(physical, span.activation)
-        return [*physical[:-1], self._with_walk(physical[-1], places, depth), *above]
-
-    def _with_arguments(self, frames: list[Frame], activation: Activation | None) -> list[Frame]:
-        if self._options.args and activation is not None and activation.body.function.subprogram:
-            frames[-1] = frames[-1]._replace(args=arguments_of(activation))
+        space, program, explain = self._process.space, self._bridges.program, self._options.explain
+        frames = frames_at(places[depth], span.bridge, space, program, explain)
+        # One activation, or None, for each frame or gap that is not an inlined call.
+        activations = iter([span.activation, *span.erased])
+        for number, frame in enumerate(frames):
+            activation = None if frame.kind == "inlined" else next(activations)
+            if isinstance(frame, Frame):
+                if self._options.args and activation and activation.body.function.subprogram:
+                    frame = frame._replace(args=arguments_of(activation))
+                is_physical = frame.kind == "physical"
+                frames[number] = self._with_walk(frame, places, depth) if is_physical else frame
         return frames
 
     def _with_walk(self, frame: Frame, places: list[Place], depth: int) -> Frame:

@@ -12,11 +12,9 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         if call_pc is None or return_pc is None:
             continue
         agree = 0 < return_pc - call_pc <= _LONGEST_CALL
-        if branch is not None:
-            is_padded = routine.code.padded_jump({branch.end: branch}, return_pc) is not None
-            agree = call_pc in (branch.address, branch.lead) and (
-                branch.end == return_pc or is_padded
-            )
+        if branch is not None and routine.account is not None:
+            ending = routine.account.ending_at(return_pc, routine.code.index.binary)
+            agree = call_pc in (branch.address, branch.lead) and ending is branch
         if not agree:
             message = (
                 f"call pc {call_pc:#x} and return pc {return_pc:#x} are not the ends of one call"

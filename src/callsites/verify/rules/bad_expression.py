@@ -3,11 +3,11 @@ from callsites.dwarf.call_sites import EXPRESSIONS
 from callsites.dwarf.expressions import validate
 from callsites.dwarf.units import Entry
 from callsites.model.errors import DamagedDataError
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Fault, Rule
 
 
-def _check_entry(entry: Entry, site: Site, faults: list[Fault]) -> None:
+def _check_entry(entry: Entry, site: AuditedSite, faults: list[Fault]) -> None:
     unit = entry.unit
     valid = unit.valid_expressions
     for attribute in entry.names:

@@ -1,6 +1,7 @@
 from typing import Final
 
 from callsites.dwarf import constants as dw
+from callsites.dwarf.descriptions import tag_name
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
 
@@ -13,7 +14,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             faults.append(Fault(f"the origin does not resolve: {site.origin_damage}", site))
         elif site.origin is not None and site.origin.entry.tag not in _KINDS:
             entry = site.origin.entry
-            message = f"the origin at {entry.offset:#x} cannot be called (tag {entry.tag:#x})"
+            message = f"the origin at {entry.offset:#x} cannot be called ({tag_name(entry.tag)})"
             faults.append(Fault(message, site))
 
 

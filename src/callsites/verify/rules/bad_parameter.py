@@ -1,6 +1,6 @@
 from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallParameter
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Fault, Rule
 
 
@@ -16,7 +16,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
                 faults.append(Fault(message, site))
 
 
-def _is_contradicted(parameter: CallParameter, site: Site, count: int) -> bool:
+def _is_contradicted(parameter: CallParameter, site: AuditedSite, count: int) -> bool:
     for index in range(count):
         earlier = site.parameters[index]
         if earlier.location == parameter.location and earlier.value != parameter.value:

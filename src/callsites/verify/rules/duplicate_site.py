@@ -1,10 +1,10 @@
 from callsites.dwarf.ranges import contains
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Fault, Rule
 
 
 def check(routine: Routine, faults: list[Fault]) -> None:
-    claims: dict[int, Site] = {}
+    claims: dict[int, AuditedSite] = {}
     for site in routine.sites:
         address = site.address if site.branch is None else site.branch.address
         if address is not None and contains(routine.ranges, address):

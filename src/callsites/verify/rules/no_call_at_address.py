@@ -1,4 +1,4 @@
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Fault, Rule
 
 
@@ -20,7 +20,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         faults.append(Fault(f"{stated} {place}", site))
 
 
-def _was_removed_by_linker(routine: Routine, site: Site, start: int) -> bool:
+def _was_removed_by_linker(routine: Routine, site: AuditedSite, start: int) -> bool:
     """On Arm, a branch to a weak function that nothing defines becomes a step to the next one."""
     name = None if site.origin is None else site.origin.symbol_name
     if name is None or routine.code.index.binary.main.arch.startswith("x86"):

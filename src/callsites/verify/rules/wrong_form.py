@@ -3,8 +3,9 @@ from typing import Final
 from callsites.dwarf import constants as dw
 from callsites.dwarf import forms
 from callsites.dwarf.call_sites import EXPRESSIONS
+from callsites.dwarf.descriptions import form_name
 from callsites.dwarf.units import Entry
-from callsites.verify.routines import Routine, Site
+from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Fault, Rule
 
 _ADDRESS: Final = "an address"
@@ -39,11 +40,13 @@ def _class_of(form: int) -> str | None:
     return _FLAG if form in (dw.FORM_flag, dw.FORM_flag_present) else None
 
 
-def _check_entry(entry: Entry, site: Site | None, faults: list[Fault]) -> None:
+def _check_entry(entry: Entry, site: AuditedSite | None, faults: list[Fault]) -> None:
     for index, attribute in enumerate(entry.names):
         expected = _CLASSES.get(attribute)
         if expected is not None and _class_of(entry.forms[index]) != expected[1]:
-            message = f"{expected[0]} has form {entry.forms[index]:#x}, which is not {expected[1]}"
+            message = (
+                f"{expected[0]} is {form_name(entry.forms[index])}, which is not {expected[1]}"
+            )
             faults.append(Fault(message, site))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from callsites.isa.protocol import InstructionSet
+from callsites.index.module import ModuleIndex
 from callsites.isa.scan import Scan
 from callsites.model.errors import DamagedDataError
 from callsites.model.findings import Audit, Finding, Tally
@@ -14,9 +14,10 @@ Fault = tuple[str, int, str]
 """A rule, an offset in the method, and a message."""
 
 
-def audit_image(
-    name: str, image: ReadyToRunImage, isa: InstructionSet, rules: Sequence[str]
-) -> Audit:
+def audit_module(name: str, index: ModuleIndex, rules: Sequence[str]) -> Audit:
+    image, isa = index.binary.main, index.binary.isa
+    assert isinstance(image, ReadyToRunImage)
+    assert isa is not None
     findings: list[Finding] = []
     sites = calls = described = undecoded = 0
     memory, code = image.pe.memory, image.code

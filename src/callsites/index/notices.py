@@ -1,0 +1,21 @@
+"""What limits the answers about a module, in words for the user."""
+
+from callsites.index.binary import Binary
+
+
+def why_no_code(binary: Binary) -> str | None:
+    """Why its machine code cannot be read, with any remedy. None if it can."""
+    if binary.files.code is None:
+        return "the binary was not found; add its folder with -d"
+    return binary.why_undecoded if binary.isa is None else None
+
+
+def limitations(name: str, binary: Binary) -> list[str]:
+    notices = [f"{damage}; what it describes was left out" for damage in binary.damage]
+    if binary.missing_dwarf:
+        notices.append(f"{name}: {binary.missing_dwarf}; add its folder with -d")
+    if binary.files.code is None:
+        notices.append(f"{name}: only its debug file was found; add the binary with -d")
+    elif binary.isa is None:
+        notices.append(f"{name}: {why_no_code(binary)}, so only DWARF is used")
+    return notices
