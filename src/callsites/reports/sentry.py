@@ -89,7 +89,9 @@ class Reader:
         is_fatal = bool(exceptions) and _is_fatal(last, by_id.get(str(crashed_id), {}))
         listings: list[_Listing] = []
         shown: set[int] = set()
-        for path, exception in [*exceptions, ((), self._event)]:
+        if "stacktrace" in self._event or "raw_stacktrace" in self._event:
+            exceptions.append(((), self._event))
+        for path, exception in exceptions:
             thread_id = identifier(exception, "thread_id")
             thread = {} if thread_id is None else by_id.get(str(thread_id), {})
             stack = Stack([], thread_id or 0, text(thread, "name"), is_fatal and not listings)
@@ -138,17 +140,15 @@ class Reader:
                 # They may be those of an earlier pass, or have leaked from the processed frames.
                 callers = Callers.EITHER
                 frames = [frame._replace(is_moved_back=False) for frame in frames]
-            own = Stack(
-                frames,
-                stack.id,
-                stack.name,
-                stack.crashed,
-                callers,
-                starts_at_pc=adjustment != "all",
-                is_copy=stack.is_copy or bool(listings),
-                has_placed_modules=self._has_places,
+            is_copy = stack.is_copy or bool(listings)
+            # fmt: off
+            values = (
+                frames, stack.id, stack.name, stack.crashed, callers, adjustment != "all", None,
+                False, is_copy, self._has_places, False,
             )
-            listings.append(_Listing(own, (*path, key), fields, rows, first_rows))
+            # fmt: on
+            own: Stack = make_record(Stack, values)
+            listings.append(make_record(_Listing, (own, (*path, key), fields, rows, first_rows)))
         return listings
 
     def _notes_on_frames(self, path: Path) -> tuple[Path, Json]:
