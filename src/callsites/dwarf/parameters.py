@@ -104,7 +104,11 @@ def signature_of(function: Entry) -> list[int | None]:
 def may_return_in_memory(function: Entry) -> bool:
     """Whether its caller may pass, before the other arguments, a pointer to room for the result."""
     described = _underlying(described_by(function, dw.AT_type).referred(dw.AT_type))
-    return described is not None and described.tag not in (dw.TAG_base_type, *_POINTERS)
+    return (
+        described is not None
+        and described.tag != dw.TAG_base_type
+        and described.tag not in _POINTERS
+    )
 
 
 def _last_origin(entry: Entry) -> Entry:

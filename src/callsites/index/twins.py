@@ -67,6 +67,8 @@ class Twins:
         if len(function.symbols) < 2 or is_mangled(symbol.name) or self._linker_may_fold:
             return False
         if dwarf is None or subprogram is None:
+            if dwarf is not None and dwarf.subprogram_at(function.entry):  # It is assembly.
+                return True
             # A compiler must keep apart two functions whose addresses other files can compare.
             return symbol is not function.symbol and all(
                 each.is_global for each in function.symbols
