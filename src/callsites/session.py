@@ -16,7 +16,8 @@ from callsites.debugfiles.finder import FileFinder
 from callsites.model import limits
 from callsites.model.errors import InputError, unreadable
 from callsites.model.frames import Backtrace
-from callsites.model.report import FORMATS, Module, Report, ReportedFrame, Stack
+from callsites.model.report import Module, Report, ReportedFrame, Stack
+from callsites.reports.formats import FORMATS
 
 if TYPE_CHECKING:
     import networkx

@@ -26,9 +26,9 @@ from callsites.cli.backtrace_run import Run
 from callsites.cli.backtrace_tasks import Work
 from callsites.debugfiles.slices import executable_module
 from callsites.model.errors import InputError
-from callsites.model.report import FORMATS
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
+from callsites.reports.formats import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,11 +3,6 @@
 from enum import Enum
 from typing import NamedTuple
 
-FORMATS = (
-    *("sentry", "stackwalk", "apple", "tombstone", "sanitizer", "glibc", "gdb", "lldb"),
-    *("eu-stack", "coredumpctl", "perf", "addresses"),
-)
-
 
 class Module(NamedTuple):
     """A binary that the process had loaded."""

@@ -34,8 +34,8 @@ def recognises(lines: Sequence[str]) -> bool:
     return 2 * sum(_match(content) is not None for content in contents) >= len(contents) > 0
 
 
-class Reader:
-    """A list of addresses."""
+class AddressDocument:
+    """A list of addresses, read as a report with one stack."""
 
     def __init__(self, name: str, source: str, executable: Module | None) -> None:
         self._lines = [row for row in source.splitlines(True) if not row.startswith(_ADDED)]

@@ -27,7 +27,7 @@ def read_stretches(
     name: str, arrivals: Iterable[bytes | float], hints: Hints
 ) -> Iterator[Stretch | Pause]:
     """`arrivals` are chunks, and the seconds waited between them. No fault loses a byte of them."""
-    reader, unsettled = _Reader(name, hints), _Unsettled()
+    reader, unsettled = _PieceRouter(name, hints), _Unsettled()
     for arrival in chain(arrivals, [None]):
         try:
             if arrival is None:
@@ -90,7 +90,7 @@ class _Unsettled:
 
 
 @final
-class _Reader:
+class _PieceRouter:
     """Gives each piece of one input to the code that reads its kind."""
 
     def __init__(self, name: str, hints: Hints) -> None:

@@ -67,10 +67,10 @@ class AddressList:
 
     def _read(self, text: str) -> Stretch:
         try:
-            reader = addresses.Reader(self._name, text, self._hints.executable)
+            document = addresses.AddressDocument(self._name, text, self._hints.executable)
         except InputError as error:
             return Stretch(encoded(text), error=error, is_separate=True)
-        return Stretch(encoded(text), reader)
+        return Stretch(encoded(text), document)
 
 
 def _may_be_listed(line: str) -> bool:

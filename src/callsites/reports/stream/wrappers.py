@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from callsites.reports.text.scanning import ROW_SIGN
+from callsites.reports.text.scanning import first_sign
 
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _DOCKER = re.compile(r'"log": ?"((?:[^"\\]++|\\.)*+)"')
@@ -56,9 +56,9 @@ def unwrap(record: str) -> list[WrappedLine] | None:
 def _from_json(record: str) -> list[WrappedLine] | None:
     """Docker's `log`, or else the string that holds a row, whatever its key."""
     string = _DOCKER.search(record)
-    if string is None and (sign := ROW_SIGN.search(record)):
+    if string is None and (sign := first_sign(record)):
         strings = _STRING.finditer(record, record.index('{"'))
-        string = next((s for s in strings if s.start() < sign.start() < s.end()), None)
+        string = next((s for s in strings if s.start() < sign < s.end()), None)
     if string is None:
         return None
     escaped = _ESCAPED_LINE.findall(string[1]) or [("", "")]

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from enum import Enum
+from functools import cached_property
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
@@ -13,9 +14,30 @@ ADDRESS = f"0x{HEX}{{1,16}}"
 NUMBER = r"(?<!\S)#(?P<number>\d{1,9})"
 BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
 FATAL_SIGNAL = r"SIG(?:SEGV|BUS|ILL|FPE|ABRT|SYS|TRAP)\b"
+SPACE = r"[^\S\r\n]"
 MARK = re.compile(r" \[(?:likely )?tail call\]")
 _LONGEST_PREFIX, _MOST_STARTS, _LONGEST_NOTE = 1024, 24, 2048
 _NO_NAMES = ("??", "n/a", "<null>", "[unknown]", "<unknown>", "___lldb_unnamed_symbol")
+
+
+class Sign(NamedTuple):
+    """What a line must show to be worth a closer look: a fixed text, and a pattern right after it.
+
+    To search a whole log for these is many times faster than to try each format on each line.
+    """
+
+    text: str
+    pattern: str = ""
+
+    def positions(self, log: str) -> list[int]:
+        if self.text not in log:
+            return []
+        return [found.start() for found in re.finditer(re.escape(self.text) + self.pattern, log)]
+
+
+_ARGUMENTS = rf"\)|[\w@]++=|\.\.\.|{SPACE}*+(?![^\r\n])"
+_UP_TO_ARGUMENTS_OR_OFFSET = rf"(?:[^\n#(+]++|#\d++\}}|\((?!{_ARGUMENTS})|\+(?!0x))*+[(+]"
+_NUMBERED_FRAME = Sign("#", rf"\d{{1,9}}:?{SPACE}++(?:0x|pc |<|{_UP_TO_ARGUMENTS_OR_OFFSET})")
 
 
 class Role(Enum):
@@ -73,13 +95,17 @@ class Context:
 
 
 class Dialect(ABC):
-    """A text format of stacks."""
+    """A text format of stacks. Its patterns are compiled only once a log shows a sign of it."""
 
-    ROW: ClassVar[re.Pattern[str]]
+    SIGNS: ClassVar[tuple[Sign, ...]] = (_NUMBERED_FRAME,)
+    """The first line of a stack shows one of these."""
+    LOOSENESS: ClassVar[int] = 0
+    """Of the formats that could read a row, the least loose does."""
+    ROW: ClassVar[str]
     """Starts where a log's prefix ends. Its group `number`, if any, counts the frames."""
-    START: ClassVar[re.Pattern[str]] = re.compile(r"#\d")
+    START: ClassVar[str] = r"#\d"
     """Where a row may start."""
-    NOTE: ClassVar[re.Pattern[str] | None] = None
+    NOTE: ClassVar[str | None] = None
     """The other lines that say something. The group `begins` or `ends` bounds a report."""
     CALLERS: ClassVar[Callers] = Callers.RETURN_ADDRESSES
     STARTS_AT_PC: ClassVar[bool] = True
@@ -102,15 +128,27 @@ class Dialect(ABC):
     IS_REMOTE: ClassVar[bool] = False
     """Such reports are written on another machine than the one that reads them."""
 
+    @cached_property
+    def _start(self) -> re.Pattern[str]:
+        return re.compile(self.START)
+
+    @cached_property
+    def _row(self) -> re.Pattern[str]:
+        return re.compile(self.ROW)
+
+    @cached_property
+    def _note(self) -> re.Pattern[str] | None:
+        return None if self.NOTE is None else re.compile(self.NOTE)
+
     def find_row(self, text: str) -> re.Match[str] | None:
         """Only a few starts are tried, so that the time is linear in the length of a line."""
-        for start in islice(self.START.finditer(text, 0, _LONGEST_PREFIX), _MOST_STARTS):
-            if row := self.ROW.match(text, start.start()):
+        for start in islice(self._start.finditer(text, 0, _LONGEST_PREFIX), _MOST_STARTS):
+            if row := self._row.match(text, start.start()):
                 return row
         return None
 
     def find_note(self, text: str) -> re.Match[str] | None:
-        return self.NOTE.search(text[:_LONGEST_NOTE]) if self.NOTE else None
+        return self._note.search(text[:_LONGEST_NOTE]) if self._note else None
 
     def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
         """The rows of a report again, if together they tell better where a log's prefix ends."""

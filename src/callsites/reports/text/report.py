@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
+from callsites.model.escaping import printable
 from callsites.model.report import (
     Addition,
     Additions,
@@ -262,7 +263,7 @@ class TextReport:
                 prefix = re.sub(r"\*( +)$", r" \1", line.match.string[: line.match.start()])
                 for frame in by_row.get(index, ()):
                     for row in self.dialect.write(self._labelled(frame), line.match):
-                        row = _numbered(_one_line(row), (line.number or 0) + shift, line)
+                        row = _numbered(printable(row, kept="\t"), (line.number or 0) + shift, line)
                         earlier = self.lines[line.position - 1]
                         rows.append(prefix + row + earlier[len(earlier.rstrip("\r\n")) :])
                         shift += step
@@ -292,11 +293,6 @@ def _after(
     if is_interleaved:
         return frame._replace(doubt="the lines of several stacks are mixed")
     return frame._replace(follows_omission=(first.number or 0) > (before.number or 0) + 1)
-
-
-def _one_line(row: str) -> str:
-    """Names come from strangers' binaries, and must not start a line or move a cursor."""
-    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]", "?", row)
 
 
 def _numbered(text: str, number: int, model: _Line) -> str:

@@ -3,54 +3,35 @@
 import copy
 import re
 from collections import deque
+from collections.abc import Iterator
+from importlib import import_module
 from typing import NamedTuple
 
 from callsites.model import limits
-from callsites.reports.text.apple import Apple
-from callsites.reports.text.coredumpctl import Coredumpctl
-from callsites.reports.text.dialect import Context, Dialect
-from callsites.reports.text.eu_stack import EuStack
-from callsites.reports.text.gdb import Gdb
-from callsites.reports.text.glibc import Glibc
-from callsites.reports.text.lldb import Lldb
-from callsites.reports.text.perf import Perf
+from callsites.reports.formats import TEXT_FORMATS
+from callsites.reports.text.dialect import Context, Dialect, Sign
 from callsites.reports.text.report import TextReport, plain
-from callsites.reports.text.sanitizer import Sanitizer
-from callsites.reports.text.tombstone import Tombstone
 
-# Where two could read a row, the earlier is the more particular.
-DIALECTS: dict[str, Dialect] = {
-    "tombstone": Tombstone(),
-    "lldb": Lldb(),
-    "coredumpctl": Coredumpctl(),
-    "sanitizer": Sanitizer(),
-    "gdb": Gdb(),
-    "eu-stack": EuStack(),
-    "glibc": Glibc(),
-    "perf": Perf(),
-    "apple": Apple(),
-}
+
+def _dialect_named(name: str) -> Dialect:
+    module = import_module(f"callsites.reports.text.dialects.{name.replace('-', '_')}")
+    (dialect,) = (
+        each()
+        for each in vars(module).values()
+        if isinstance(each, type)
+        and issubclass(each, Dialect)
+        and each.__module__ == module.__name__
+    )
+    return dialect
+
+
+_DIALECTS = {name: _dialect_named(name) for name in TEXT_FORMATS}
+_ROW_SIGNS = list(dict.fromkeys(sign for each in _DIALECTS.values() for sign in each.SIGNS))
 _HEADER_LINES = 2000
 _HEADER_CHARACTERS = 4 << 20
 _MOST_PATIENCE = 1000  # Lines that say nothing, after which no format's report can go on.
-
-# The first row of any stack shows one of these signs. Each starts with a fixed character, which
-# makes the search for it many times faster than a look at each line.
-_SPACES = r"[^\S\r\n]"
-_ARGUMENTS = rf"\)|[\w@]++=|\.\.\.|{_SPACES}*+(?![^\r\n])"
-_UP_TO_ARGUMENTS_OR_OFFSET = rf"(?:[^\n#(+]++|#\d++\}}|\((?!{_ARGUMENTS})|\+(?!0x))*+[(+]"
-_ROW_SIGNS = (
-    rf"#\d{{1,9}}:?{_SPACES}++(?:0x|pc |<|{_UP_TO_ARGUMENTS_OR_OFFSET})",  # Numbered frames.
-    rf"\[(?<![^)\r\n] \[)0x[0-9a-fA-F]++\]{_SPACES}*+(?![^\r\n])",  # glibc.
-    r"\+ \d",  # Apple, with an offset or with a line.
-    r":\d{1,9}\)",
-    f"\n{_SPACES}++[0-9a-f]{{1,16}} ",  # perf.
-)
-ROW_SIGN = re.compile("|".join(_ROW_SIGNS))
 # These can hide a sign, so a line with one gets a closer look.
-_DISGUISES = ("\x1b", "\xa0", "\ufeff", "```", "\r(?!\n)")
-_SEARCHES = [(sign.removeprefix("\\")[0], re.compile(sign)) for sign in (*_ROW_SIGNS, *_DISGUISES)]
-_MAY_BE_ROW = re.compile(r"#\d|0x|^\s.*\)$")
+_DISGUISES = (Sign("\x1b"), Sign("\xa0"), Sign("\ufeff"), Sign("```"), Sign("\r", r"(?!\n)"))
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
 
 
@@ -62,11 +43,15 @@ def _readable(line: str) -> str:
 def _signs(text: str) -> list[int]:
     """A position in each line that may start a stack, the last one first."""
     found = [0]
-    for first, pattern in _SEARCHES:
-        if first in text:
-            after_break = first in "\r\n"
-            found += [sign.start() + after_break for sign in pattern.finditer(text)]
+    for sign in (*_ROW_SIGNS, *_DISGUISES):
+        after_break = sign.text in "\r\n"
+        found += [position + after_break for position in sign.positions(text)]
     return sorted(found, reverse=True)
+
+
+def first_sign(text: str) -> int | None:
+    """Where a text first shows that it may hold a stack."""
+    return min((at for sign in _ROW_SIGNS for at in sign.positions(text)), default=None)
 
 
 class Repeat(NamedTuple):
@@ -81,7 +66,10 @@ class Scanner:
 
     def __init__(self, name: str, only: str | None) -> None:
         self._name = name
-        self._dialects = [each for key, each in DIALECTS.items() if only in (None, key)]
+        self._dialects = sorted(
+            (each for key, each in _DIALECTS.items() if only in (None, key)),
+            key=lambda each: each.LOOSENESS,
+        )
         self._contexts = {dialect: Context() for dialect in self._dialects}
         self._recent: deque[str] = deque()
         self._recent_size = 0
@@ -123,19 +111,26 @@ class Scanner:
         if self._paused is not None:
             self._resume(self._paused, text)
         report = self._open
-        if _MAY_BE_ROW.search(text) and (report is not None or ROW_SIGN.search(f"\n{text}")):
-            for dialect in [report.dialect, *self._dialects] if report else self._dialects:
-                if match := dialect.find_row(text):
-                    if report is None or report.dialect is not dialect:
-                        self._close()
-                        report = self._open = self._start(dialect)
-                    report.add_row(line, match)
-                    self._silent_lines, self.quiet_seconds = 0, 0.0
-                    return
+        for dialect in self._candidates(text):
+            if match := dialect.find_row(text):
+                if report is None or report.dialect is not dialect:
+                    self._close()
+                    report = self._open = self._start(dialect)
+                report.add_row(line, match)
+                self._silent_lines, self.quiet_seconds = 0, 0.0
+                return
         if report is None:
             self._pass(line)
         else:
             self._continue(report, line, text)
+
+    def _candidates(self, text: str) -> Iterator[Dialect]:
+        """The formats of which a line may be a row, the likeliest first."""
+        if self._open is not None:
+            yield self._open.dialect
+        text = f"\n{text}"
+        if shown := {sign for sign in _ROW_SIGNS if sign.text in text and sign.positions(text)}:
+            yield from (each for each in self._dialects if not shown.isdisjoint(each.SIGNS))
 
     def _resume(self, paused: TextReport, text: str) -> None:
         """Opens a report again if a line goes on with its stack, so that no stack is split."""

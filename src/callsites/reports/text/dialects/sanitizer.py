@@ -25,11 +25,11 @@ _MODULE = re.compile(rf" {{0,2}}\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDR
 
 class Sanitizer(Dialect):
     # TSan prints no address, but always a module.
-    ROW = re.compile(
+    ROW = (
         rf"{NUMBER} (?:(?P<address>0x{HEX}{{1,15}}|0x[1-9a-f]{HEX}{{15}})(?: in |  ?(?=\()|$)"
         rf"|(?=[^ 0#][^#]*\+{ADDRESS}\){BUILD_ID}$))(?P<rest>.*)"
     )
-    NOTE = re.compile(
+    NOTE = (
         r"(?P<begins>(?P<fatal>ERROR: (?!Leak)\w+Sanitizer)|(?:ERROR|WARNING): \w+Sanitizer"
         r"|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
         r"|(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
@@ -38,6 +38,7 @@ class Sanitizer(Dialect):
     )
     CALLERS = Callers.INSIDE_CALLS
     REPEATS_ADDRESSES = True
+    LOOSENESS = 1
 
     def note(self, line: re.Match[str], context: Context) -> None:
         threads = re.findall(r"\bT\d+\b|main thread", line.string)

@@ -20,11 +20,11 @@ _WHOLE_FILE = 1 << 30
 
 
 class Tombstone(Dialect):
-    ROW = re.compile(
+    ROW = (
         rf"{NUMBER}(?P<lead> +pc (?:0x)?)(?P<offset>{HEX}{{8,16}}) +"
         r"(?P<label>(?P<module>\S+)(?: \(deleted\))?(?: \(offset \w+\))?)(?P<rest>.*)"
     )
-    NOTE = re.compile(
+    NOTE = (
         r"(?P<begins>(?:\*\*\* ){15}\*\*\*)|tid: (?P<thread>\d+), name: (?P<name>.*?)  >>>"
         rf"|(?P<fatal>signal \d+ \({FATAL_SIGNAL})"
         rf"|(?P<xcrash>Tombstone maker: )|(?<!\S)(?P<path>/\S+) \(BuildId: (?P<id>{HEX}+)\. "

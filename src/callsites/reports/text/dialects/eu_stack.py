@@ -19,15 +19,16 @@ from callsites.reports.text.dialect import (
 
 
 class EuStack(Dialect):
-    ROW = re.compile(
+    ROW = (
         rf"{NUMBER} +(?P<address>0x{HEX}{{8}}(?:{HEX}{{8}})?)(?P<hint> - 1|    )?(?! in )"
         r"(?:| (?P<function>(?!- ).*?))(?: - (?P<module>\S.*))?$"
     )
-    NOTE = re.compile(
+    NOTE = (
         rf"(?P<begins>PID \d+ - (?:core|process)$)|TID (?P<thread>\d+):$"
         rf"|\[(?P<id>{HEX}+)\]@(?P<start>{ADDRESS})\+{ADDRESS}$"
     )
     REPEATS_ADDRESSES = True
+    LOOSENESS = 3
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)

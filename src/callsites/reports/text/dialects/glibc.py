@@ -6,9 +6,12 @@ from collections import defaultdict
 from callsites.model.report import Addition
 from callsites.reports.text.dialect import (
     ADDRESS,
+    HEX,
+    SPACE,
     Dialect,
     Role,
     Row,
+    Sign,
     from_hex,
     mark_of,
     named,
@@ -19,26 +22,29 @@ from callsites.reports.text.dialect import (
 _AFTER_MODULE = rf"(?:\((?:(?P<symbol>[^\s()+]*)\+(?P<offset>{ADDRESS}|0))?\)(?P<space> ?))?"
 _ADDRESS = rf"\[(?P<address>{ADDRESS})\](?: .* \[(?:likely )?tail call\])?$"
 _WORD = re.compile(r"\S+")
-_ROW_WITH_SPACES = re.compile(rf"(?P<module>.+?){_AFTER_MODULE}{_ADDRESS}")
+_ROW_WITH_SPACES = rf"(?P<module>.+?){_AFTER_MODULE}{_ADDRESS}"
 
 
 class Glibc(Dialect):
     # A process's title may end in a bracket, or in a space.
-    ROW = re.compile(
+    ROW = (
         rf"(?<!\S)(?:(?P<module>[^\s()\[\]]+|\S{{0,80}}?[)\]]|(?=\(\+))"
         rf"{_AFTER_MODULE}|^){_ADDRESS}"
     )
-    START = re.compile(r"(?<!\S)\S")
+    START = r"(?<!\S)\S"
     STARTS_AT_PC = False
     PATIENCE = 0
     MAY_NAME_PROGRAM_BY_TITLE = True
+    LOOSENESS = 4
+    SIGNS = (Sign("[0x", rf"(?<![^)\r\n] \[0x){HEX}++\]{SPACE}*+(?![^\r\n])"),)
 
     def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
         """A title or a path may have spaces. A log's prefix is as many words as all rows have."""
         words = [[*_WORD.finditer(row.string, 0, row.start())] for row in rows]
         shared = min(map(len, words))
+        with_spaces = re.compile(_ROW_WITH_SPACES)
         longer = [
-            _ROW_WITH_SPACES.match(row.string, own[shared].start()) if own[shared:] else row
+            with_spaces.match(row.string, own[shared].start()) if own[shared:] else row
             for row, own in zip(rows, words, strict=True)
         ]
         # Words that only some of a module's rows have, such as a heading, are no part of its name.

@@ -4,9 +4,11 @@ import re
 
 from callsites.model.report import Addition, Callers
 from callsites.reports.text.dialect import (
+    SPACE,
     Dialect,
     Role,
     Row,
+    Sign,
     from_hex,
     named,
 )
@@ -17,18 +19,20 @@ _KERNEL_START = 1 << 63
 
 
 class Perf(Dialect):
-    ROW = re.compile(
+    ROW = (
         r"^(?:\t|  )\s*+(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
         r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
     )
-    START = re.compile("^")
+    START = "^"
     # With `-F +srcline`, more indented lines stand between the rows of a sample.
-    NOTE = re.compile(
+    NOTE = (
         r"^(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
         r"|(?P<ends>^(?!\s))"
     )
     CALLERS = Callers.SAMPLED
     HAS_RELATIVE_ADDRESSES = True
+    LOOSENESS = 5
+    SIGNS = (Sign("\n", rf"{SPACE}++[0-9a-f]{{1,16}} "),)
 
     def read(self, row: re.Match[str]) -> Row:
         address, module, role = int(row["address"], 16), row["module"], Role.FRAME

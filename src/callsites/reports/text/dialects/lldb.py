@@ -18,11 +18,11 @@ from callsites.reports.text.dialect import (
 
 
 class Lldb(Dialect):
-    ROW = re.compile(
+    ROW = (
         rf"frame #(?P<number>\d{{1,9}}): (?P<address>{ADDRESS})(?: (?P<module>[^`]+)`(?P<rest>.*))?"
     )
-    START = re.compile("frame #")
-    NOTE = re.compile(
+    START = "frame #"
+    NOTE = (
         r"thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
         r"|(?P<stopped>Process \d+ stopped)|(?P<ends>(?P<loaded>Core file ')"

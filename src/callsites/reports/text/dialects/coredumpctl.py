@@ -18,11 +18,11 @@ from callsites.reports.text.dialect import (
 
 
 class Coredumpctl(Dialect):
-    ROW = re.compile(
+    ROW = (
         rf"{NUMBER} +(?P<address>0x{HEX}{{16}}) (?!in )(?P<function>.*) "
         rf"\((?P<module>[^()]+?)(?: \(deleted\))? \+ (?P<offset>{ADDRESS})\)$"
     )
-    NOTE = re.compile(
+    NOTE = (
         r"Stack trace of thread (?P<thread>\d+):|(?P<dumped>Process \d+ .* dumped core)"
         r"|[Mm]odule (?P<path>\S.*?)(?: \(deleted\))?(?: from .*?)?"
         rf"(?: with build-id:? |, build-id=)(?P<id>{HEX}+)"

@@ -11,6 +11,7 @@ from callsites.reports.text.dialect import (
     Dialect,
     Role,
     Row,
+    Sign,
     like,
     mark_of,
     named,
@@ -22,13 +23,13 @@ from callsites.reports.text.dialect import (
 
 class Apple(Dialect):
     # The line that stands for elided recursion looks like a row too.
-    ROW = re.compile(
+    ROW = (
         r"(?<!\S)(?<!ELIDED )(?P<number>\d{1,6}) +(?P<module>\S(?:\S| (?! )){0,80}?)"
         rf"(?P<space>[ \t]+)(?P<address>0x{HEX}{{8,16}}) "
         r"(?P<rest>\S.* (?:\+ \d|\(\S+:\d+\)).*|\?\?\?$)"
     )
-    START = re.compile(r"(?<!\S)\d{1,6} ")
-    NOTE = re.compile(
+    START = r"(?<!\S)\d{1,6} "
+    NOTE = (
         r"(?P<begins>Incident Identifier: |^Process: .*\[\d+\])|(?P<ends>^EOF$|^Full Report$)"
         r"|Thread (?P<thread>\d+)(?P<crashed> Crashed)?::?(?: +(?P<name>.*))?$"
         r"|(?P<exception>Last Exception Backtrace|Application Specific Backtrace)"
@@ -38,6 +39,8 @@ class Apple(Dialect):
     IS_REMOTE = True
     LISTS_PLACES = True
     PATIENCE = 1 << 30  # The images are listed last.
+    LOOSENESS = 6
+    SIGNS = (Sign("+ ", r"\d"), Sign(":", r"\d{1,9}\)"))  # An offset, or a line.
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)
