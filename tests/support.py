@@ -99,3 +99,8 @@ def command(*arguments):
 
 def physical(thread):
     return [frame for frame in thread.frames if frame.kind == "physical"]
+
+
+def faults_among(notices):
+    """All but the one about debug files, which depends on what this machine has installed."""
+    return [notice for notice in notices if "add the debug files with -d" not in notice]

@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from callsites.bulk.grouping import group_crashes
+    from callsites.model.crash import Crash, ModuleStatus, SourceLines, Wait
     from callsites.model.errors import InputError
     from callsites.model.findings import Audit, Finding
     from callsites.model.frames import Argument, Backtrace, Check, Frame, Gap, Slot, Thread
+    from callsites.model.groups import Group, Grouping
     from callsites.model.report import Module
     from callsites.render.any_json import to_json
     from callsites.session import Session
@@ -17,14 +20,21 @@ __all__ = [
     "Audit",
     "Backtrace",
     "Check",
+    "Crash",
     "Finding",
     "Frame",
     "Gap",
+    "Group",
+    "Grouping",
     "InputError",
     "Module",
+    "ModuleStatus",
     "Session",
     "Slot",
+    "SourceLines",
     "Thread",
+    "Wait",
+    "group_crashes",
     "to_json",
 ]
 
@@ -42,6 +52,13 @@ _HOMES = {
     "Module": "model.report",
     "Session": "session",
     "Thread": "model.frames",
+    "Crash": "model.crash",
+    "ModuleStatus": "model.crash",
+    "SourceLines": "model.crash",
+    "Wait": "model.crash",
+    "Group": "model.groups",
+    "Grouping": "model.groups",
+    "group_crashes": "bulk.grouping",
     "to_json": "render.any_json",
 }
 

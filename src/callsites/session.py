@@ -40,6 +40,7 @@ class Session:
     `likely` adds frames that are probable but not proven, `explain`
     records the reasoning on each physical frame, and `inlined` selects frames. `args` and `slots`
     add a dump's arguments and stack words, and `check` names the first frame to distrust.
+    `strings` adds text from the process's memory, and `source` the lines around the blamed one.
     """
 
     def __init__(
@@ -57,6 +58,8 @@ class Session:
         args: bool = False,
         slots: bool = False,
         check: bool = False,
+        strings: bool = False,
+        source: bool = False,
         memory_budget: int = limits.SESSION_BYTES,
     ) -> None:
         if isinstance(search_paths, str | os.PathLike):
@@ -66,8 +69,9 @@ class Session:
         if not isinstance(memory_budget, int) or memory_budget < 1:
             raise ValueError(f"memory_budget must be a number of bytes, not {memory_budget!r}")
         root = None if sysroot is None else os.fspath(sysroot)
+        paths = [os.fspath(path) for path in search_paths]
         self._finder = FileFinder(
-            [os.fspath(path) for path in search_paths],
+            paths,
             root,
             arch,
             debuginfod,
@@ -75,7 +79,14 @@ class Session:
             confine,
         )
         self._options = Options(
-            bool(likely), bool(explain), inlined, bool(args), bool(slots), bool(check)
+            bool(likely),
+            bool(explain),
+            inlined,
+            bool(args or strings),
+            bool(slots),
+            bool(check),
+            bool(strings),
+            tuple(paths) if source else None,
         )
         self._catalogue = Catalogue(self._finder, memory_budget)
         self._lock = threading.RLock()

@@ -176,7 +176,8 @@ def symbol_offset(core, name):
 
 def test_memory_is_printed_only_on_request(core_of):
     core = core_of("plain")
-    assert not re.search("0x|=", command("backtrace", core).out.partition("main")[0])
+    stack = command("backtrace", core).out.partition("Thread")[2]
+    assert not re.search("0x|=", stack[: stack.index("main")])
     assert re.search(
         r"return address +crashes\+0x\w+ in main", command("backtrace", "--slots", core).out
     )

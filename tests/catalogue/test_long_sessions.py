@@ -62,7 +62,8 @@ def test_frames_at_one_place_keep_their_own_json():
         {"kind": "physical", "address": "0x0"},
     ]
     threads = [{"id": name, "crashed": True, "frames": expected}]
-    assert to_json(result) == {"version": 1, "input": name, "notices": [name], "threads": threads}
+    head = {"version": 1, "input": name, "notices": [name], "modules": []}
+    assert to_json(result) == {**head, "threads": threads}
 
 
 class Trickle(io.BytesIO):

@@ -41,7 +41,8 @@ def test_plain_addresses(spelling, tmp_path):
     (tmp_path / "stack").write_text("".join(lines), encoding="utf-8-sig")
     placing = ["--exe", DEMO / "shop", "--load-address", hex(start)]
     expected = command("backtrace", "-d", DEMO, CRASH).out
-    assert command("backtrace", *placing, tmp_path / "stack") == (0, expected, "")
+    stack = expected[expected.index("#0") :]  # Addresses state no cause.
+    assert command("backtrace", *placing, tmp_path / "stack") == (0, stack, "")
 
 
 def test_json_follows_the_schema(inlined_event, tmp_path):

@@ -27,6 +27,14 @@ from callsites.index.names import function_name
             "_ZN4core3ptr28drop_in_place$LT$app..Db$GT$17h0123456789abcdefE",
             "core::ptr::drop_in_place<app::Db>",
         ),
+        (
+            "_ZSt4log2IiEN9__gnu_cxx11__enable_ifIXsrSt12__is_integerIT_E7__valueEdE6__typeES3_",
+            "std::log2<int>",
+        ),
+        (
+            "_ZN3Raw4loadILm64EaEEN8EnableIfIXsr12HasDecoratorIXT_ELm64EE5valueET0_E4typeEPv",
+            "Raw::load<64ul, signed char>",
+        ),
         ("_RNvNtCs1234_3app5store3put", "app::store::put"),
     ],
 )

@@ -6,7 +6,7 @@ import shutil
 import sys
 
 import pytest
-from support import ROOT, command
+from support import ROOT, command, faults_among
 from truth.building import PROGRAMS, Toolchain, run
 from truth.crashing import crash
 from truth.judging import notation
@@ -46,7 +46,10 @@ def test_frames_places_and_locals(python, tmp_path):
     core, expected = crashed(python, tmp_path)
     result = Session(slots=True, check=True).backtrace_report(core)
     assert python_stacks(result) == expected
-    assert ([thread.check.reason for thread in result.threads], result.notices) == ([None] * 3, [])
+    assert [thread.check.reason for thread in result.threads] == [None] * 3
+    assert faults_among(result.notices) == []
+    assert [thread.holds_gil for thread in result.threads] == [True, False, False]
+    assert (result.crash.kind, result.crash.function) == ("abort", "__init__")
     frames = result.threads[0].frames
     own = [f for f in frames if f.kind == "managed" or getattr(f, "module", "") == "bridge.so"]
     assert notation(own) == "__init__ called_back call_back bridge* numbers <module>"
@@ -69,6 +72,7 @@ def test_a_stripped_interpreter_and_its_text(tmp_path):
     assert python_stacks(Session().backtrace_report(core)) == expected
     assert "_PyEval_EvalFrameDefault" not in command("backtrace", core).out
     assert "_PyEval_EvalFrameDefault" in command("backtrace", "--interpreter-frames", core).out
+    assert "Crasher.__init__" in command("backtrace", core).out
     assert "héllo" not in command("backtrace", "--format=json", core).out
 
 

@@ -200,4 +200,12 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
         return backtraces[0]
     threads = [thread for each in backtraces for thread in each.threads]
     notices = dict.fromkeys(notice for each in backtraces for notice in each.notices)
-    return Backtrace(backtraces[0].input, threads, list(notices))
+    modules = dict.fromkeys(module for each in backtraces for module in each.modules)
+    stacked = [each for each in backtraces if each.threads] or backtraces
+    first = next((each for each in stacked if each.crash), stacked[0])
+    crash = first.crash
+    # The threads of different reports may share an id, and then that names none of them.
+    if crash and first.threads[0] is not next((t for t in threads if t.id == crash.thread), None):
+        crash = crash._replace(thread=None, frame=None)
+    name = backtraces[0].input
+    return Backtrace(name, threads, list(notices), crash, first.signature, tuple(modules))

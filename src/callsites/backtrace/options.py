@@ -13,6 +13,9 @@ class Options(NamedTuple):
     args: bool = False
     slots: bool = False
     check: bool = False
+    strings: bool = False
+    source_folders: tuple[str, ...] | None = None
+    """Where else to seek the blamed frame's source. None if that is not wanted."""
 
 
 class Starts(NamedTuple):

@@ -8,8 +8,11 @@ from callsites.backtrace.gap.bridge import Bridges
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, place_frames
+from callsites.diagnosis.modules import statuses
 from callsites.index.notices import limitations
-from callsites.model.frames import Check, Frame, Gap, Thread
+from callsites.model.crash import ModuleStatus
+from callsites.model.frames import SIGNAL_ROLE, Check, Frame, Gap, Thread
+from callsites.model.records import make_record
 from callsites.model.report import Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
 
@@ -39,7 +42,8 @@ class Rebuilder:
         frames: list[Frame | Gap] = []
         for depth in range(len(places)):
             bridge = bridge_above(places, depth, self._bridges)
-            frames += frames_at(places[depth], bridge, self._space, program, self._options.explain)
+            own = frames_at(places[depth], bridge, self._space, program, self._options.explain)
+            frames += as_trampoline(own) if is_trampoline(places[depth]) else own
         return frames
 
     def thread(
@@ -50,7 +54,12 @@ class Rebuilder:
             frames = [frame for frame in frames if (frame.kind == "inlined") == keep_inlined]
         check = check_stack(frames, stack.end, doubted) if self._options.check else None
         end = stack.end and stack.end.value
-        return Thread(stack.id, stack.name, stack.crashed, frames, end, None, check)
+        fields = (stack.id, stack.name, stack.crashed, frames, end, None, check, None, False, 0)
+        thread: Thread = make_record(Thread, fields)
+        return thread
+
+    def module_statuses(self) -> list[ModuleStatus]:
+        return statuses(self._space.modules, self.modules_with_frames())
 
     def notices(self, is_explained: bool = False) -> list[str]:
         """Only about the modules that hold a frame: a process has many that play no part."""
@@ -81,3 +90,18 @@ class Rebuilder:
                     return False
                 has_callers = True
         return has_callers
+
+
+def is_trampoline(place: Place) -> bool:
+    """Whether a signal's handler returns there. A runtime may only make it look so."""
+    code = place.code
+    return place.is_signal_return and (code is None or code.module.is_signal_return(code.address))
+
+
+def as_trampoline(frames: list[Frame | Gap]) -> list[Frame | Gap]:
+    return [
+        each._replace(role=SIGNAL_ROLE)
+        if isinstance(each, Frame) and each.kind == "physical"
+        else each
+        for each in frames
+    ]

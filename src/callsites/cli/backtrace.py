@@ -1,4 +1,4 @@
-"""Print each input's stacks with names, lines, inlined calls and the frames that tail calls erased.
+"""Say why each input crashed, and print its stacks with the frames that tail calls erased.
 
 An input is a core dump, a minidump, a crash report, a log that holds stacks, a profile, JSON Lines
 of reports, a Sentry envelope, or a folder of any of these. It may be compressed. docs/formats.md
@@ -6,6 +6,7 @@ lists the formats, and docs/pipelines.md describes batches and streams.
 
 examples:
   callsites backtrace --args core
+  callsites backtrace --strings --thread crashed ./server core
   callsites backtrace -d build/ event.json
   ./tests 2>&1 | callsites backtrace --format same -
   perf script | callsites backtrace --format folded - > stacks.folded
@@ -15,25 +16,22 @@ examples:
 """
 
 import argparse
-import os
 import sys
 
 from callsites.backtrace.inputs import Request
 from callsites.backtrace.options import Starts
-from callsites.cli import common
-from callsites.cli.backtrace_inputs import list_inputs
+from callsites.bulk.inputs import list_inputs
+from callsites.cli import common, crash_options
 from callsites.cli.backtrace_run import Run
 from callsites.cli.backtrace_tasks import Work
-from callsites.debugfiles.slices import executable_module
 from callsites.model.errors import InputError
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
-from callsites.reports.formats import FORMATS
+from callsites.render.selection import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, or - for standard input")
     add(
         "--format",
         choices=["text", "json", "same", "folded"],
@@ -41,14 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="`same` writes the input back with the frames added; `folded` is for flame graphs",
     )
     add("--annotate", action="store_true", help="like `same`, but JSON gets a side field instead")
-    add("--input-format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
+    crash_options.add_input_options(parser)
     add("--output-dir", metavar="DIR", help="write each input's result to a file there")
-    common.add_search_options(parser)
-    add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")
-    common.add_jobs_option(parser)
-    common.add_scheduler_option(parser)
-    add("--exe", metavar="PATH", help="the binary or .dSYM to which bare addresses belong")
-    add("--load-address", type=address, metavar="0xADDR", help="where --exe was loaded")
     add("--likely", action="store_true", help="also show frames that are likely, but not proven")
     add("--explain", action="store_true", help="show every gap, and the reasoning about each")
     add(
@@ -57,7 +49,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="all",
         help="show inlined frames among the others (the default), not at all, or alone",
     )
-    add("-v", "--verbose", action="store_true", help="show addresses, modules and whole paths")
+    add(
+        "-v",
+        "--verbose",
+        action="store_true",
+        help="show addresses, modules, whole names and paths",
+    )
+    add(
+        "--thread",
+        action="append",
+        default=[],
+        metavar="WHICH",
+        help="show only this thread: an id, a name or a pattern, or `crashed`; may be repeated",
+    )
+    add("--all-threads", action="store_true", help="list threads with one stack each on its own")
+    add("--max-frames", type=common.positive, metavar="N", help="show each stack's innermost N")
+    add("--no-source", dest="source", action="store_false", help="show no lines of source")
+    add(
+        "--strings",
+        action="store_true",
+        help="add text from the process's memory: its last message, command line and arguments",
+    )
     add(
         "--check",
         action="store_true",
@@ -84,21 +96,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_color_option(parser)
 
 
-def address(text: str) -> int:
-    return int(text, 16)
-
-
 def registers(text: str) -> dict[str, int]:
     pairs = (pair.split("=") for pair in text.split(","))
-    return {name.strip(): address(value) for name, value in pairs}
+    return {name.strip(): crash_options.address(value) for name, value in pairs}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    executable = None
-    if arguments.exe is not None:
-        executable = executable_module(arguments.exe, arguments.arch, arguments.load_address)
-    elif arguments.load_address is not None:
-        raise InputError("--load-address", "it places a program, and none is named", "add --exe")
+    executable = crash_options.take_executable(arguments)
     if arguments.annotate and arguments.format not in ("text", "same"):
         raise InputError("--annotate", "it writes the input's own format", "use --format same")
     output_format = "same" if arguments.annotate else arguments.format
@@ -107,8 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_coloured = arguments.output_dir is None or arguments.color == "always"
     palette = common.palette(arguments) if is_coloured else Palette(False)
     work = Work(
-        _settings(arguments),
-        os.urandom(8),
+        _settings(arguments, output_format),
         Request(
             executable,
             arguments.input_format,
@@ -125,7 +128,10 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.verbose,
             arguments.explain,
             arguments.interpreter_frames or arguments.verbose or arguments.explain,
+            arguments.all_threads,
+            common.text_width(is_for_terminal=arguments.output_dir is None),
         ),
+        Selection(arguments.thread, arguments.max_frames),
         len(inputs) > 1 and arguments.output_dir is None,
     )
     if arguments.scheduler is None:
@@ -135,19 +141,10 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _settings(arguments: argparse.Namespace) -> dict[str, object]:
-    names = (
-        "sysroot",
-        "arch",
-        "debuginfod",
-        "cache",
-        "confine",
-        "likely",
-        "explain",
-        "inlined",
-        "args",
-        "slots",
-        "check",
-    )
-    paths = (*filter(None, [arguments.exe]), *arguments.debug_path)
-    return {"search_paths": paths, **{name: getattr(arguments, name) for name in names}}
+def _settings(arguments: argparse.Namespace, output_format: str) -> dict[str, object]:
+    names = ("likely", "explain", "inlined", "args", "slots", "check", "strings")
+    return {
+        **crash_options.search_settings(arguments),
+        **{name: getattr(arguments, name) for name in names},
+        "source": arguments.source and output_format == "text",
+    }

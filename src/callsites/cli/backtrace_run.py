@@ -8,17 +8,16 @@ from typing import BinaryIO
 
 from callsites.backtrace.sources import LiveStream
 from callsites.backtrace.unpacking import Content
+from callsites.bulk.inputs import Input, opened, status_of
+from callsites.bulk.work import Task, whole_task
 from callsites.cli import common
-from callsites.cli.backtrace_inputs import Input, opened, status_of
-from callsites.cli.backtrace_tasks import Outcome, Task, Work
+from callsites.cli.backtrace_tasks import Outcome, Work
 from callsites.cli.output import Destination, Output, OutputFolder
 from callsites.cli.progress import Progress
 from callsites.model.errors import InputError, as_input_error
 from callsites.tasks.batches import Batch
 from callsites.tasks.signals import stopping
 
-_LARGEST_SENT = 4 << 20
-_LARGEST_SENT_PACKED = 64 << 10
 _MOST_NOTICES_REMEMBERED = 10_000
 
 
@@ -159,10 +158,7 @@ class Run:
         stream.seek(0)
         if not self._sends_inputs or (not content.is_text and self._work.request.rewrite):
             return content, None
-        if content.is_dump:
-            return content, Task(name)
-        is_small = status.st_size <= (_LARGEST_SENT_PACKED if content.packing else _LARGEST_SENT)
-        return content, Task(name, stream.read()) if is_small else None
+        return content, whole_task(name, stream, status.st_size, content)
 
     def _start(self, source: Input, status: os.stat_result | None, content: Content | None) -> None:
         if self._folder is not None:

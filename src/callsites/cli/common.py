@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from callsites.render.palette import Palette
-from callsites.render.terminal import printable
+from callsites.render.terminal import DEFAULT_WIDTH, printable
 
 if TYPE_CHECKING:
     from callsites.debugfiles.cache import Cache
@@ -80,6 +80,16 @@ def palette(arguments: argparse.Namespace) -> Palette:
     is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     is_auto = arguments.color == "auto" and sys.stdout.isatty() and is_wanted
     return Palette(is_auto or arguments.color == "always")
+
+
+def text_width(is_for_terminal: bool = True) -> int:
+    """The terminal's width. What goes to a file or a pipe does not depend on that."""
+    columns = os.environ.get("COLUMNS", "")
+    if columns.isdecimal() and int(columns):
+        return int(columns)
+    if is_for_terminal and sys.stdout.isatty():
+        return os.get_terminal_size().columns or DEFAULT_WIDTH
+    return DEFAULT_WIDTH
 
 
 def tell(kind: str, message: object) -> None:

@@ -17,7 +17,8 @@ from callsites.objects.prefetch import finish_prefetching
 from callsites.tasks.signals import Stopped, stopping
 
 _COMMANDS = {
-    "backtrace": "put the frames that tail calls erased back into a crash's stacks",
+    "backtrace": "say why it crashed, and show the stacks with the frames that tail calls erased",
+    "group": "sort many crashes into a few bugs",
     "verify": "audit call-site information against the standard and the machine code",
     "rules": "list or explain the rules of verify",
     "dump": "list the call sites of a binary",
@@ -96,7 +97,13 @@ def _version() -> str:
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     name = argv[0] if argv else ""
     if name not in _COMMANDS:
-        _parse_without_command(argv)
+        files = [each for each in argv if each == "-" or os.path.exists(each)]
+        is_file_first = (
+            name in files or (name.startswith("-") and files) or "/" in name or "." in name
+        )
+        if not is_file_first or any(each in _COMMANDS for each in argv):
+            _parse_without_command(argv)
+        name, argv = "backtrace", ["backtrace", *argv]
     module = import_module(f"callsites.cli.{name}")
     parser = argparse.ArgumentParser(
         f"callsites {name}", description=module.__doc__, formatter_class=_Formatter
@@ -109,7 +116,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _parse_without_command(argv: Sequence[str]) -> NoReturn:
     description = (
-        "Recover the frames that tail calls erased.\n\nexample:\n  callsites backtrace core"
+        "Say why a program crashed, and recover the frames that tail calls erased.\n\n"
+        "examples:\n  callsites core\n  callsites group crashes/"
     )
     parser = argparse.ArgumentParser(
         "callsites", description=description, formatter_class=_Formatter

@@ -11,11 +11,12 @@ from callsites.dumps.loaded import (
     read_string,
     vdso,
 )
-from callsites.dumps.signals import linux_signal
 from callsites.isa.protocol import instruction_set
+from callsites.model.crash import Fault
 from callsites.model.dump import Dump, DumpMemory, DumpThread, Region
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.image import Image
+from callsites.model.signals import linux_signal, read_siginfo
 from callsites.objects.base import ObjectFile
 from callsites.objects.elf_headers import PT_LOAD, ElfHeaders
 
@@ -23,7 +24,10 @@ ProgramFinder = Callable[[list[str], str], ObjectFile | None]
 """Given the paths that a program may have, and its architecture."""
 
 _NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_FILE = 1, 3, 6, 0x46494C45
+_NT_SIGINFO, _NT_ARM_SVE = 0x53494749, 0x405
 _PF_X, _PF_W = 1, 2
+_VECTOR_LENGTH = 46  # arm64's VG: how many 8-byte words an SVE vector has.
+_COMMAND_BYTES = 80
 
 
 def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
@@ -42,7 +46,9 @@ def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
             for s in loads
         ),
     )
-    threads, signals, notes = [], [], {}
+    threads: list[DumpThread] = []
+    signals: list[int] = []
+    notes: dict[int, bytes] = {}
     # A signal number, then the thread's id, and after its times the registers.
     status = headers.layout(f"12xH2x2WI12x8W{len(isa.ABI.core_order.split())}W")
     for note in headers.notes():
@@ -55,7 +61,12 @@ def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
             signals.append(fields[0])
             threads.append(DumpThread(fields[3], isa.ABI.numbered(isa.ABI.core_order, fields[12:])))
         elif note.owner == b"CORE":
-            notes[note.type] = note.data
+            notes.setdefault(note.type, note.data)  # GDB writes a signal's record for each thread.
+        elif (
+            (note.owner, note.type) == (b"LINUX", _NT_ARM_SVE) and threads and any(note.data[8:10])
+        ):
+            # Its header has two sizes of four bytes, and then the vector's length in bytes.
+            threads[-1].registers[_VECTOR_LENGTH] = int.from_bytes(note.data[8:10], "little") // 8
     if not threads:
         is_cut = any(s.offset + s.file_size > len(image) for s in headers.segments)
         raise DamagedDataError(
@@ -75,8 +86,12 @@ def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
     modules = modules_from_mappings(
         _mappings(headers, notes.get(_NT_FILE, b"")), memory, headers.arch
     )
+    # The process's record ends with four ids, its name in 16 bytes, and its command line.
+    process = notes.get(_NT_PRPSINFO, b"")
+    pid = int.from_bytes(process[-_COMMAND_BYTES - 32 : -_COMMAND_BYTES - 28], "little") or None
+    command_line = process[-_COMMAND_BYTES:].partition(b"\0")[0]
     if not modules:  # qemu lists no files.
-        command = notes.get(_NT_PRPSINFO, b"")[-80:].partition(b"\0")[0].partition(b" ")[0]
+        command = command_line.partition(b" ")[0]
         paths = list(
             filter(
                 None, [read_string(memory.read, auxiliary.get(AT_EXECFN, 0)), os.fsdecode(command)]
@@ -92,9 +107,13 @@ def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
         else:
             modules = modules_from_link_map(program, memory, auxiliary)
     modules += vdso(memory, auxiliary, headers.arch)
-    return Dump(
-        name, headers.arch, threads, modules, memory, linux_signal(signals[0]), notices, auxiliary
-    )
+    fault = read_siginfo(notes.get(_NT_SIGINFO, b""), headers.address_size, pid)
+    if fault.signal != linux_signal(signals[0]):
+        fault = Fault(linux_signal(signals[0]))
+    shown = command_line.decode(errors="backslashreplace").rstrip()
+    shown += "..." if len(command_line) >= _COMMAND_BYTES - 1 else ""
+    dump = Dump(name, headers.arch, threads, modules, memory, fault, notices, auxiliary)
+    return dump._replace(pid=pid, command=shown or None)
 
 
 def _mappings(headers: ElfHeaders, note: bytes) -> list[tuple[int, int, int, str]]:

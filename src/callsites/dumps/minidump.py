@@ -7,17 +7,26 @@ from collections.abc import Iterator
 from typing import Any
 
 from callsites.dumps.loaded import vdso
-from callsites.dumps.signals import linux_signal
 from callsites.isa.protocol import instruction_set
 from callsites.model import limits
+from callsites.model.crash import Fault
 from callsites.model.dump import Dump, DumpMemory, DumpModule, DumpThread, Region
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.image import Image
 from callsites.model.report import Module
+from callsites.model.signals import linux_fault
 
 _THREADS, _MODULES, _MEMORY, _EXCEPTION, _SYSTEM, _MEMORY_64 = 3, 4, 5, 6, 7, 9
 _MEMORY_INFO, _THREAD_NAMES, _LINUX_AUXV, _LINUX_MAPS = 16, 24, 0x47670008, 0x47670009
+_LINUX_STATUS, _LINUX_COMMAND = 0x47670004, 0x47670006
 _VERSION = 0xA793
+_MACH_EXCEPTIONS = {
+    1: "EXC_BAD_ACCESS",
+    2: "EXC_BAD_INSTRUCTION",
+    3: "EXC_ARITHMETIC",
+    6: "EXC_BREAKPOINT",
+}
+_MACH_ACCESS_CODES = {1: "KERN_INVALID_ADDRESS", 2: "KERN_PROTECTION_FAILURE"}
 _LINUX_SYSTEMS = (0x8201, 0x8203)
 _WINDOWS_SYSTEMS = (0, 1, 2, 3)
 _COMMITTED, _PAGE_WRITABLE, _PAGE_EXECUTABLE = 0x1000, 0xCC, 0xF0
@@ -84,9 +93,10 @@ def read_minidump(name: str, image: Image) -> Dump:
         values = next(streams.rows(word * len(order.split()), context + registers_at, 1), ())
         return isa.ABI.numbered(order, values) if context else {}
 
-    crashed, code, context = None, 0, 0
+    crashed, fault, context = None, Fault(), 0
     if len(exception := streams.data(_EXCEPTION)) >= 168:
-        crashed, code, context = struct.unpack_from("<I4xI152xI", exception)
+        crashed, number, code, address, context = struct.unpack_from("<I4xIi8xQ132xI", exception)
+        fault = _fault(system, number, code, address % 256**isa.ABI.word)
     names = {thread: streams.string(at) for thread, at in streams.listed(_THREAD_NAMES, "IQ")}
     rows = list(streams.listed(_THREADS, "I20xQII4xI"))
     # The crashed thread's own context may be that of the handler that wrote the dump.
@@ -114,11 +124,22 @@ def read_minidump(name: str, image: Image) -> Dump:
     notices = []
     if memory.missing_bytes > 0:
         notices.append(f"{name}: it is cut short, so stacks may end early")
-    signal = linux_signal(code) if system in _LINUX_SYSTEMS else None
     threads.sort(key=lambda thread: not thread.crashed)
-    return Dump(
-        name, arch, threads, modules + kernel, memory, signal, notices, auxiliary, is_remote=True
+    pid = re.search(rb"^Pid:\s+(\d{1,9})", streams.data(_LINUX_STATUS), re.M)
+    command = streams.data(_LINUX_COMMAND)[: limits.STRING_BYTES].replace(b"\0", b" ").strip()
+    dump = Dump(name, arch, threads, modules + kernel, memory, fault, notices, auxiliary, True)
+    return dump._replace(
+        pid=int(pid[1]) if pid else None, command=command.decode(errors="backslashreplace") or None
     )
+
+
+def _fault(system: int, number: int, code: int, address: int) -> Fault:
+    if system in _LINUX_SYSTEMS:
+        return linux_fault(number, code or None, address)  # Some writers leave the code at zero.
+    name = _MACH_EXCEPTIONS.get(number)
+    if name == "EXC_BAD_ACCESS" and code in _MACH_ACCESS_CODES:
+        return Fault(name, _MACH_ACCESS_CODES[code], address)
+    return Fault(name)
 
 
 def _stored_memory(streams: _Streams) -> Iterator[tuple[Any, ...]]:

@@ -60,6 +60,30 @@ class Parameter:
             elif size <= 8 and encoding == dw.ATE_float:
                 self.words = (0, 0)
 
+    def is_string(self) -> bool:
+        """Whether it points to `char`."""
+        pointer = _underlying(self.origin.referred(dw.AT_type))
+        if pointer is None or pointer.tag != dw.TAG_pointer_type:
+            return False
+        pointee = _underlying(pointer.referred(dw.AT_type))
+        return pointee is not None and pointee.string(dw.AT_name) == "char"
+
+    def name_of(self, value: int) -> str | None:
+        """The enumerator or the boolean that has this value in its type."""
+        described = self.origin.referred(dw.AT_type)
+        for _ in range(limits.REFERENCE_DEPTH):
+            if described is None or described.tag not in _TRANSPARENT:
+                break
+            if described.tag == dw.TAG_enumeration_type:
+                for enumerator in described.children():
+                    number = enumerator.number(dw.AT_const_value)
+                    if number is not None and (number - value) % (1 << 8 * self.size) == 0:
+                        return enumerator.string(dw.AT_name)
+            described = described.referred(dw.AT_type)
+        if described is None or described.number(dw.AT_encoding) != dw.ATE_boolean:
+            return None
+        return {0: "false", 1: "true"}.get(value)
+
     def home(self) -> int | None:
         """Its offset from the frame base, if it lies there for the whole function."""
         operation = _only_operation(self.entry, dw.AT_location)

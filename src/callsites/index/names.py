@@ -33,11 +33,8 @@ def signature(symbol: str) -> str:
     """The name with its parameter types, or the symbol itself if it is not mangled."""
     if not is_mangled(symbol) or len(symbol) > limits.MANGLED_NAME_LENGTH:
         return symbol
-    import pycxxfilt
-
-    try:
-        name = pycxxfilt.demangle(symbol) or symbol
-    except ValueError:
+    name = _demangled(symbol) or _name_alone(symbol)
+    if name is None:
         return symbol
     if "." in symbol:
         name = re.sub(r" \(\.[\w.]+\)$", "", name)  # A clone's suffix.
@@ -45,6 +42,26 @@ def signature(symbol: str) -> str:
         name = re.sub(_LEGACY_RUST_HASH, "", name).replace("..", "::")
         name = re.sub(r"(?:(?<![^:])_)?\$(\w+)\$", _unescape_rust, name)
     return name
+
+
+def _demangled(symbol: str) -> str | None:
+    import pycxxfilt
+
+    try:
+        name: str | None = pycxxfilt.demangle(symbol)
+    except ValueError:
+        return None
+    return name
+
+
+def _name_alone(symbol: str) -> str | None:
+    """LLVM's demangler refuses GCC's older form of `T::value` in a type, which follows the name."""
+    ends = [match.end() for match in re.finditer("E", symbol[: symbol.rfind("sr") + 1])]
+    for end in ends[: limits.REFERENCE_DEPTH]:
+        name = _demangled(symbol[:end])
+        if name is not None:
+            return name
+    return None
 
 
 def _unescape_rust(match: re.Match[str]) -> str:

@@ -2,13 +2,19 @@
 
 import os
 import re
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from callsites.dwarf.declarations import Declaration
+from callsites.dwarf.scopes import Children, scope_of
+from callsites.index.binary import Binary
 from callsites.index.functions import Function
 from callsites.index.names import function_name, is_mangled
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
 from callsites.objects.symbols import Symbol
+
+_children: WeakKeyDictionary[Binary, Children] = WeakKeyDictionary()
 
 
 def _named(symbol: str | None, plain_name: str | None) -> Source:
@@ -55,6 +61,15 @@ def describe_function(function: Function) -> Source:
     return name_of_body(function.symbol, declaration)._replace(file=file)
 
 
+def _inlined_name(binary: Binary, declaration: Declaration | None) -> Source:
+    """An inlined call has no symbol, so without a linkage name DWARF's tree gives its scope."""
+    name = name_of_declaration(declaration)
+    if declaration is None or declaration.linkage_name or not name.function:
+        return name
+    read = partial(scope_of, declaration, _children.setdefault(binary, {}))
+    return Source(binary.unless_damaged("its scopes", read, "") + name.function)
+
+
 def describe_address(function: Function, address: int) -> list[Source]:
     """The calls inlined at `address`, innermost first, then the function itself."""
     dwarf = function.binary.dwarf
@@ -64,7 +79,7 @@ def describe_address(function: Function, address: int) -> list[Source]:
     scopes = dwarf.scopes_at(address)
     if not scopes:
         return [name_of_body(function.symbol, None)]
-    names = [name_of_declaration(scope.function) for scope in scopes[:-1]]
+    names = [_inlined_name(function.binary, scope.function) for scope in scopes[:-1]]
     names.append(name_of_body(function.symbol, scopes[-1].function))
     return [
         name._replace(file=scope.file, line=scope.line or None, column=scope.column or None)

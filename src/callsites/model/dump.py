@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from callsites.model.crash import Fault
 from callsites.model.image import Image
 from callsites.model.report import Module
 
@@ -78,9 +79,11 @@ class Dump(NamedTuple):
     """The crashed one first."""
     modules: list[DumpModule]
     memory: DumpMemory
-    signal: str | None
+    fault: Fault
     notices: list[str]
     auxiliary: dict[int, int]
     """What the kernel told the process at its start."""
     is_remote: bool = False
     """Its format exists to be sent to another machine, so its paths are not trusted on this one."""
+    pid: int | None = None
+    command: str | None = None

@@ -1,9 +1,12 @@
 """A finished backtrace."""
 
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
+
+from callsites.model.crash import Crash, ModuleStatus, Wait
 
 Evidence = Literal["proven", "likely"]
+SIGNAL_ROLE: Final = "signal"
 
 
 class Argument(NamedTuple):
@@ -11,6 +14,10 @@ class Argument(NamedTuple):
     value: int | None
     """What was passed. None if that is not certain, or not an integer or a pointer."""
     is_pointer: bool = False
+    label: str | None = None
+    """The enumerator or boolean that the value is, or the function or global that it points to."""
+    text: str | None = None
+    """On request: the string that it points to, as that is now."""
 
 
 class Slot(NamedTuple):
@@ -54,7 +61,8 @@ class Frame(NamedTuple):
     """For a managed frame: whose it is."""
     role: str | None = None
     """At the boundary with a runtime. `entry` is the managed frame that native code called,
-    `host` the native frame that runs those before it, and `interpreter` any other of its own."""
+    `host` the native frame that runs those before it, and `interpreter` any other of its own.
+    `signal` is the trampoline between a signal's handler and the code that it interrupted."""
     locals: tuple[tuple[str, str], ...] | None = None
     """On request, for an interpreted frame: names and values."""
 
@@ -101,6 +109,10 @@ class Thread(NamedTuple):
     """For a dump: why the walk went no further."""
     signal: str | None = None
     check: Check | None = None
+    waits_for: Wait | None = None
+    holds_gil: bool = False
+    omitted_frames: int = 0
+    """How many outer frames were left out on request."""
 
 
 class Backtrace(NamedTuple):
@@ -110,3 +122,11 @@ class Backtrace(NamedTuple):
     threads: list[Thread]
     notices: list[str]
     """What could not be found or read, and so limits the result."""
+    crash: Crash | None = None
+    signature: str | None = None
+    """The same for the crashes that one bug causes. None if there is no stack."""
+    modules: tuple[ModuleStatus, ...] = ()
+    deadlocks: tuple[tuple[int, ...], ...] = ()
+    """The ids of the threads in each cycle, of which each waits for the next."""
+    command: str | None = None
+    """On request: the start of the process's command line."""

@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+from callsites.model.crash import Fault
+
 
 class Module(NamedTuple):
     """A binary that the process had loaded."""
@@ -164,6 +166,7 @@ class Report(NamedTuple):
     """Its format exists to be sent to another machine, so its paths are not trusted on this one."""
     may_name_program_by_title: bool = False
     """What it calls the program is `argv[0]`, which servers overwrite."""
+    fault: Fault = Fault()
 
 
 class Addition(NamedTuple):

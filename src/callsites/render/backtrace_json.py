@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from librt.strings import StringWriter
 
+from callsites.model.crash import Crash, ModuleStatus
 from callsites.model.errors import InputError
 from callsites.model.frames import Argument, Backtrace, Frame, Gap, Slot, Thread
 
@@ -15,6 +16,7 @@ _PLACE: Final = slice(Frame._fields.index("function"), Frame._fields.index("evid
 _MOST_REMEMBERED: Final = 30_000
 _LONGEST_REMEMBERED: Final = 2_000
 _quoted_texts: Final[dict[str, str]] = {}
+_module_texts: Final[dict[object, str]] = {}
 _place_texts: Final[dict[object, str]] = {}
 
 
@@ -34,7 +36,16 @@ def backtrace_line(backtrace: Backtrace) -> str:
     out = StringWriter()
     out.write(f'{{"version": {VERSION}, "input": {json.dumps(backtrace.input)}, "notices": ')
     out.write(_quoted_list(backtrace.notices))
-    out.write(', "threads": [')
+    _write_text(out, ', "signature": ', backtrace.signature)
+    if backtrace.crash is not None:
+        _write_crash(out, backtrace.crash)
+    if backtrace.command is not None:
+        out.write(f', "command": {json.dumps(backtrace.command)}')
+    if backtrace.deadlocks:
+        out.write(f', "deadlocks": {json.dumps(backtrace.deadlocks)}')
+    out.write(', "modules": [')
+    out.write(_modules_text(backtrace.modules))
+    out.write('], "threads": [')
     for number, thread in enumerate(backtrace.threads):
         out.write(", " if number else "")
         _write_thread(out, thread)
@@ -65,6 +76,47 @@ def _write_text(out: StringWriter, opening: str, text: str | None) -> None:
         out.write(_quoted(text))
 
 
+def _modules_text(modules: tuple[ModuleStatus, ...]) -> str:
+    texts: list[str] = []
+    for module in modules:
+        text = _module_texts.get(module)
+        if text is None:
+            text = _remembered(_module_texts, module, json.dumps(_known(module._asdict())))
+        texts.append(text)
+    return ", ".join(texts)
+
+
+def _write_crash(out: StringWriter, crash: Crash) -> None:
+    _write_text(out, ', "crash": {"summary": ', crash.summary)
+    _write_text(out, ', "kind": ', crash.kind)
+    _write_text(out, ', "signal": ', crash.signal)
+    _write_text(out, ', "code": ', crash.code)
+    if crash.address is not None:
+        out.write(f', "address": "{hex(crash.address)}"')
+    _write_number(out, ', "sender": ', crash.sender)
+    _write_text(out, ', "instruction": ', crash.instruction)
+    if crash.message is not None:
+        out.write(f', "message": {json.dumps(crash.message)}')
+    thread = crash.thread
+    if isinstance(thread, str):
+        _write_text(out, ', "thread": ', thread)
+    else:
+        _write_number(out, ', "thread": ', thread)
+    _write_number(out, ', "frame": ', crash.frame)
+    _write_text(out, ', "function": ', crash.function)
+    _write_text(out, ', "file": ', crash.file)
+    _write_number(out, ', "line": ', crash.line)
+    if crash.source is not None:
+        out.write(f', "source": {json.dumps(crash.source._asdict())}')
+    out.write("}")
+
+
+def _write_number(out: StringWriter, opening: str, number: int | None) -> None:
+    if number is not None:
+        out.write(opening)
+        out.write(str(int(number)))
+
+
 def _write_thread(out: StringWriter, thread: Thread) -> None:
     out.write('{"id": ')
     out.write(_quoted(thread.id) if isinstance(thread.id, str) else str(int(thread.id)))
@@ -75,6 +127,14 @@ def _write_thread(out: StringWriter, thread: Thread) -> None:
     if thread.check is not None:
         check = {"passed": not thread.check.reason, **_known(thread.check._asdict())}
         out.write(f', "check": {json.dumps(check)}')
+    if thread.waits_for is not None:
+        mutex = thread.waits_for.mutex
+        wait = thread.waits_for._asdict() | {"mutex": None if mutex is None else hex(mutex)}
+        out.write(f', "waits_for": {json.dumps(_known(wait))}')
+    if thread.holds_gil:
+        out.write(', "holds_gil": true')
+    if thread.omitted_frames:
+        _write_number(out, ', "omitted_frames": ', thread.omitted_frames)
     out.write(', "frames": [')
     for number, item in enumerate(thread.frames):
         out.write(', {"kind": ' if number else '{"kind": ')
@@ -135,7 +195,8 @@ def _argument(argument: Argument) -> dict[str, object]:
     """As text, since JSON's readers round 64-bit numbers."""
     value = argument.value
     text = None if value is None else hex(value) if argument.is_pointer else str(value)
-    return {"name": argument.name, "value": text}
+    more = _known({"label": argument.label, "text": argument.text})
+    return {"name": argument.name, "value": text, **more}
 
 
 def _slot(slot: Slot) -> dict[str, object]:

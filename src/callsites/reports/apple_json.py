@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from callsites.model.crash import Fault
 from callsites.model.errors import DamagedDataError
 from callsites.model.report import (
     Addition,
@@ -15,6 +16,7 @@ from callsites.model.report import (
     Stack,
 )
 from callsites.reports.document import names_code_without_id
+from callsites.reports.faults import spelled_fault
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import (
     Json,
@@ -31,6 +33,14 @@ TITLE = "Apple crash report"
 
 def recognises(root: Json) -> bool:
     return "usedImages" in root
+
+
+def _fault(root: Json) -> Fault:
+    exception = root.get("exception")
+    if not isinstance(exception, dict):
+        return Fault()
+    words = " ".join(text(exception, key) or "" for key in ("type", "signal", "subtype"))
+    return spelled_fault(words)
 
 
 class _Listing(NamedTuple):
@@ -70,6 +80,7 @@ class Reader:
             lists_all_modules=False,  # Only those that hold a frame.
             needs_anchoring=names_code_without_id(stacks, self._modules),
             is_remote=True,
+            fault=_fault(root),
         )
 
     def _add(self, stack: Stack, path: Path, rows: object, thread: Json) -> None:

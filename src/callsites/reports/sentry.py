@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
+from callsites.model.crash import Fault
 from callsites.model.errors import DamagedDataError
 from callsites.model.records import make_record
 from callsites.model.report import (
@@ -17,6 +18,7 @@ from callsites.model.report import (
     Stack,
 )
 from callsites.reports.document import join_inlined, names_code_without_id
+from callsites.reports.faults import spelled_fault
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import (
     TRUST,
@@ -32,6 +34,7 @@ from callsites.reports.json_fields import (
 TITLE = "Sentry event"
 
 _UNWINDING: Final = FoundBy.UNWINDING
+_NO_FAULT: Final = Fault()
 _NATIVE_IMAGES: Final = ("elf", "macho", "apple", "symbolic", "pe", "pe_dotnet", "wasm")
 _NATIVE_PLATFORMS: Final = ("native", "cocoa", "objc", "swift", "c")
 # Of a stack that is too long, Relay keeps these frames.
@@ -70,10 +73,11 @@ class Reader:
         # Sentry's `rel:N` counts only these, and not source maps or ProGuard files.
         self._modules = [_module(image) for image in images if _is_native(image)]
         self._has_places = all(module.load_address is not None for module in self._modules)
+        self._fault = _NO_FAULT
         self._listings = sorted(self._read_listings(), key=lambda each: not each.stack.crashed)
         stacks = [listing.stack for listing in self._listings]
         must_check = names_code_without_id(stacks, self._modules)
-        self.report = Report(name, stacks, self._modules, True, needs_anchoring=must_check)
+        self.report = Report(name, stacks, self._modules, True, must_check, fault=self._fault)
 
     def _owners(self, key: str) -> list[tuple[Path, Json]]:
         value = self._event.get(key)
@@ -87,6 +91,8 @@ class Reader:
         last = exceptions[0][1] if exceptions else {}
         crashed_id = identifier(last, "thread_id")
         is_fatal = bool(exceptions) and _is_fatal(last, by_id.get(str(crashed_id), {}))
+        if is_fatal:
+            self._fault = _fault(last)
         listings: list[_Listing] = []
         shown: set[int] = set()
         if "stacktrace" in self._event or "raw_stacktrace" in self._event:
@@ -236,6 +242,22 @@ class Reader:
             return None
         named = [row["platform"] for row in rows if row.get("platform") in _NATIVE_PLATFORMS]
         return str(named[0]) if named else "native"
+
+
+def _fault(exception: Json) -> Fault:
+    """Clients state it in the mechanism, and the server in the type and value of a minidump's."""
+    words, message = text(exception, "type") or "", text(exception, "value")
+    if message is not None and message.startswith("Fatal Error: "):
+        words, message = message, None
+    mechanism = exception.get("mechanism")
+    if isinstance(mechanism, dict):
+        meta, data = mechanism.get("meta"), mechanism.get("data")
+        signal = meta.get("signal") if isinstance(meta, dict) else None
+        if isinstance(signal, dict):
+            words += f" {text(signal, 'name') or ''} {text(signal, 'code_name') or ''}"
+        if isinstance(data, dict):
+            words += f" at {text(data, 'relevant_address') or ''}"
+    return spelled_fault(words, None, message)
 
 
 def _is_fatal(exception: Json, thread: Json) -> bool:

@@ -14,6 +14,7 @@ from callsites.model.report import (
     Stack,
 )
 from callsites.reports.document import names_code_without_id
+from callsites.reports.faults import spelled_fault
 from callsites.reports.json_edits import Edits, Path, annotated
 from callsites.reports.json_fields import TRUST, Json, an_object, identifier, number, objects, text
 
@@ -46,7 +47,9 @@ class Reader:
         modules = [_module(module, arch) for module in objects(root.get("modules"))]
         stacks = [stack for stack, *_ in self._threads]
         must_check = names_code_without_id(stacks, modules)
-        self.report = Report(name, stacks, modules, True, must_check, is_remote=True)
+        crash = an_object(root.get("crash_info"))
+        fault = spelled_fault(f"{text(crash, 'type')} at {text(crash, 'address')}")
+        self.report = Report(name, stacks, modules, True, must_check, is_remote=True, fault=fault)
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         if annotate:

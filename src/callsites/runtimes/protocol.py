@@ -25,6 +25,7 @@ class Overlay(NamedTuple):
     interpreter: str | None = None
     """The module whose native frames are only the interpreter at work."""
     fault: tuple[int, str] | None = None
+    holds_gil: bool = False
 
 
 class Runtime(Guide):

@@ -4,6 +4,7 @@ A parameter's location at the entry may already reflect an assignment that neede
 So it counts only where it is the place in which the calling convention passes that parameter.
 """
 
+import contextlib
 from typing import NamedTuple
 
 from callsites.backtrace.dump.activation import Activation, Trust
@@ -16,6 +17,8 @@ from callsites.dwarf.ranges import location_at
 from callsites.index.symbolize import declaration_of
 from callsites.model.errors import DamagedDataError
 from callsites.model.frames import Argument
+from callsites.process.memory import Process
+from callsites.process.texts import name_at, text_at
 
 _TRUST = Trust.OWN_FRAME
 
@@ -29,20 +32,29 @@ class _Arrival(NamedTuple):
     address: int | None = None
 
 
-def arguments_of(activation: Activation) -> tuple[Argument, ...]:
+def arguments_of(activation: Activation, with_strings: bool) -> tuple[Argument, ...]:
     parameters = activation.values.parameters
     try:
         values = _values(activation, parameters)
     except DamagedDataError:
         values = [None] * len(parameters)
-    return tuple(map(_argument, parameters, values))
+    return tuple(
+        _argument(parameter, value, activation.process, with_strings)
+        for parameter, value in zip(parameters, values, strict=True)
+    )
 
 
-def _argument(parameter: Parameter, value: int | None) -> Argument:
+def _argument(
+    parameter: Parameter, value: int | None, process: Process, with_strings: bool
+) -> Argument:
+    is_pointer, label, text = parameter.kind == POINTER, None, None
     if value is not None:
         sign = 1 << (8 * parameter.size - 1) if parameter.kind == SIGNED else 0
         value = (value % 256**parameter.size ^ sign) - sign
-    return Argument(parameter.name or "", value, parameter.kind == POINTER)
+        with contextlib.suppress(DamagedDataError):
+            label = name_at(process, value) if is_pointer else parameter.name_of(value)
+            text = text_at(process, value) if with_strings and parameter.is_string() else None
+    return Argument(parameter.name or "", value, is_pointer, label, text)
 
 
 def _values(activation: Activation, parameters: list[Parameter]) -> list[int | None]:

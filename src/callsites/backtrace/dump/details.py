@@ -7,6 +7,7 @@ from callsites.backtrace.frames import frames_at
 from callsites.backtrace.gap.bridge import Bridges
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place
+from callsites.backtrace.threads import as_trampoline, is_trampoline
 from callsites.model.frames import Frame, Gap
 from callsites.process.memory import Process
 
@@ -40,10 +41,10 @@ class WalkedFrames:
             activation = None if frame.kind == "inlined" else next(activations)
             if isinstance(frame, Frame):
                 if self._options.args and activation and activation.body.function.subprogram:
-                    frame = frame._replace(args=arguments_of(activation))
+                    frame = frame._replace(args=arguments_of(activation, self._options.strings))
                 is_physical = frame.kind == "physical"
                 frames[number] = self._with_walk(frame, places, depth) if is_physical else frame
-        return frames
+        return as_trampoline(frames) if is_trampoline(places[depth]) else frames
 
     def _with_walk(self, frame: Frame, places: list[Place], depth: int) -> Frame:
         walked = places[depth].frame

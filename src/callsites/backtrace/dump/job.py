@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+from callsites.backtrace.dump.cause import WalkedThread, diagnosed
 from callsites.backtrace.dump.details import WalkedFrames
 from callsites.backtrace.dump.overlays import overlaid
 from callsites.backtrace.gap.bridge import bridges_of
 from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.threads import Rebuilder
 from callsites.catalogue.modules import Catalogue, Found
+from callsites.diagnosis.modules import lack_notices
+from callsites.diagnosis.source_lines import with_source
 from callsites.isa.abi import PC, Abi
 from callsites.isa.protocol import instruction_set
 from callsites.model import limits
@@ -58,14 +61,27 @@ def _rebuild(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts)
             end=end,
         )
         overlays = [each.overlay(stack, options.slots) for each in runtimes]
-        shown, doubted = overlaid(walked.segments(rebuilder.place_physical(stack)), overlays)
-        result = rebuilder.thread(stack, shown, doubted)
-        results.append(result._replace(signal=dump.signal) if thread.crashed else result)
+        places = rebuilder.place_physical(stack)
+        merged, doubted = overlaid(walked.segments(places), overlays)
+        shown = rebuilder.thread(stack, merged, doubted)._replace(
+            signal=dump.fault.signal if thread.crashed else None,
+            holds_gil=any(overlay.holds_gil for overlay in overlays),
+        )
+        results.append(WalkedThread(shown, merged, places))
     if catalogue.fetch(rebuilder.modules_with_frames()):
         return _rebuild(dump, catalogue, options, starts)
+    backtrace = diagnosed(dump.name, results, process, bridges, options.strings)
+    if options.source_folders is not None:
+        finder, folders = catalogue.finder, options.source_folders
+        backtrace = with_source(backtrace, process.space, finder, folders, dump.is_remote)
+    statuses = rebuilder.module_statuses()
     catalogue.survey(rebuilder.modules_with_frames())
     notices += dict.fromkeys(notice for runtime in runtimes for notice in runtime.notices)
-    return Backtrace(dump.name, results, [*dump.notices, *notices, *rebuilder.notices(True)])
+    return backtrace._replace(
+        notices=[*dump.notices, *notices, *rebuilder.notices(True), *lack_notices(statuses)],
+        modules=tuple(statuses),
+        command=dump.command if options.strings else None,
+    )
 
 
 def _threads(process: Process, walker: Walker, starts: Starts) -> list[DumpThread]:

@@ -7,9 +7,13 @@ from callsites.backtrace.options import Options
 from callsites.backtrace.report.additions import additions_to
 from callsites.backtrace.threads import Rebuilder
 from callsites.catalogue.modules import Catalogue
+from callsites.diagnosis.causes import diagnose, reported_scene, without_blame
+from callsites.diagnosis.modules import lack_notices
 from callsites.model import limits
+from callsites.model.crash import Crash
 from callsites.model.errors import InputError
-from callsites.model.frames import Backtrace
+from callsites.model.frames import Backtrace, Thread
+from callsites.model.records import make_record
 from callsites.model.report import Additions, Report
 from callsites.process.address_space import AddressSpace
 
@@ -63,12 +67,28 @@ class ReportJob:
     def _backtrace(self) -> Backtrace:
         placed = self._with_files()
         rebuilder = placed.rebuilder
-        threads = [
-            rebuilder.thread(stack, rebuilder.reported_frames(stack))
-            for stack in placed.report.stacks
-            if not stack.is_copy
-        ]
-        return Backtrace(self._report.name, threads, placed.notices())
+        options, stacks = self._options, [s for s in placed.report.stacks if not s.is_copy]
+        threads: list[Thread] = []
+        crash: Crash | None = None
+        signature: str | None = None
+        for stack in stacks:
+            frames = rebuilder.reported_frames(stack)
+            threads.append(rebuilder.thread(stack, frames))
+            if signature is None:
+                scene = reported_scene(self._report.fault, frames, stack.starts_at_pc)
+                crash, signature = diagnose(scene, threads[0], options.strings)
+        if crash is not None and len(stacks) > 1 and not stacks[0].crashed:
+            crash = without_blame(crash)
+        modules = rebuilder.module_statuses()
+        notices = placed.notices() + lack_notices(modules)
+        fields = (self._report.name, threads, notices, crash, signature, tuple(modules), (), None)
+        backtrace: Backtrace = make_record(Backtrace, fields)
+        if options.source_folders is None:
+            return backtrace
+        from callsites.diagnosis.source_lines import with_source
+
+        finder = self._catalogue.finder
+        return with_source(backtrace, placed.space, finder, options.source_folders, True)
 
     def _additions(self) -> list[Additions]:
         placed = self._with_files()

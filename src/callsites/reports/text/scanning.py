@@ -11,6 +11,7 @@ from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
 from callsites.reports.text.dialect import Context, Dialect, Sign
 from callsites.reports.text.report import TextReport, plain
+from callsites.reports.text.stated_fault import stated_fault
 
 
 def _dialect_named(name: str) -> Dialect:
@@ -77,6 +78,8 @@ class Scanner:
         self._first_context = Context()
         """As it was when the latest report began."""
         self._paused: TextReport | None = None
+        self._preamble = ""
+        """The text before the latest report's first row."""
         self._silent_lines = 0
         self._found: list[Found] = []
         self.quiet_seconds = 0.0
@@ -171,6 +174,7 @@ class Scanner:
         context = self._contexts[dialect]
         self._first_context = copy.copy(context)
         self._first_context.modules = dict(context.modules)
+        self._preamble = recent
         return TextReport(self._name, dialect, context)
 
     def _note(self, dialect: Dialect, note: re.Match[str]) -> None:
@@ -204,6 +208,8 @@ class Scanner:
         if report is not None:
             if report.lines_since_row:  # They may be the header of another format's report.
                 self._remember("".join(report.lines[-report.lines_since_row :]))
+            within = report.lines[: len(report.lines) - report.lines_since_row]
+            report.report = report.report._replace(fault=stated_fault(self._preamble, within))
             self._found.append(report.close())
 
 

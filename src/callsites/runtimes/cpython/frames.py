@@ -33,6 +33,7 @@ class CPython(Runtime):
         runtime, version = (process.address_of(n, [module]) for n in ("_PyRuntime", "Py_Version"))
         number = version and process.word(version)
         self._layout = layout = layouts.layout_of(process, runtime or 0, runtime and number)
+        self._runtime = runtime or 0
         self._objects = Objects(process, layout)
         self._runs: dict[int, list[_Run]] = {}
         self._by_native_id: dict[int | str, int] = {}
@@ -103,7 +104,17 @@ class CPython(Runtime):
                 fault or (len(stack.frames) - 1, reason),
             )
         interpreter = self.module.name if any(hosted.values()) else None
-        return Overlay(hosted, {}, unplaced, interpreter, fault)
+        return Overlay(hosted, {}, unplaced, interpreter, fault, self._holds_gil(thread))
+
+    def _holds_gil(self, thread: int | None) -> bool:
+        if thread is None:
+            return False
+        number = self.process.number
+        if self._layout.minor == 11:
+            holder = self._runtime + layouts.GIL_LAST_HOLDER
+            return number(holder) == thread and number(holder + 8, 4) == 1
+        status = number(thread + layouts.THREAD_STATUS[self._layout.minor], 4) or 0
+        return bool(status & layouts.IS_ATTACHED)
 
     def _extents(self, stack: Stack) -> Iterator[tuple[int, tuple[int, int]]]:
         for depth in range(len(stack.frames) - 1):

@@ -27,6 +27,10 @@ class StructOffsets(NamedTuple):
 
 NEXT_THREAD, INSTRUCTION = 8, 56
 LOCAL_NAMES, FILE_NAME, NAME, QUALIFIED_NAME, LINE_TABLE = 96, 112, 120, 128, 136
+# In 3.11's runtime, and followed by whether the lock is taken.
+GIL_LAST_HOLDER = 368
+# From 3.12, a thread's state is marked for as long as it has its interpreter's GIL.
+THREAD_STATUS, IS_ATTACHED = {12: 24, 13: 32, 14: 32}, 1 << 4
 
 _LAYOUTS = {
     11: StructOffsets(11, 40, 0, 16, 160, 56, 8, 32, 48, 69, 72, 72, 168, 184, 48),

@@ -1,4 +1,4 @@
-"""The inputs of `callsites backtrace`: listing them, and opening them."""
+"""The inputs that name crashes: listing them, and opening them."""
 
 import contextlib
 import os

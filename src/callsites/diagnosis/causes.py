@@ -1,0 +1,139 @@
+"""From a fault and its thread's frames to the cause and the signature."""
+
+from collections.abc import Callable
+from typing import Final
+
+from callsites.diagnosis.kinds import (
+    assertion,
+    bad_call,
+    buffer_overflow,
+    cxx_exception,
+    division,
+    heap_check,
+    illegal_instruction,
+    null_dereference,
+    plain_signal,
+    rust_panic,
+    smashed_stack,
+    stack_overflow,
+    stated,
+)
+from callsites.diagnosis.naming import plain_name
+from callsites.diagnosis.scene import Scene, Verdict
+from callsites.diagnosis.signatures import blamed_functions, recursing_functions, signature_of
+from callsites.model.crash import Crash, Fault
+from callsites.model.frames import SIGNAL_ROLE, Frame, Gap, Thread
+from callsites.model.records import make_record
+
+# The first verdict counts, so the more particular evidence comes first.
+_KINDS: Final[list[Callable[[Scene], Verdict | None]]] = [
+    stated.examine,
+    stack_overflow.examine,
+    smashed_stack.examine,
+    buffer_overflow.examine,
+    rust_panic.examine,
+    cxx_exception.examine,
+    assertion.examine,
+    heap_check.examine,
+    bad_call.examine,
+    null_dereference.examine,
+    division.examine,
+    illegal_instruction.examine,
+    plain_signal.examine,
+]
+_DEEPEST_HANDLER: Final = 64
+
+
+def signal_frames(frames: list[Frame | Gap]) -> list[int]:
+    """The indexes of the trampolines near the top of a stack."""
+    found: list[int] = []
+    for index in range(min(len(frames), _DEEPEST_HANDLER)):
+        frame = frames[index]
+        if isinstance(frame, Frame) and frame.role is not None and frame.role == SIGNAL_ROLE:
+            found.append(index)
+    return found
+
+
+def reported_scene(fault: Fault, frames: list[Frame | Gap], starts_at_pc: bool) -> Scene:
+    """Frames above a trampoline are passed over if they only record the stack, or end the run."""
+    scene = Scene(fault, frames, 0, None)
+    if starts_at_pc and not scene.has_raised:
+        return scene
+    trampolines = signal_frames(frames)
+    if not trampolines or has_own_cause(scene):
+        return scene
+    # The signal with which a handler gives up says nothing of the one that it was called for.
+    is_hidden = scene.has_raised and fault.signal == "SIGABRT"
+    return Scene(Fault() if is_hidden else fault, frames, trampolines[0] + 1, None)
+
+
+def has_own_cause(scene: Scene) -> bool:
+    """Whether there is more to say than that the thread raised a signal."""
+    verdict = _verdict(scene)
+    return scene.has_raised and verdict is not None and verdict.kind not in (None, "abort")
+
+
+def _verdict(scene: Scene) -> Verdict | None:
+    if scene.machinery or any(scene.fault):
+        for examine in _KINDS:
+            verdict = examine(scene)
+            if verdict is not None:
+                return verdict
+    return None
+
+
+def diagnose(scene: Scene, thread: Thread, with_strings: bool) -> tuple[Crash | None, str]:
+    """The cause, if anything shows one, and the signature. `thread` is the scene's, as shown."""
+    fault, frames, remains = scene.fault, scene.frames, scene.remains
+    verdict = _verdict(scene)
+    if verdict is None and scene.start:
+        verdict = Verdict(None, "a signal's handler was running")
+    kind = None if verdict is None else verdict.kind
+    signature = signature_of(
+        kind or fault.signal or "", blamed_functions(kind, frames, scene.blamed)
+    )
+    if verdict is None:
+        return None, signature
+    message = instruction = None
+    if with_strings:
+        message = verdict.message or fault.message or (remains.abort_message if remains else None)
+    is_at_fault = fault.signal is not None and kind != stated.SENT and not scene.has_raised
+    if remains is not None and is_at_fault and remains.instruction is not None:
+        instruction = str(remains.instruction)
+    blamed = None if kind == stated.SENT else _blamed_frame(scene, kind)
+    # fmt: off
+    fields = (
+        verdict.summary, kind, fault.signal, fault.code, fault.address, fault.sender, instruction,
+        message, thread.id, index_of(blamed, thread, scene.start if frames is thread.frames else 0),
+        None if blamed is None else blamed.function, None if blamed is None else blamed.file,
+        None if blamed is None else blamed.line, None,
+    )
+    # fmt: on
+    return make_record(Crash, fields), signature
+
+
+def without_blame(crash: Crash) -> Crash:
+    """For a report that does not say which of its threads crashed."""
+    return crash._replace(thread=None, frame=None, function=None, file=None, line=None)
+
+
+def _blamed_frame(scene: Scene, kind: str | None) -> Frame | None:
+    """In a stack overflow it is the first that recurses, and not whatever that called last."""
+    frames = scene.frames
+    cycle = recursing_functions(frames, scene.blamed) if kind == stack_overflow.KIND else []
+    for index in range(scene.blamed, len(frames)):
+        frame = frames[index]
+        if isinstance(frame, Frame) and (
+            not cycle or frame.function is None or plain_name(frame.function) in cycle
+        ):
+            return frame
+    return None
+
+
+def index_of(frame: Frame | None, thread: Thread, start: int = 0) -> int | None:
+    """None also if the frame is not shown, as with `--inlined skip`."""
+    if frame is not None:
+        for index in range(start, len(thread.frames)):
+            if thread.frames[index] is frame:
+                return index
+    return None

@@ -1,0 +1,47 @@
+"""The fault that a crash handler was called for, which its own signal or abort would hide."""
+
+from callsites.model.crash import Fault
+from callsites.model.signals import SIGINFO_BYTES, read_siginfo
+from callsites.process.memory import Process
+
+_FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
+# From the stack pointer of the trampoline to which a handler returns.
+_SIGINFO = {"x86_64": 304, "arm64": 0, "riscv64": 0}
+_FLAGS, _ERROR, _TRAP, _FAULT_ADDRESS = 176, 192, 200, 216
+_RESUME_FLAG, _PAGE_FAULT, _PAGE_WAS_PRESENT = 1 << 16, 14, 1
+_OTHER_TRAPS = {
+    0: Fault("SIGFPE", "FPE_INTDIV"),
+    6: Fault("SIGILL", "ILL_ILLOPN"),
+    13: Fault("SIGSEGV", "SI_KERNEL"),
+}
+
+
+def handled_fault(process: Process, stack_pointer: int, last: Fault) -> Fault | None:
+    """The fatal signal that Linux's signal frame records. `last` ended the process."""
+    offset = _SIGINFO.get(process.dump.arch)
+    if offset is None:
+        return None
+    data = process.read(stack_pointer + offset, SIGINFO_BYTES)
+    fault = read_siginfo(data, process.abi.word, process.dump.pid)
+    # Unless the handler asked for the record, its place holds whatever was there before.
+    has_no_errno = data[4:8] == bytes(4)
+    is_possible = fault.sender is None or 0 < fault.sender <= 1 << 22
+    if fault.signal in _FATAL and fault.code and has_no_errno and is_possible:
+        return fault
+    return _x86_trap(process, stack_pointer, last) if process.dump.arch == "x86_64" else None
+
+
+def _x86_trap(process: Process, context: int, last: Fault) -> Fault | None:
+    """The trap's number may be that of an earlier one, but only a fault sets the resume flag."""
+    flags, error, trap, address = (
+        process.number(context + offset) for offset in (_FLAGS, _ERROR, _TRAP, _FAULT_ADDRESS)
+    )
+    if flags is None or error is None or trap is None or not flags & _RESUME_FLAG:
+        return None
+    if trap != _PAGE_FAULT:
+        # Zero is also what a thread has that never trapped.
+        return _OTHER_TRAPS.get(trap) if trap or last.signal == "SIGFPE" else None
+    if address is None or last.signal == "SIGBUS":
+        return None
+    is_mapped = error & _PAGE_WAS_PRESENT or process.dump.memory.region_at(address)
+    return Fault("SIGSEGV", "SEGV_ACCERR" if is_mapped else "SEGV_MAPERR", address)

@@ -1,0 +1,1 @@
+"""One kind of crash a file. Each has `examine`, which gives a verdict only on evidence."""

@@ -1,0 +1,33 @@
+"""`std::terminate` was called: for an exception that nothing caught, or for a pure virtual call."""
+
+from typing import Final
+
+from callsites.diagnosis.scene import Scene, Verdict
+
+_TERMINATORS: Final = frozenset(
+    ["std::terminate", "std::__terminate", "__cxxabiv1::__terminate", "__clang_call_terminate"]
+)
+_THROWERS: Final = frozenset(
+    [
+        *("__cxa_throw", "__cxa_rethrow", "std::rethrow_exception", "__clang_call_terminate"),
+        *("__cxa_call_terminate", "__gxx_personality_v0"),
+    ]
+)
+_PURE_VIRTUAL: Final = frozenset(["__cxa_pure_virtual"])
+
+
+def examine(scene: Scene) -> Verdict | None:
+    if scene.ran(_PURE_VIRTUAL):
+        return Verdict("pure-virtual-call", "call of a pure virtual function")
+    if not scene.ran(_TERMINATORS):
+        return None
+    if scene.remains is not None:
+        from callsites.diagnosis.exceptions import current_exception
+
+        thrown = current_exception(scene.remains, len(scene.machinery))
+        if thrown is not None:
+            summary = f"uncaught C++ exception of type {thrown.type}"
+            return Verdict("uncaught-exception", summary, thrown.message)
+    if scene.ran(_THROWERS):
+        return Verdict("uncaught-exception", "uncaught C++ exception")
+    return Verdict("abort", "std::terminate was called")

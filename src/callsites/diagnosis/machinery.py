@@ -1,0 +1,66 @@
+"""Which frames are the system's, or only the means by which a program dies, and so not to blame.
+
+Signatures depend on these lists. A change to them needs a new version in signatures.py.
+"""
+
+import re
+from typing import Final
+
+from callsites.diagnosis.naming import plain_name
+from callsites.model.frames import Frame
+
+_MODULES: Final = (
+    r"(?:libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|libc\+\+(?:abi|_shared)?|libunwind"
+    r"|libstd|libjemalloc|libtcmalloc\w*|libmimalloc|lib(?:a|hwa|l|t|ub)san|libclang_rt|libobjc"
+    r"|libdyld|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|dyld$|\[vdso"
+)
+_FUNCTIONS: Final = (
+    # The C and C++ libraries and the sanitizers, which may be linked statically.
+    r"__(?:libc_|pthread|cxa_|cxxabi|gnu_cxx::|gxx_|assert|stack_chk|fortify|\w*chk(?:_fail)?$"
+    r"|(?:a|hwa|l|m|t|ub)san|sanitizer|_?interceptor_|clang_call_terminate|lll_|futex|restore_rt"
+    r"|(?:mem|str|stp|wcs)[a-z]+_(?:sse|ssse|avx|evex|erms|generic|a?simd|sve)|v?[fs]?n?printf"
+    r"|clone|malloc_assert)|_+pthread_|_int_(?:free|malloc|realloc)|_IO_|_Unwind_|std::"
+    r"|operator (?:new|delete)|(?:je|tc|mi)_(?:malloc|calloc|realloc|free|sdallocx)|tcmalloc::"
+    r"|(?:abort|raise|gsignal|kill|tgkill|pthread_kill|pthread_mutex_\w*lock|_start|start_thread"
+    r"|clone3?|_sigtramp|malloc|calloc|realloc|c?free|malloc_printerr|malloc_consolidate|sysmalloc"
+    r"|munmap_chunk|unlink_chunk|mem(?:cpy|move|set|cmp)|str(?:n?len|n?cpy|n?cmp|cat|dup))$"
+    # Rust's.
+    r"|_*rust_(?:panic|begin_unwind|start_panic)|__rust|__rdl_|panic_(?:abort|unwind)::"
+    r"|core::(?:panicking|panic|option|result|ptr|ops|slice|str|fmt|iter|cell|num|intrinsics)::"
+    r"|alloc::(?:vec|raw_vec|alloc|boxed|string|sync|rc|collections)::"
+    # How well-known programs and libraries give up.
+    r"|(?:die|fatal|panic|_serverAssert\w*|_serverPanic|ExceptionalCondition|errfinish|V8_Fatal"
+    r"|_?Py_FatalError\w*|fatal_error(?:_exit)?|g_assertion_message\w*|report_fatal"
+    r"|report_vm_error|os::abort|VMError::report_and_die|v8::base::OS::Abort|qAbort|qt_assert"
+    r"|node::(?:Abort|Assert|OnFatalError|OOMErrorHandler)|llvm::report_fatal_error"
+    r"|runtime\.(?:raise|dieFromSignal|crash|throw|fatal\w*|gopanic|sigpanic|panic\w+))$"
+    r"|google::LogMessage|absl::(?:\w+::)?log_internal::"
+)
+_HEADERS: Final = ("/usr/include/", "/usr/lib/gcc/", "/usr/bin/../", "/rustc/")
+_MOST_REMEMBERED: Final = 30_000
+_system_modules: Final[dict[str, bool]] = {}
+_system_functions: Final[dict[str, bool]] = {}
+
+
+def is_machinery(frame: Frame) -> bool:
+    if frame.role is not None:
+        return frame.role != "entry"
+    if frame.runtime is not None:
+        return False
+    module, function, file = frame.module, frame.function, frame.file
+    if module is not None and _matches(_MODULES, module, _system_modules):
+        return True
+    if function is not None and _matches(_FUNCTIONS, plain_name(function), _system_functions):
+        return True
+    return file is not None and file.startswith(_HEADERS)
+
+
+def _matches(pattern: str, name: str, memo: dict[str, bool]) -> bool:
+    found = memo.get(name)
+    if found is None:
+        if len(memo) > _MOST_REMEMBERED:
+            memo.clear()
+        found = re.match(pattern, name) is not None
+        if len(name) < 500:
+            memo[name] = found
+    return found

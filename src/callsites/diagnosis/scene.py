@@ -1,0 +1,99 @@
+"""The evidence that each kind of crash examines, and the form of its verdict."""
+
+from typing import TYPE_CHECKING, Final, final
+
+from callsites.diagnosis.machinery import is_machinery
+from callsites.diagnosis.naming import plain_name
+from callsites.model.crash import Fault
+from callsites.model.frames import Frame, Gap
+
+if TYPE_CHECKING:
+    from callsites.diagnosis.remains import Remains
+
+# What calls a program's own hook on the way to its end.
+_HOOK_CALLERS: Final = frozenset(
+    [
+        "std::terminate",
+        "std::panicking::rust_panic_with_hook",
+        "std::panicking::panic_with_hook",
+        "_serverAssert",
+        "_serverPanic",
+    ]
+)
+_RAISERS: Final = frozenset(["abort", "raise", "gsignal", "kill", "pthread_kill", "__pthread_kill"])
+_DEEPEST_HOOK: Final = 16
+_ACCESS_CODES: Final = frozenset(
+    ["SEGV_MAPERR", "SEGV_ACCERR", "KERN_INVALID_ADDRESS", "KERN_PROTECTION_FAILURE"]
+)
+
+
+@final
+class Verdict:
+    """What kind of crash it was, and a sentence that says so."""
+
+    def __init__(self, kind: str | None, summary: str, message: str | None = None) -> None:
+        self.kind = kind
+        self.summary = summary
+        """It holds nothing from the process's writable memory."""
+        self.message = message
+        """Text that may."""
+
+
+@final
+class Scene:
+    """A fault, and the stack from the frame at `start`, in which it happened."""
+
+    def __init__(
+        self, fault: Fault, frames: list[Frame | Gap], start: int, remains: "Remains | None"
+    ) -> None:
+        self.fault = fault
+        self.frames = frames
+        self.start = start
+        self.remains = remains
+        """A dump's registers and memory. A report has none."""
+        self.machinery: list[str] = []
+        """The names of the system's functions that stand between the fault and the blamed frame."""
+        self.blamed = self._pass_machinery(start)
+        """The index of the blamed frame, or the stack's length if all of it is the system's."""
+        if self.has_raised:
+            self._pass_hook()
+
+    def _pass_machinery(self, start: int) -> int:
+        for index in range(start, len(self.frames)):
+            frame = self.frames[index]
+            if isinstance(frame, Gap) or frame.evidence == "likely":
+                continue
+            if is_machinery(frame):
+                self.machinery.append(plain_name(frame.function or ""))
+            elif frame.function is not None or frame.module is not None:
+                return index
+        return len(self.frames)
+
+    def _pass_hook(self) -> None:
+        for index in range(self.blamed, min(self.blamed + _DEEPEST_HOOK, len(self.frames))):
+            frame = self.frames[index]
+            if isinstance(frame, Frame) and plain_name(frame.function or "") in _HOOK_CALLERS:
+                self.blamed = self._pass_machinery(index)
+                return
+
+    def ran(self, names: frozenset[str]) -> bool:
+        """Whether one of these functions is among the machinery."""
+        return bool(self.machinery) and not names.isdisjoint(self.machinery)
+
+    @property
+    def has_raised(self) -> bool:
+        """Whether the thread stands in a call that raises a signal."""
+        return self.ran(_RAISERS)
+
+    @property
+    def is_bad_access(self) -> bool:
+        """Whether the processor refused an access to the fault's address."""
+        code, address = self.fault.code, self.fault.address
+        if code is None:  # Zero is also what a fault without an address reports.
+            return self.fault.signal == "SIGSEGV" and address is not None and address != 0
+        return address is not None and code in _ACCESS_CODES
+
+    @property
+    def pc(self) -> int | None:
+        frame = self.frames[self.start] if self.start < len(self.frames) else None
+        return frame.address if isinstance(frame, Frame) else None

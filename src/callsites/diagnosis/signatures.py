@@ -1,0 +1,80 @@
+"""A short name for a bug, which every crash from that bug shares.
+
+Users store signatures. Whatever changes one needs a new VERSION.
+"""
+
+from collections import Counter
+from typing import Final
+
+from callsites.diagnosis.kinds import smashed_stack, stack_overflow
+from callsites.diagnosis.machinery import is_machinery
+from callsites.diagnosis.naming import plain_name
+from callsites.model.frames import Frame, Gap
+
+VERSION: Final = 1
+_FUNCTIONS: Final = 3
+_CYCLE_WINDOW: Final = 240
+_FEWEST_TURNS: Final = 3
+_MOST_REMEMBERED: Final = 10_000
+_digests: Final[dict[str, str]] = {}
+
+
+def signature_of(kind: str, functions: list[str]) -> str:
+    text = kind + "\n" + "\n".join(functions)
+    digest = _digests.get(text)
+    if digest is None:
+        from hashlib import sha256
+
+        digest = f"v{VERSION}-{sha256(text.encode(errors='replace')).hexdigest()[:16]}"
+        if len(_digests) > _MOST_REMEMBERED:
+            _digests.clear()
+        if len(text) < 1000:
+            _digests[text] = digest
+    return digest
+
+
+def blamed_functions(kind: str | None, frames: list[Frame | Gap], blamed: int) -> list[str]:
+    """The blamed function and its nearest callers, as if no recursion had taken place."""
+    if kind == stack_overflow.KIND and (cycle := recursing_functions(frames, blamed)):
+        return cycle
+    has_own = blamed < len(frames)
+    wanted = 1 if kind == smashed_stack.KIND else _FUNCTIONS  # Its callers may be overwritten.
+    names: list[str] = []
+    index = blamed if has_own else 0
+    while index < len(frames) and len(names) < wanted:
+        frame = frames[index]
+        if isinstance(frame, Frame) and not (has_own and is_machinery(frame)):
+            name = _name(frame)
+            if name is not None:
+                names.append(name)
+                index = _outermost_run(frames, index, frame)
+        index += 1
+    return names
+
+
+def recursing_functions(frames: list[Frame | Gap], blamed: int) -> list[str]:
+    """The functions that fill an overflowed stack. Which of them hit its end is chance."""
+    window = frames[blamed : blamed + _CYCLE_WINDOW]
+    counts = Counter([_name(f) for f in window if isinstance(f, Frame) and not is_machinery(f)])
+    return sorted([name for name, count in counts.items() if name and count >= _FEWEST_TURNS])
+
+
+def _name(frame: Frame) -> str | None:
+    if frame.evidence == "likely":
+        return None
+    if frame.function is not None:
+        return plain_name(frame.function)
+    if frame.module is None or frame.module_offset is None:
+        return None
+    return f"{frame.module}+{frame.module_offset:#x}"
+
+
+def _outermost_run(frames: list[Frame | Gap], index: int, frame: Frame) -> int:
+    """The index of the last frame of the same function."""
+    function = frame.function
+    for later in range(len(frames) - 1, index, -1):
+        other = frames[later]
+        is_named_alike = isinstance(other, Frame) and other.function == function
+        if is_named_alike and (function is not None or other == frame):
+            return later
+    return index

@@ -1,0 +1,76 @@
+"""The source around the blamed line, if its file is at hand and may be read."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from callsites.debugfiles.finder import FileFinder
+from callsites.model import limits
+from callsites.model.addresses import RuntimeAddress
+from callsites.model.crash import SourceLines
+from callsites.model.frames import Backtrace, Frame
+from callsites.process.address_space import AddressSpace
+
+_AROUND, _MOST_PARTS = 2, 32
+_SLACK_SECONDS = 60  # A checkout or a copy writes its files in any order.
+_SUFFIXES = ".c .h .cc .cpp .cxx .c++ .hh .hpp .hxx .inc .inl .tcc .m .mm .s .rs .go .swift .zig .d"
+_SUFFIXES += " .f .f90 .adb .ml .py .pyx .y .l"
+
+
+def with_source(
+    backtrace: Backtrace,
+    space: AddressSpace,
+    finder: FileFinder,
+    folders: Sequence[str],
+    is_remote: bool,
+) -> Backtrace:
+    """A path that the input gives, and no debug information, may be a stranger's choice."""
+    crash = backtrace.crash
+    if crash is None or crash.frame is None or not crash.file or not crash.line:
+        return backtrace
+    thread = next(each for each in backtrace.threads if each.id == crash.thread)
+    frame = thread.frames[crash.frame]
+    built = _built(frame, space) if isinstance(frame, Frame) else None
+    is_source = os.path.splitext(crash.file)[1].lower() in _SUFFIXES.split()
+    is_trusted = built is not None or not finder.guards(is_remote)
+    for path in _paths(crash.file, finder, folders) if is_source else ():
+        may_read = finder.may_try(path) and (is_trusted or finder.is_open_to_reports(path))
+        if may_read and (source := _read(path, crash.line, built)):
+            return backtrace._replace(crash=crash._replace(source=source))
+    return backtrace
+
+
+def _paths(file: str, finder: FileFinder, folders: Sequence[str]) -> Iterator[str]:
+    """The path itself, and then ever shorter ends of it in each folder."""
+    yield finder.rooted(file)
+    parts = [part for part in os.path.normpath(file).split("/") if part not in ("", "..")]
+    for start in range(max(0, len(parts) - _MOST_PARTS), len(parts)):
+        yield from (os.path.join(folder, *parts[start:]) for folder in folders)
+
+
+def _built(frame: Frame, space: AddressSpace) -> float | None:
+    """When the frame's binary was written, if its debug information names the frame's file."""
+    module = None if frame.address is None else space.module_at(frame.address)
+    if module is None or module.index is None:
+        return None
+    address = module.to_file(RuntimeAddress(frame.address or 0))
+    sources = [*module.index.describe(address), *module.index.describe(address - 1)]
+    if all(source.file != frame.file for source in sources):
+        return None
+    try:
+        return os.path.getmtime(module.index.binary.main.path)
+    except OSError:
+        return None
+
+
+def _read(path: str, line: int, built: float | None) -> SourceLines | None:
+    first = max(1, line - _AROUND)
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > limits.SOURCE_BYTES:
+            return None
+        is_newer = built is not None and os.path.getmtime(path) > built + _SLACK_SECONDS
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            lines = tuple(text.rstrip() for text in islice(file, first - 1, line + _AROUND))
+    except OSError:
+        return None
+    return SourceLines(first, lines, is_newer) if first + len(lines) > line else None

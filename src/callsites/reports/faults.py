@@ -1,0 +1,32 @@
+"""The signal, code and address of a crash, from the ways in which reports spell them."""
+
+import re
+from functools import lru_cache
+
+from callsites.model.crash import Fault
+
+_SIGNAL = r"\bSIG[A-Z]{2,6}\d?\b"
+_MACH_EXCEPTION = r"\bEXC_(?:BAD_ACCESS|BAD_INSTRUCTION|ARITHMETIC|BREAKPOINT|CRASH|GUARD)\b"
+_CODE = r"\b(?:SEGV|BUS|ILL|FPE|TRAP|SYS|SI|KERN|EXC_I386|EXC_ARM)_[A-Z_]{2,24}\b"
+_ADDRESS = r"(?:/ | at |fault addr |fault address[:=] ?)(0x[0-9a-fA-F]{1,16})\b"
+_HAVE_NO_ADDRESS = ("SI_", "SYS_", "EXC_I386_GPFLT")
+_LONGEST = 300
+
+
+def spelled_fault(words: str, address: int | None = None, message: str | None = None) -> Fault:
+    """`words` are such as `SIGSEGV / SEGV_MAPERR / 0x8`. Unless they name a signal, it is empty."""
+    fault = _parsed(words[:_LONGEST], address)
+    return fault if message is None or fault.signal is None else fault._replace(message=message)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(words: str, address: int | None) -> Fault:
+    signal = re.search(_SIGNAL, words) or re.search(_MACH_EXCEPTION, words)
+    if signal is None:
+        return Fault()
+    code, spelled = re.search(_CODE, words), re.search(_ADDRESS, words)
+    if address is None and spelled:
+        address = int(spelled[1], 16)
+    if signal[0] in ("SIGABRT", "EXC_CRASH") or (code and code[0].startswith(_HAVE_NO_ADDRESS)):
+        address = None
+    return Fault(signal[0], code[0] if code else None, address)

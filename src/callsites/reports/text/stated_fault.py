@@ -1,0 +1,67 @@
+"""The fault that the lines of a text report state, whichever tool wrote them."""
+
+import re
+
+from callsites.model.crash import Fault
+from callsites.reports.faults import spelled_fault
+
+_SIGNS = ("SIG", "Sanitizer: ", "EXC_", "Signal: ")
+_MOST_CHARACTERS = 16_384
+_STATEMENT = (
+    r"(?P<gdb>(?:received|terminated with) signal SIG\w+)"
+    r"|stop reason = (?P<lldb>(?:signal )?(?:SIG|EXC_).{0,200})"
+    r"|(?P<android>signal \d+ \(SIG\w+\), code .{0,200})"
+    r"|Exception Type: +(?P<apple>.{0,80}(?:\nException (?:Subtype|Codes): .{0,120})?)"
+    r"| Signal: \d+ \((?P<systemd>[A-Z]+)\)"
+    r"|(?:ERROR|WARNING): \w{1,20}Sanitizer: (?:attempting )?(?P<sanitizer>data race|[\w-]+)"
+    r"(?: on (?:unknown )?address (?P<address>0x[0-9a-f]{1,16}))?"
+)
+# What LLDB prints in place of a code.
+_DESCRIBED = {
+    "address not mapped": "SEGV_MAPERR",
+    "invalid permissions": "SEGV_ACCERR",
+    "integer divide by zero": "FPE_INTDIV",
+    "EXC_BAD_ACCESS (code=1,": "KERN_INVALID_ADDRESS",
+    "EXC_BAD_ACCESS (code=2,": "KERN_PROTECTION_FAILURE",
+}
+_SANITIZERS_SIGNALS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP")
+
+
+def stated_fault(before: str, within: list[str]) -> Fault:
+    """The last statement `before` a report's first row, or else the first `within` its lines."""
+    for text, which in ((before[-_MOST_CHARACTERS:], -1), ("".join(within), 0)):
+        if any(sign in text for sign in _SIGNS):
+            text = re.sub(r"\x1b\[[0-9;]*m|\r", "", text).replace("\xa0", " ")
+            if statements := list(re.finditer(_STATEMENT, text)):
+                return _read(statements[which], text[statements[which].start() :])
+    return Fault()
+
+
+def _read(statement: re.Match[str], rest: str) -> Fault:
+    if statement["sanitizer"]:
+        return _sanitizers(statement, rest)
+    if statement["systemd"]:
+        return Fault(f"SIG{statement['systemd']}")
+    words = statement[0].replace(", address=", ", at ")
+    words += "".join(f" {code}" for text, code in _DESCRIBED.items() if text in words)
+    message = re.search(r"Abort message: '(.*)'", rest)
+    fault = spelled_fault(words, None, message[1] if message else None)
+    sender = re.search(r" from pid (\d{1,9})", words)
+    return fault._replace(sender=int(sender[1])) if sender else fault
+
+
+def _sanitizers(statement: re.Match[str], rest: str) -> Fault:
+    name, address = (
+        statement["sanitizer"],
+        int(statement["address"], 16) if statement["address"] else None,
+    )
+    if name not in _SANITIZERS_SIGNALS:
+        kind = "memory-leak" if name == "detected" else name.replace(" ", "-")
+        return Fault(address=address, kind=kind)
+    if name != "SEGV":
+        return Fault(f"SIG{name}")
+    # It does not print the code, but it tells a true address of zero from none by this hint.
+    is_null = "address points to the zero page" in rest and "pc points to the zero" not in rest
+    return Fault(
+        "SIGSEGV", "SEGV_MAPERR" if is_null else None, address if is_null else address or None
+    )
