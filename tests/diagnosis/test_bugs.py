@@ -18,24 +18,24 @@ pytestmark = [
 
 # The kind, signal, words of the summary, blamed function and signature. Users store the last.
 EXPECTED = {
-    "assertion": ("assertion", "SIGABRT", "count <= stock", "take", "v1-0e6a87840714ba82"),
-    "callback": ("bad-call", "SIGSEGV", "null pointer", "notify", "v1-439b444cf79f0dea"),
-    "deadlock": ("deadlock", "SIGABRT", "wait for each other", "audit", "v1-f0602d725219071b"),
-    "division": ("division-by-zero", "SIGFPE", "by zero", "mean", "v1-c6b77179bfcabd91"),
-    "double_free": ("heap-corruption", "SIGABRT", "double free", "release", "v1-c864c5300f1f9e06"),
+    "assertion": ("assertion", "SIGABRT", "count <= stock", "take", "v1-5ab3c53647693cf4"),
+    "callback": ("bad-call", "SIGSEGV", "null pointer", "notify", "v1-ac0907bc6c78f72a"),
+    "deadlock": ("deadlock", "SIGABRT", "wait for each other", "audit", "v1-8cbb162f60ac41db"),
+    "division": ("division-by-zero", "SIGFPE", "by zero", "mean", "v1-ebb26cda209473ca"),
+    "double_free": ("heap-corruption", "SIGABRT", "double free", "release", "v1-1f7425c6edcfe027"),
     "exception": (
         "uncaught-exception",
         "SIGABRT",
         "shop::Declined",
         "shop::(anonymous namespace)::Till::pay",
-        "v1-dc776065da2d39aa",
+        "v1-4ffbab85387368ab",
     ),
-    "fortify": ("buffer-overflow", "SIGABRT", "overflow", "remember", "v1-478ec1f9c3b5b608"),
-    "handled": ("invalid-access", "SIGSEGV", "invalid", "censor", "v1-0f4a03cdf864a8a4"),
-    "null": ("null-dereference", "SIGSEGV", "null", "balance_of", "v1-747a1889fb09065e"),
-    "overflow": ("stack-overflow", "SIGSEGV", "stack overflow", "parse_", "v1-eae029b5d5e73c3c"),
-    "smash": ("stack-smashing", "SIGABRT", "canary", "greet", "v1-6039acffbe368c0d"),
-    "trap": ("illegal-instruction", "SIGILL", "trap", "decode", "v1-341b493977764590"),
+    "fortify": ("buffer-overflow", "SIGABRT", "overflow", "remember", "v1-8a22a43eacffb6c4"),
+    "handled": ("invalid-access", "SIGSEGV", "invalid", "censor", "v1-4a6b92f062ef025d"),
+    "null": ("null-dereference", "SIGSEGV", "null", "balance_of", "v1-e17e753011c90ff7"),
+    "overflow": ("stack-overflow", "SIGSEGV", "stack overflow", "parse_", "v1-d63a9f30106d73d9"),
+    "smash": ("stack-smashing", "SIGABRT", "canary", "greet", "v1-8c0edaf3679ab009"),
+    "trap": ("illegal-instruction", "SIGILL", "trap", "decode", "v1-cbbdc99ea7594516"),
 }
 
 

@@ -1,13 +1,15 @@
 """The fault that a crash handler was called for, which its own signal or abort would hide."""
 
 from callsites.model.crash import Fault
-from callsites.model.signals import SIGINFO_BYTES, read_siginfo
+from callsites.model.signals import read_siginfo
 from callsites.process.memory import Process
 
 _FATAL = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS")
-# From the stack pointer of the trampoline to which a handler returns.
-_SIGINFO = {"x86_64": 304, "arm64": 0, "riscv64": 0}
-_FLAGS, _ERROR, _TRAP, _FAULT_ADDRESS = 176, 192, 200, 216
+# From the stack pointer of the trampoline to which a handler returns: the signal's record, and the
+# context's pc and fault address.
+_PLACES = {"x86_64": (304, 168, 216), "arm64": (0, 568, 304)}
+_RECORD_BYTES, _USED_BYTES, _LARGEST_PID = 128, 32, 1 << 22
+_FLAGS, _ERROR, _TRAP, _FAULT_ADDRESS = 176, 192, 200, 216  # On x86-64.
 _RESUME_FLAG, _PAGE_FAULT, _PAGE_WAS_PRESENT = 1 << 16, 14, 1
 _OTHER_TRAPS = {
     0: Fault("SIGFPE", "FPE_INTDIV"),
@@ -18,15 +20,18 @@ _OTHER_TRAPS = {
 
 def handled_fault(process: Process, stack_pointer: int, last: Fault) -> Fault | None:
     """The fatal signal that Linux's signal frame records. `last` ended the process."""
-    offset = _SIGINFO.get(process.dump.arch)
-    if offset is None:
+    if process.dump.arch not in _PLACES:
         return None
-    data = process.read(stack_pointer + offset, SIGINFO_BYTES)
+    record, *addresses = (stack_pointer + offset for offset in _PLACES[process.dump.arch])
+    data = process.read(record, _RECORD_BYTES)
     fault = read_siginfo(data, process.abi.word, process.dump.pid)
     # Unless the handler asked for the record, its place holds whatever was there before.
-    has_no_errno = data[4:8] == bytes(4)
-    is_possible = fault.sender is None or 0 < fault.sender <= 1 << 22
-    if fault.signal in _FATAL and fault.code and has_no_errno and is_possible:
+    is_record = fault.signal in _FATAL and fault.code and not any(data[4:8] + data[_USED_BYTES:])
+    if fault.address is not None:
+        is_record = is_record and fault.address in map(process.number, addresses)
+    if fault.sender is not None:
+        is_record = is_record and 0 < fault.sender <= _LARGEST_PID
+    if is_record:
         return fault
     return _x86_trap(process, stack_pointer, last) if process.dump.arch == "x86_64" else None
 

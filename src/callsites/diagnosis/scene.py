@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _HOOK_CALLERS: Final = frozenset(
     [
         "std::terminate",
+        "__gxx_personality_v0",
         "std::panicking::rust_panic_with_hook",
         "std::panicking::panic_with_hook",
         "_serverAssert",
@@ -53,7 +54,8 @@ class Scene:
         """A dump's registers and memory. A report has none."""
         self.machinery: list[str] = []
         """The names of the system's functions that stand between the fault and the blamed frame."""
-        self.blamed = self._pass_machinery(start)
+        is_outside_code = self.is_bad_access and fault.address == self.pc
+        self.blamed = self._pass_machinery(start + 1 if is_outside_code else start)
         """The index of the blamed frame, or the stack's length if all of it is the system's."""
         if self.has_raised:
             self._pass_hook()

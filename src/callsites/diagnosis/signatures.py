@@ -23,14 +23,20 @@ def signature_of(kind: str, functions: list[str]) -> str:
     text = kind + "\n" + "\n".join(functions)
     digest = _digests.get(text)
     if digest is None:
-        from hashlib import sha256
-
-        digest = f"v{VERSION}-{sha256(text.encode(errors='replace')).hexdigest()[:16]}"
+        digest = f"v{VERSION}-{_hash(text.encode(errors='replace')):016x}"
         if len(_digests) > _MOST_REMEMBERED:
             _digests.clear()
         if len(text) < 1000:
             _digests[text] = digest
     return digest
+
+
+def _hash(data: bytes) -> int:
+    """FNV-1a, since to import hashlib would take a twentieth of a short run."""
+    value = 0xCBF29CE484222325
+    for byte in data:
+        value = (value ^ byte) * 0x100000001B3 % (1 << 64)
+    return value
 
 
 def blamed_functions(kind: str | None, frames: list[Frame | Gap], blamed: int) -> list[str]:

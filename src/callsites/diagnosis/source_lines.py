@@ -3,18 +3,22 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from callsites.debugfiles.finder import FileFinder
 from callsites.model import limits
 from callsites.model.addresses import RuntimeAddress
 from callsites.model.crash import SourceLines
 from callsites.model.frames import Backtrace, Frame
-from callsites.process.address_space import AddressSpace
+from callsites.process.address_space import AddressSpace, LoadedModule
 
 _AROUND, _MOST_PARTS = 2, 32
 _SLACK_SECONDS = 60  # A checkout or a copy writes its files in any order.
 _SUFFIXES = ".c .h .cc .cpp .cxx .c++ .hh .hpp .hxx .inc .inl .tcc .m .mm .s .rs .go .swift .zig .d"
 _SUFFIXES += " .f .f90 .adb .ml .py .pyx .y .l"
+_MOST_REMEMBERED, _LONGEST_LINE = 1_000, 400
+# The crashes of a batch repeat few places. An answer holds for one period of the finder's.
+_known: WeakKeyDictionary[FileFinder, dict[object, SourceLines | None]] = WeakKeyDictionary()
 
 
 def with_source(
@@ -30,27 +34,39 @@ def with_source(
         return backtrace
     thread = next(each for each in backtrace.threads if each.id == crash.thread)
     frame = thread.frames[crash.frame]
-    built = _built(frame, space) if isinstance(frame, Frame) else None
-    is_source = os.path.splitext(crash.file)[1].lower() in _SUFFIXES.split()
-    is_trusted = built is not None or not finder.guards(is_remote)
-    for path in _paths(crash.file, finder, folders) if is_source else ():
-        may_read = finder.may_try(path) and (is_trusted or finder.is_open_to_reports(path))
-        if may_read and (source := _read(path, crash.line, built)):
-            return backtrace._replace(crash=crash._replace(source=source))
-    return backtrace
+    if not isinstance(frame, Frame):
+        return backtrace
+    module = None if frame.address is None else space.module_at(frame.address)
+    build = None if module is None or module.index is None else module.index.binary.files.key
+    key = (finder.period, is_remote, build, frame.module_offset, crash.file, crash.line)
+    known = _known.setdefault(finder, {})
+    if key not in known:
+        if len(known) > _MOST_REMEMBERED:
+            known.clear()
+        built = _built(frame, module)
+        is_trusted = built is not None or not finder.guards(is_remote)
+        found = (
+            _read(path, crash.line, built)
+            for path in _paths(crash.file, finder, folders)
+            if finder.may_try(path) and (is_trusted or finder.is_open_to_reports(path))
+        )
+        known[key] = next(filter(None, found), None)
+    source = known[key]
+    return backtrace if source is None else backtrace._replace(crash=crash._replace(source=source))
 
 
 def _paths(file: str, finder: FileFinder, folders: Sequence[str]) -> Iterator[str]:
     """The path itself, and then ever shorter ends of it in each folder."""
+    if os.path.splitext(file)[1].lower() not in _SUFFIXES.split():
+        return
     yield finder.rooted(file)
     parts = [part for part in os.path.normpath(file).split("/") if part not in ("", "..")]
     for start in range(max(0, len(parts) - _MOST_PARTS), len(parts)):
         yield from (os.path.join(folder, *parts[start:]) for folder in folders)
 
 
-def _built(frame: Frame, space: AddressSpace) -> float | None:
+def _built(frame: Frame, module: LoadedModule | None) -> float | None:
     """When the frame's binary was written, if its debug information names the frame's file."""
-    module = None if frame.address is None else space.module_at(frame.address)
     if module is None or module.index is None:
         return None
     address = module.to_file(RuntimeAddress(frame.address or 0))
@@ -70,7 +86,9 @@ def _read(path: str, line: int, built: float | None) -> SourceLines | None:
             return None
         is_newer = built is not None and os.path.getmtime(path) > built + _SLACK_SECONDS
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            lines = tuple(text.rstrip() for text in islice(file, first - 1, line + _AROUND))
+            lines = tuple(
+                text[:_LONGEST_LINE].rstrip() for text in islice(file, first - 1, line + _AROUND)
+            )
     except OSError:
         return None
     return SourceLines(first, lines, is_newer) if first + len(lines) > line else None

@@ -1,6 +1,8 @@
 """The namespaces, classes and functions within which an entry is declared."""
 
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Final
 
 from callsites.dwarf import constants as dw
@@ -8,7 +10,7 @@ from callsites.dwarf.declarations import Declaration
 from callsites.dwarf.units import Entry
 from callsites.model import limits
 
-Children = dict[tuple[int, int], list[int]]
+Children = dict[tuple[int, int], Sequence[int]]
 """A memo of the offsets of entries, by the file and offset of their parent."""
 
 _CPLUSPLUS: Final = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B)
@@ -53,7 +55,7 @@ def _parents(entry: Entry, memo: Children) -> list[Entry]:
     while len(parents) < limits.REFERENCE_DEPTH:
         key = (id(unit.file), parent.offset)
         if key not in memo:
-            memo[key] = [child.offset for child in parent.children()]
+            memo[key] = array("Q", [child.offset for child in parent.children()])
         offsets = memo[key]
         position = bisect_right(offsets, entry.offset)
         if not position or offsets[position - 1] == entry.offset:

@@ -22,7 +22,6 @@ _FAULT_CODES = {
 }
 _OTHER_CODES = {0: "SI_USER", -1: "SI_QUEUE", -2: "SI_TIMER", -6: "SI_TKILL", 128: "SI_KERNEL"}
 SENT_CODES = ("SI_USER", "SI_QUEUE", "SI_TKILL")
-SIGINFO_BYTES = 24
 
 
 def linux_signal(number: int) -> str | None:

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from callsites.diagnosis.machinery import is_machinery
 from callsites.model.frames import SIGNAL_ROLE, Argument, Backtrace, Frame, Gap, GapReason, Thread
 from callsites.model.report import End, FoundBy
+from callsites.render.cause_text import cause_lines
 from callsites.render.folding import Repetition, fold
 from callsites.render.headings import heading_lines
 from callsites.render.palette import Palette
@@ -42,8 +43,6 @@ def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
     elif crash is not None and crash.file is not None:
         place = _place(Frame("physical", None, None, crash.file, crash.line), paths)
     if crash is not None or any(thread.end for thread in backtrace.threads):
-        from callsites.render.cause_text import cause_lines
-
         yield from cause_lines(backtrace, place, style.palette, style.width, style.verbose)
     for position, alike in enumerate(_alike(backtrace.threads, blamed_thread, style)):
         thread = alike[0]
@@ -76,7 +75,7 @@ def _paths(backtrace: Backtrace, style: TextStyle) -> dict[str, str]:
         return {}
     files = {f.file for t in backtrace.threads for f in t.frames if isinstance(f, Frame)}
     files.add(None if backtrace.crash is None else backtrace.crash.file)
-    return short_paths([file for file in files if file is not None])
+    return short_paths(frozenset([file for file in files if file is not None]))
 
 
 def _alike(threads: list[Thread], blamed: Thread | None, style: TextStyle) -> list[list[Thread]]:

@@ -1,6 +1,5 @@
 """The lines that open a backtrace: why the process stopped, and where."""
 
-import textwrap
 from collections.abc import Iterator
 
 from callsites.model.crash import Crash, SourceLines
@@ -13,9 +12,9 @@ from callsites.render.terminal import printable
 
 def cause_lines(
     backtrace: Backtrace, place: str, palette: Palette, width: int, verbose: bool
-) -> Iterator[str]:
+) -> list[str]:
     """`place` is where the blamed frame stands. Nothing, or lines that end with an empty one."""
-    crash, lines = backtrace.crash, []
+    crash, lines = backtrace.crash, list[str]()
     if crash is not None:
         summary = crash.summary[0].upper() + crash.summary[1:]
         lines.append(palette.wrong(printable(summary)))
@@ -32,7 +31,7 @@ def cause_lines(
         lines.append(palette.faint(_fact("signature", backtrace.signature)))
     if crash is not None and crash.source is not None and crash.line is not None:
         lines += ["", *_source_lines(crash.source, crash.line, palette, width)]
-    yield from [*lines, ""] if lines else []
+    return [*lines, ""] if lines else []
 
 
 def _fact(label: str, text: str) -> str:
@@ -58,7 +57,9 @@ def _facts(crash: Crash, place: str, width: int | None) -> Iterator[str]:
 
 
 def _source_lines(source: SourceLines, blamed: int, palette: Palette, width: int) -> Iterator[str]:
-    texts = textwrap.dedent("\n".join(line.expandtabs(4) for line in source.lines)).split("\n")
+    texts = [line.expandtabs(4) for line in source.lines]
+    margin = min([len(text) - len(text.lstrip()) for text in texts if text], default=0)
+    texts = [text[margin:] for text in texts]
     digits = len(str(source.first_line + len(texts) - 1))
     for number, text in enumerate(texts, source.first_line):
         row = printable(

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 
 # These say nothing without their folder.
 _COMMON_FILES = ("mod.rs", "lib.rs", "__init__.py", "__main__.py")
@@ -53,17 +53,18 @@ def _down_to_depth(name: str, deepest: int) -> str:
     return "".join(kept)
 
 
-def short_paths(paths: Iterable[str]) -> dict[str, str]:
+@lru_cache(maxsize=256)
+def short_paths(paths: frozenset[str]) -> dict[str, str]:
     """For each path, the shortest end that no other has."""
-    parts = {path: tuple(posixpath.normpath(path).split("/")) for path in set(paths)}
+    parts = {path: tuple(posixpath.normpath(path).split("/")) for path in paths}
     namesakes: dict[str, set[tuple[str, ...]]] = {}
     for own in parts.values():
         namesakes.setdefault(own[-1], set()).add(own)
-    short = {}
+    short: dict[str, str] = {}
     for path, own in parts.items():
         count = 2 if own[-1] in _COMMON_FILES else 1
         others = namesakes[own[-1]] - {own}
-        while count < len(own) and (others := {o for o in others if o[-count:] == own[-count:]}):
+        while count < len(own) and own[-count:] in [other[-count:] for other in others]:
             count += 1
         short[path] = "/".join(own[-count:])
     return short

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from callsites.model.crash import Fault
+from callsites.model.records import make_record
 
 _SIGNAL = r"\bSIG[A-Z]{2,6}\d?\b"
 _MACH_EXCEPTION = r"\bEXC_(?:BAD_ACCESS|BAD_INSTRUCTION|ARITHMETIC|BREAKPOINT|CRASH|GUARD)\b"
@@ -13,20 +14,22 @@ _HAVE_NO_ADDRESS = ("SI_", "SYS_", "EXC_I386_GPFLT")
 _LONGEST = 300
 
 
-def spelled_fault(words: str, address: int | None = None, message: str | None = None) -> Fault:
+def spelled_fault(words: str, message: str | None = None) -> Fault:
     """`words` are such as `SIGSEGV / SEGV_MAPERR / 0x8`. Unless they name a signal, it is empty."""
-    fault = _parsed(words[:_LONGEST], address)
-    return fault if message is None or fault.signal is None else fault._replace(message=message)
+    fault = _parsed(words[:_LONGEST])
+    if message is None or fault.signal is None:
+        return fault
+    told: Fault = make_record(Fault, (fault.signal, fault.code, fault.address, None, None, message))
+    return told
 
 
 @lru_cache(maxsize=1024)
-def _parsed(words: str, address: int | None) -> Fault:
+def _parsed(words: str) -> Fault:
     signal = re.search(_SIGNAL, words) or re.search(_MACH_EXCEPTION, words)
     if signal is None:
         return Fault()
     code, spelled = re.search(_CODE, words), re.search(_ADDRESS, words)
-    if address is None and spelled:
-        address = int(spelled[1], 16)
+    address = int(spelled[1], 16) if spelled else None
     if signal[0] in ("SIGABRT", "EXC_CRASH") or (code and code[0].startswith(_HAVE_NO_ADDRESS)):
         address = None
     return Fault(signal[0], code[0] if code else None, address)

@@ -257,7 +257,7 @@ def _fault(exception: Json) -> Fault:
             words += f" {text(signal, 'name') or ''} {text(signal, 'code_name') or ''}"
         if isinstance(data, dict):
             words += f" at {text(data, 'relevant_address') or ''}"
-    return spelled_fault(words, None, message)
+    return spelled_fault(words, message)
 
 
 def _is_fatal(exception: Json, thread: Json) -> bool:

@@ -5,7 +5,14 @@ from typing import Final
 from callsites.diagnosis.scene import Scene, Verdict
 
 _TERMINATORS: Final = frozenset(
-    ["std::terminate", "std::__terminate", "__cxxabiv1::__terminate", "__clang_call_terminate"]
+    [
+        "std::terminate",
+        "std::__terminate",
+        "__cxxabiv1::__terminate",
+        "__clang_call_terminate",
+        "__cxa_call_terminate",
+        "__gnu_cxx::__verbose_terminate_handler",
+    ]
 )
 _THROWERS: Final = frozenset(
     [

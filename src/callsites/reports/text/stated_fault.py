@@ -45,7 +45,7 @@ def _read(statement: re.Match[str], rest: str) -> Fault:
     words = statement[0].replace(", address=", ", at ")
     words += "".join(f" {code}" for text, code in _DESCRIBED.items() if text in words)
     message = re.search(r"Abort message: '(.*)'", rest)
-    fault = spelled_fault(words, None, message[1] if message else None)
+    fault = spelled_fault(words, message[1] if message else None)
     sender = re.search(r" from pid (\d{1,9})", words)
     return fault._replace(sender=int(sender[1])) if sender else fault
 

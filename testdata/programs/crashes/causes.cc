@@ -1,0 +1,79 @@
+/* Crashes that look like another kind, or hide their cause. The first argument picks one. */
+#include <cassert>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <pthread.h>
+#include <stdexcept>
+#include <string>
+#include <unistd.h>
+
+#define APART extern "C" __attribute__((noipa))
+
+enum Mode { SLOW = -1, FAST = 7 };
+struct Counters { long hits, misses; } counters;
+volatile int minus_one = -1, zero;
+int *volatile nowhere;
+pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
+
+APART void again(int number) { raise(number); }
+APART void faulty_handler(int) { *nowhere = 1; }
+APART void asserting_handler(int) { assert(zero); }
+APART void farewell() { abort(); }
+APART void handle(int number, void (*handler)(int)) {
+    struct sigaction action = {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESETHAND | SA_NODEFER;
+    sigaction(number, &action, 0);
+}
+APART int poke(int *at) { return *at = 1; }
+APART int enter(int (*function)()) { return function() + 1; }
+APART int divide(int a, int b) { return a / b; }
+APART int measure(const char *text) { return strlen(text) + 1; }
+APART void toss() { throw 42; }
+APART void promise() noexcept { toss(); }
+APART void replace() {
+    try { toss(); } catch (int) { throw std::out_of_range("replaced"); }
+}
+APART void relay() { std::rethrow_exception(std::make_exception_ptr(std::length_error("kept"))); }
+APART void give_up() {
+    try { toss(); } catch (int) {}
+    std::terminate();
+}
+APART void relock(const timespec *until) {
+    pthread_mutex_lock(&first);
+    until ? pthread_mutex_timedlock(&first, until) : pthread_mutex_lock(&first);
+    zero = 0;
+}
+APART void be_sent(int number) {
+    if (!fork()) _exit(usleep(200000) + kill(getppid(), number));
+}
+APART int typed(Mode mode, bool on, void (*done)(), long *count, const char *name) {
+    return poke(nowhere) + mode + on + !done + !count + *name;
+}
+
+int main(int, char **argv) {
+    std::string which = argv[1];
+    timespec later = {time(0) + 60, 0};
+    if (which == "wild") poke((int *)0xdeadbeefdeadbeef);
+    if (which == "far") poke((int *)0x123456780);
+    if (which == "wild-call") enter((int (*)())0xdeadbeefdeadbeef);
+    if (which == "data-call") enter((int (*)())&counters);
+    if (which == "quotient") divide(INT_MIN, minus_one);
+    if (which == "library") measure((char *)nowhere);
+    if (which == "raised") raise(SIGSEGV);
+    if (which == "sent") be_sent(SIGSEGV), pause();
+    if (which == "raised-again") handle(SIGSEGV, again), poke(nowhere);
+    if (which == "faulty-handler") handle(SIGUSR1, faulty_handler), raise(SIGUSR1);
+    if (which == "asserting-handler") handle(SIGUSR1, asserting_handler), raise(SIGUSR1);
+    if (which == "hook") std::set_terminate(farewell), toss();
+    if (which == "noexcept") promise();
+    if (which == "replaced") replace();
+    if (which == "relayed") relay();
+    if (which == "terminate") give_up();
+    if (which == "relock") be_sent(SIGQUIT), relock(0);
+    if (which == "timed") be_sent(SIGQUIT), relock(&later);
+    if (which == "typed") typed(SLOW, true, farewell, &counters.misses, argv[1]);
+}

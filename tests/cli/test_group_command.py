@@ -1,0 +1,69 @@
+"""`callsites group`, and the short ways to ask for a backtrace."""
+
+import json
+
+import pytest
+from support import DEMO, ROOT, command
+
+from callsites import group_crashes, to_json
+
+PROGRAM, CORE = (ROOT / "testdata" / "crash" / name for name in ("shop", "core.gz"))
+EVENT = json.dumps(json.loads((DEMO / "crash.json").read_text()))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "a.jsonl").write_text(f"{EVENT.replace('SIGSEGV', 'SIGBUS')}\n{EVENT}\n{EVENT}\n")
+    (tmp_path / "b.json").write_text(EVENT[:-30])
+    (tmp_path / "c.json").write_text(EVENT)
+    return tmp_path
+
+
+def test_the_largest_group_comes_first_and_a_bad_input_stops_nothing(folder):
+    outcome = command("group", "--format=json", "-d", DEMO, folder)
+    names = [[name.removeprefix(f"{folder}/") for name in g["inputs"]] for g in outcome.objects]
+    assert names == [["a.jsonl:2", "a.jsonl:3", "c.json"], ["a.jsonl"]]
+    assert [group["count"] for group in outcome.objects] == [3, 1]
+    assert (outcome.status, outcome.err.count("b.json")) == (2, 1)
+
+
+def test_the_api_gives_what_the_command_prints(folder):
+    steps = []
+    grouping = group_crashes(folder, DEMO, jobs=2, progress=lambda *step: steps.append(step))
+    printed = command("group", "--format=json", "-d", DEMO, folder).objects
+    assert [to_json(group) for group in grouping.groups] == printed
+    assert [error.path for error in grouping.errors] == [str(folder / "b.json")]
+    assert steps[-1] == (3, 3)
+
+
+@pytest.mark.needs("python:distributed")
+def test_a_cluster_gives_the_same_groups(folder):
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        shared = group_crashes(folder, DEMO, scheduler=cluster.scheduler_address)
+    assert shared.groups == group_crashes(folder, DEMO).groups
+    assert (len(shared.errors), shared.notices) == (1, group_crashes(folder, DEMO).notices)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [(PROGRAM, CORE), (CORE, PROGRAM), ("backtrace", PROGRAM, CORE), ("-d", PROGRAM, CORE)],
+)
+def test_short_forms(arguments):
+    assert command(*arguments) == command("backtrace", "--exe", PROGRAM, CORE)
+    assert command(*arguments).out.startswith("Null pointer dereference\n")
+
+
+def test_threads_and_frames_can_be_picked():
+    (result,) = command(
+        PROGRAM, CORE, "--format=json", "--max-frames=2", "--thread=crashed"
+    ).objects
+    (thread,) = result["threads"]
+    assert [frame["function"] for frame in thread["frames"] if "function" in frame] == [
+        "store",
+        "book",
+    ]
+    assert thread["omitted_frames"] == 4
+    assert "... and 4 more frames" in command(PROGRAM, CORE, "--max-frames=2").out
+    assert "no thread matches" in command(PROGRAM, CORE, "--thread=worker-*").err

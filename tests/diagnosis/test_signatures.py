@@ -1,0 +1,46 @@
+"""What a signature ignores, and what it tells apart."""
+
+import pytest
+
+from callsites.diagnosis.causes import diagnose, reported_scene
+from callsites.diagnosis.naming import plain_name
+from callsites.model.crash import Fault
+from callsites.model.frames import Frame, Thread
+
+
+def signature(names, signal="SIGSEGV"):
+    frames = [Frame("physical", None, name) for name in names.split()]
+    scene = reported_scene(Fault(signal), frames, True)
+    return diagnose(scene, Thread(1, None, True, frames), False)[1]
+
+
+def test_recursion_machinery_and_far_callers_play_no_part():
+    stacks = ["f a main", "f a b a b a main", "memcpy f std::sort<int> a main", "f.cold a main x"]
+    assert len({signature(stack) for stack in stacks}) == 1
+
+
+def test_the_signal_and_each_near_frame_count():
+    stacks = ["f a main", "g a main", "f b main", "f a serve", "a f main"]
+    assert len({*map(signature, stacks), signature(stacks[0], "SIGBUS")}) == 6
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [
+            "a::f",
+            "a::f<int>",
+            "a::f(int) const",
+            "void a::f<long>(long)",
+            "a::f(int) [clone .cold]",
+        ],
+        ["a::f", "a::(anonymous namespace)::f", "a::f[abi:cxx11]", "a::f::h0123456789abcdef"],
+        ["f::{closure}", "f(int)::{lambda(int)#1}::operator()", "f::$_0::operator()"],
+        ["f::{closure}", "f::'lambda'(int)::operator()", "f::{{closure}}", "f::{closure#1}"],
+        ["f", "f.isra.0", "f.part.0.cold", "f@@GLIBC_2.34", "__GI_f"],
+        ["A::operator<", "A<int>::operator<(A<int> const&)"],
+        ["a::Vec::index", "<a::Vec<T> as core::ops::Index<I>>::index"],
+    ],
+)
+def test_each_spelling_of_a_name(spellings):
+    assert {plain_name(each) for each in spellings} == {spellings[0]}
