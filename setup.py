@@ -37,6 +37,7 @@ HOT_MODULES = [
     "isa/effects.py",
     "isa/instructions.py",
     "isa/x86_effects.py",
+    "isa/x86_operands.py",
     "model/escaping.py",
     "model/intervals.py",
     "objects/cursor.py",
@@ -65,14 +66,18 @@ HOT_MODULES = [
     "reports/stream/json_lines.py",
     "reports/stream/json_reports.py",
     "reports/stream/splitting.py",
+    "verify/assembly.py",
     "verify/code.py",
     "verify/counting.py",
+    "verify/known/shapes.py",
     "verify/locating.py",
     "verify/readytorun.py",
     "verify/origins.py",
     "verify/routines.py",
     "verify/rule.py",
     "verify/rules/[!_]*.py",
+    "verify/targets.py",
+    "verify/values/[!_]*.py",
 ]
 
 sources = sorted(path for pattern in HOT_MODULES for path in glob(f"src/callsites/{pattern}"))

@@ -1,9 +1,10 @@
 """Plants faults in the call sites of real binaries, and counts how many `callsites verify` finds.
 
-usage: plant_faults.py BINARY...     (linked ELF, with uncompressed DWARF in the file)
+usage: plant_faults.py [--values] BINARY...     (linked ELF, with uncompressed DWARF in the file)
 
 pyelftools finds the bytes to change. A fault counts as caught if a finding that the sound binary
-does not have names its entry or, for a dropped entry, its instruction.
+does not have names its entry or, for a dropped entry, its instruction. One that passes for a known
+fault of the toolchain is not caught.
 """
 
 import json
@@ -19,6 +20,12 @@ SITE_TAGS = ("DW_TAG_call_site", "DW_TAG_GNU_call_site")
 RETURN_PC = ("DW_AT_call_return_pc", "DW_AT_low_pc")
 ORIGIN = ("DW_AT_call_origin", "DW_AT_abstract_origin")
 TAIL = ("DW_AT_call_tail_call", "DW_AT_GNU_tail_call")
+VALUE = ("DW_AT_call_value", "DW_AT_GNU_call_site_value")
+# The preserved registers, and those that pass arguments.
+REGISTERS = {
+    "EM_X86_64": ((3, 6, 12, 13, 14, 15), (5, 4, 1, 2, 8, 9)),
+    "EM_AARCH64": (range(19, 29), range(8)),
+}
 ALL_CALLS = ("DW_AT_call_all_calls", "DW_AT_GNU_all_call_sites")
 ALL_TAIL_CALLS = (*ALL_CALLS, "DW_AT_call_all_tail_calls", "DW_AT_GNU_all_tail_call_sites")
 # Spellings in an abbreviation, and harmless ones of the same length.
@@ -121,6 +128,58 @@ class Subject:
             if attribute(function_of(site), ALL_TAIL_CALLS if attribute(site, TAIL) else ALL_CALLS)
         ]
 
+    def wrong_constants(self, image):
+        def change(code):
+            if code[0] in range(0x30, 0x50):
+                return [self.other_than(code[0], range(0x30, 0x50))]
+            if code[0] in range(0x08, 0x12):
+                return [code[0], code[1] ^ 1 << self.chance.randrange(6)]
+            return None
+
+        return self.changed_values(image, change)
+
+    def wrong_addresses(self, image):
+        def change(code):
+            if code[0] == 0x03:
+                moved = int.from_bytes(code[1:9], "little") + self.chance.choice([1, 8, 16, 4096])
+                return [code[0], *moved.to_bytes(8, "little")]
+            is_of_local = code[0] == 0x91 and all(byte & 0x80 for byte in code[1:-1])
+            return [code[0], code[1] ^ 8] if is_of_local else None
+
+        return self.changed_values(image, change)
+
+    def wrong_registers(self, image):
+        """A preserved register takes another's place, so that only the instructions tell."""
+        preserved, arguments = REGISTERS[self.elf["e_machine"]]
+
+        def change(code):
+            if code[0] - 0x70 in preserved:
+                return [0x70 + self.other_than(code[0] - 0x70, preserved)]
+            if code[0] in (0xA3, 0xF3) and code[1] == 1 and code[2] - 0x50 in arguments:
+                return [*code[:2], 0x50 + self.other_than(code[2] - 0x50, arguments)]
+            return None
+
+        return self.changed_values(image, change)
+
+    def other_than(self, number, numbers):
+        return self.chance.choice([each for each in numbers if each != number])
+
+    def changed_values(self, image, change):
+        """`change` gives new first bytes for an expression, or None if it is not of its kind."""
+        edits = {}
+        for site in self.sites:
+            for parameter in site.iter_children():
+                value = attribute(parameter, VALUE)
+                is_placed = "DW_AT_location" in parameter.attributes
+                if value and is_placed and len(value.value) < 0x80 and (new := change(value.value)):
+                    at = self.offset_of(".debug_info") + value.offset + 1
+                    edits.setdefault(site, []).append((at, bytes(new)))
+        sites = self.some(list(edits))
+        for site in sites:
+            at, new = self.chance.choice(edits[site])
+            image[at : at + len(new)] = new
+        return sites
+
     def abbreviation_of(self, site):
         """From its tag to its end, in the file."""
         unit = site.cu
@@ -142,11 +201,13 @@ KINDS = [
     Subject.tail_flags_on_calls,
     Subject.dropped_entries,
 ]
+VALUE_KINDS = [Subject.wrong_constants, Subject.wrong_addresses, Subject.wrong_registers]
 
 
 def findings(path):
     command = [sys.executable, "-m", "callsites", "verify", "--format", "json", path]
     rows = json.loads(subprocess.run(command, capture_output=True).stdout)["findings"]
+    rows = [row for row in rows if "known" not in row]
     return {(row["rule"], int(row["die_offset"], 16), int(row["address"], 16)) for row in rows}
 
 
@@ -162,12 +223,12 @@ def missed(sites, new_findings):
     return [site for site in sites if not is_caught(site)]
 
 
-def trial(path):
+def trial(path, kinds):
     """For each kind of fault: its name, how many were planted, and the entries of those missed."""
     sound = findings(path)
     with open(path, "rb") as file, tempfile.TemporaryDirectory() as scratch:
         subject, spoiled = Subject(file), Path(scratch, "spoiled")
-        for plant in KINDS:
+        for plant in kinds:
             image = bytearray(Path(path).read_bytes())
             sites = plant(subject, image)
             spoiled.write_bytes(image)
@@ -177,8 +238,10 @@ def trial(path):
 
 def main():
     planted = escaped = 0
-    for path in sys.argv[1:]:
-        for kind, count, offsets in trial(path):
+    paths = [word for word in sys.argv[1:] if word != "--values"]
+    kinds = VALUE_KINDS if "--values" in sys.argv else KINDS + VALUE_KINDS
+    for path in paths:
+        for kind, count, offsets in trial(path, kinds):
             planted, escaped = planted + count, escaped + len(offsets)
             examples = " ".join(hex(offset) for offset in offsets[:4])
             print(f"{path}: {kind}: {count - len(offsets)} of {count}  {examples}".rstrip())

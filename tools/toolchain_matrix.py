@@ -26,15 +26,6 @@ from callsites import Session
 
 GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
 COLLECT = "-ffunction-sections -Wl,--gc-sections"
-# What the toolchains really get wrong. docs/verify.md lists these.
-REAL_FAULTS = {"clang": {"wrong-target", "clobbered-target"}, "gcc": set()}
-STALE = (
-    "address-outside-function",
-    "no-call-at-address",
-    "wrong-origin",
-    "wrong-tail-flag",
-    "duplicate-site",
-)
 
 
 class Cell(NamedTuple):
@@ -43,7 +34,6 @@ class Cell(NamedTuple):
     flags: str = ""
     after: str = ""
     """What is done to the program once it is linked."""
-    real_faults: tuple[str, ...] = ()
 
     @property
     def tools(self):
@@ -68,11 +58,11 @@ CELLS = [
     Cell("clang, 64-bit DWARF", CLANG, "-gdwarf64"),
     Cell("GCC, type units 5", GCC, "-fdebug-types-section"),
     Cell("GCC, type units 4", GCC._replace(dwarf=4), "-fdebug-types-section"),
-    Cell("GCC and clang, DWARF 3 to 5 mixed", GCC, after="mixed", real_faults=("wrong-target",)),
+    Cell("GCC and clang, DWARF 3 to 5 mixed", GCC, after="mixed"),
     Cell("MiniDebugInfo", GCC, after="mini"),
     Cell("GCC, LTO", GCC, "-flto"),
-    Cell("clang, full LTO", CLANG, "-flto", real_faults=("anonymous-origin",)),
-    Cell("clang, thin LTO", CLANG, "-flto=thin", real_faults=("anonymous-origin",)),
+    Cell("clang, full LTO", CLANG, "-flto"),
+    Cell("clang, thin LTO", CLANG, "-flto=thin"),
     Cell("clang, basic-block sections", CLANG, "-fbasic-block-sections=all"),
     Cell("clang, machine outliner", Toolchain("clang", "arm64"), "-Oz -moutline"),
     Cell(
@@ -80,7 +70,6 @@ CELLS = [
         CLANG,
         "-Wl,--emit-relocs",
         "bolt",
-        STALE,
     ),
     Cell("GNU ld, collection", GCC, COLLECT),
     Cell("gold, collection and folding", GCC, f"{COLLECT} -fuse-ld=gold -Wl,--icf=all"),
@@ -172,14 +161,13 @@ def check(cell, sources, arguments, folder):
         own = next(image for image in images if image.path == whole)
         bias = own.start if "-static" not in cell.flags else 0
         counts["sites"], wrong = disagreements(program, lambda a: own.function_at(a + bias))
-        real = REAL_FAULTS[cell.toolchain.compiler] | set(cell.real_faults)
         audits = Session().verify(program)
         if objects:
             run(LLVM / "llvm-ar", "rc", folder / "objects.a", *objects)
             audits += Session().verify(folder / "objects.a")
             counts["in objects"] = sum("die_offset" in s for s in dumped(folder / "objects.a"))
         errors = [f for audit in audits for f in audit.findings if f.severity == "error"]
-        wrong += [str(error) for error in errors if error.rule not in real]
+        wrong += [str(error) for error in errors if not error.known]
         wrong += [
             str(f)
             for a in audits

@@ -35,13 +35,13 @@ def call(*children, **changes):
     )
 
 
-def jump(**changes):
+def jump(*children, **changes):
     stated = {"call_return_pc": 0x1014, "call_origin": CALLEE, "call_tail_call": True}
-    return Die("call_site", **stated | changes)
+    return Die("call_site", *children, **stated | changes)
 
 
-def indirect(return_pc, **attributes):
-    return Die("call_site", call_return_pc=return_pc, **attributes)
+def indirect(return_pc, *children, **attributes):
+    return Die("call_site", *children, call_return_pc=return_pc, **attributes)
 
 
 def parameter(location=RDI, value=ONE, **others):
@@ -74,6 +74,10 @@ CASES = {
     "site-in-inlined-subroutine": (
         unit(Die("inlined_subroutine", Die("lexical_block", call()))),
         unit(Die("inlined_subroutine", call()), producer=GCC),
+    ),
+    "site-in-inlined-subroutine, from another compiler": (
+        unit(Die("inlined_subroutine", call()), producer="clang LLVM (rustc version 1.80.0)"),
+        unit(Die("inlined_subroutine", call()), producer="TI ARM C/C++ Codegen 20.2"),
     ),
     "missing-completeness-flag": (unit(call(), **NO_FLAG), unit(call(), producer=GCC, **NO_FLAG)),
     "missing-address": (
@@ -145,6 +149,27 @@ CASES = {
             indirect(0x100F, call_target_clobbered=RAX), indirect(0x100A, call_target=b"\xa3\1\x55")
         ),
     ),
+    "clobbered-value": (
+        unit(indirect(0x100A, parameter(value=b"\x70\0"))),
+        unit(indirect(0x100A, parameter(value=b"\xa3\1\x50"))),
+    ),
+    "clobbered-value, of data": (
+        unit(indirect(0x100A, parameter(value=None, call_data_value=b"\x70\0"))),
+        unit(indirect(0x100A, parameter(value=None, call_data_value=b"\x73\0"))),
+    ),
+    "clobbered-value, of a vector register": (
+        unit(indirect(0x100A, parameter(b"\x61", b"\x82\0"))),
+        unit(call(parameter(b"\x61", b"\x82\0"))),
+    ),
+    "popped-value": (
+        unit(jump(parameter(value=b"\x73\0"))),
+        unit(call(parameter(value=b"\x73\0"))),
+    ),
+    "wrong-value": (
+        unit(call(parameter(value=b"\xa3\1\x54"))),
+        unit(call(parameter(value=b"\xa3\1\x55"))),
+    ),
+    "misplaced-parameter": (unit(call(parameter(RBX))), unit(call(parameter(RAX)))),
     "missing-tail-call": (unit(call_all_tail_calls=True), unit(jump(), call_all_tail_calls=True)),
     "missing-call": (unit(*INDIRECT, jump()), unit(*INDIRECT, jump(), call_all_tail_calls=True)),
     "low-coverage": (unit(call(), *INDIRECT[:2]), unit(call(), *INDIRECT)),
@@ -167,11 +192,14 @@ def test_broken_and_nearly_broken(case, tmp_path):
 
 
 def test_every_rule_has_a_case():
-    assert {rule.name for rule in all_rules() if rule.group != "readytorun"} <= set(CASES)
+    elsewhere = {"wrong-value-width"}  # It needs a real callee's types: see test_values.py.
+    assert {r.name for r in all_rules() if r.group != "readytorun"} <= {*CASES, *elsewhere}
 
 
 def test_a_whole_right_unit_has_no_findings(tmp_path):
-    result = audit(unit(call(parameter()), *INDIRECT, jump()), tmp_path, "default")
+    result = audit(
+        unit(call(parameter(value=b"\xa3\1\x55")), *INDIRECT, jump()), tmp_path, "default"
+    )
     assert (result.findings, result.skipped, result.tally.coverage) == ([], [], 100)
 
 

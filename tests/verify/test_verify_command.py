@@ -10,9 +10,14 @@ from pathlib import Path
 import jsonschema
 import pytest
 from elf_writer import Die, write_elf
-from support import DEMO, FIXTURES, ROOT, command, with_tools
-from test_rules import CODE, INDIRECT, OTHER, SYMBOLS, call, jump, unit
-from truth.building import LLVM, Toolchain, build_situations, run
+from support import DEMO, FIXTURES, ROOT, build_case, command, with_tools
+from test_rules import CODE, INDIRECT, OTHER, RAX, SYMBOLS, call, indirect, jump, unit
+from truth.building import LLVM, PROGRAMS, Toolchain, build_situations, run
+
+from callsites import Session
+from callsites.verify.catalogue import rules_named
+from callsites.verify.known import shapes
+from callsites.verify.known.catalogue import known_faults
 
 # The standard's schema is not ours to commit. .ci/run fetches it.
 SARIF_SCHEMA = os.environ.get("SARIF_SCHEMA", str(ROOT / ".venv" / "sarif-schema.json"))
@@ -116,7 +121,7 @@ def test_settings_come_from_a_file_and_options_override_them():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("failon = 'error'", "did you mean fail-on?"),
+        ("failon = 'error'", "did you mean fail-on"),
         ("select = 3", "list of names"),
         ("a b", "TOML"),
     ],
@@ -163,9 +168,9 @@ def test_a_baseline_survives_relinking(toolchain, tmp_path):
         "../hazards/sink.c",
     ]
     toolchain.compile("idioms", *moved, "-xc++", "idioms.cpp", "-o", tmp_path / "new", cxx=True)
-    options = ["--fail-on", "warning", "--baseline", "known.json"]
+    options = ["--fail-on-known", "--fail-on", "warning", "--baseline", "known.json"]
     command("verify", "old", *options, "--update-baseline")
-    assert [command("verify", "new", *o).status for o in (options[:2], options)] == [1, 0]
+    assert [command("verify", "new", *o).status for o in (options[:3], options)] == [1, 0]
 
 
 def write_hostile():
@@ -228,3 +233,138 @@ def test_diff_names_the_functions_that_lost_tail_calls(toolchain, tmp_path):
     (back,) = command("diff", "--format", "json", "plain", DEMO / "shop").objects
     assert {c["function"]: c["gained"] for c in back["changes"]}["book"] == ["store"]
     assert len(back["changes"]) == 5
+
+
+def write_known(path, *more):
+    """clang 14 names rax as the target of `call rax`."""
+    sites = [call(), *INDIRECT[:2], indirect(0x100F, call_target=RAX), *more]
+    write_elf(Path(path), CODE, SYMBOLS, unit(*sites, producer="Debian clang version 14.0.6"))
+
+
+def test_a_known_fault_is_one_line_and_fails_only_on_request():
+    write_known("old", jump())
+    outcome = command("verify", "old")
+    assert (outcome.status, outcome.out.count("\n")) == (0, 3)
+    assert outcome.out.startswith("known[llvm-clobbered-target] 1 time: ")
+    (finding,) = command("verify", "--format=json", "old").objects[0]["findings"]
+    assert (finding["known"], finding["severity"]) == ("llvm-clobbered-target", "error")
+    (result,) = command("verify", "--format=sarif", "old").objects[0]["runs"][0]["results"]
+    assert (result["properties"]["known"], result["level"]) == ("llvm-clobbered-target", "note")
+    assert "::error" not in command("verify", "--format=github", "old").out
+    assert "error[clobbered-target]" in command("verify", "--fail-on-known", "old").out
+    Path("callsites.toml").write_text("fail-on-known = true")
+    assert command("verify", "old").status == 1
+
+
+@pytest.mark.parametrize(
+    ("producer", "target"),
+    [("clang version 22.1.0", RAX), ("GNU C17 12.2.0", RAX), ("clang version 14.0.6", b"\x51")],
+)
+def test_another_producer_or_shape_is_not_known(producer, target):
+    sites = [call(), *INDIRECT[:2], indirect(0x100F, call_target=target), jump()]
+    write_elf(Path("new"), CODE, SYMBOLS, unit(*sites, producer=producer))
+    assert command("verify", "--select=clobbered-target", "new").status == 1
+
+
+def test_the_catalogue_names_real_rules_and_shapes():
+    for fault in known_faults().values():
+        assert all(map(rules_named, fault.rules))
+        assert callable(getattr(shapes, fault.shape))
+        assert fault.advice in command("rules", fault.id).out
+
+
+@pytest.mark.needs("clang-14")
+def test_a_baseline_that_the_first_release_wrote():
+    """That release wrote the file for this build, with `--fail-on warning --update-baseline`."""
+    program = build_case("verify-memory-call-as-register", Path("case"))
+    options = ["--fail-on-known", "--fail-on=warning", "--format=json", program]
+    before = command("verify", *options).objects[0]
+    after = command("verify", "--baseline", program.parent / "first-baseline.json", *options)
+    assert (after.status, after.objects[0]["in_baseline"]) == (0, len(before["findings"]))
+    assert before["findings"]
+
+
+def test_details_are_ready_for_a_bug_report():
+    out = command("verify", "--details", "lies").out
+    assert "producer: clang version 22" in out
+    assert re.search(r'DW_AT_call_origin \[DW_FORM_ref4\] \(0x\w+ "other"\)', out)
+    assert "0x1000: call 0x1014 <alias>" in out
+
+
+@pytest.mark.needs("clang++-14")
+def test_ci_points_at_the_line_that_inlined_a_system_header():
+    Path("a.cpp").write_text(
+        "#include <functional>\nint f(std::function<int()> &g) {\n return g() + 1; }"
+    )
+    run("clang++-14", "-O2", "-g", "-c", "a.cpp")
+    options = ["--fail-on-known", "--select=wrong-target", "a.o"]
+    assert command("verify", "--format=github", *options).out.startswith(
+        "::error file=a.cpp,line=3,"
+    )
+    (only,) = command("verify", "--format=sarif", *options).objects[0]["runs"]
+    place = only["results"][0]["locations"][0]["physicalLocation"]
+    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("a.cpp", 3)
+    assert "DW_AT_call_target" in only["tool"]["driver"]["rules"][0]["help"]["text"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-O0", "without optimisation"),
+        ("-O2 -g1", "-g1"),
+        ("-O2 -gdwarf-4 -gstrict-dwarf", "DWARF 4"),
+    ],
+)
+def test_no_call_sites_is_explained(options, cause):
+    Path("a.c").write_text("int g(void); int f(void) { return g() + 1; }")
+    run("gcc", "-g", *options.split(), "-c", "a.c")
+    outcome = command("verify", "a.o")
+    assert re.search(f"no call-site entries: GNU C.*{cause}", outcome.out)
+    assert (outcome.status, "no call sites" in outcome.out) == (0, True)
+
+
+def test_diff_compares_findings():
+    write_known("old", jump())
+    (both,) = command("diff", "--format=json", "old", "lies").objects
+    assert [[f["rule"] for f in both[key]] for key in ("new_findings", "fixed_findings")] == [
+        ["wrong-origin"],
+        ["clobbered-target"],
+    ]
+    assert "error[wrong-origin]" in command("diff", "old", "lies").out
+    statuses = {
+        "old lies": 0,
+        "old lies --fail-on error": 1,
+        "lies lies --fail-on warning": 0,
+        "right omits --fail-on error": 0,
+        "right omits --fail-on warning": 1,
+        "right old --fail-on error": 0,
+        "right old --fail-on-known": 1,
+    }
+    assert {words: command("diff", *words.split()).status for words in statuses} == statuses
+
+
+@pytest.mark.needs("objcopy", "dwz")
+def test_an_unpacked_package():
+    binaries, debug = Path("root/usr/bin"), Path("root/usr/lib/debug")
+    for folder in (binaries, debug / ".dwz"):
+        folder.mkdir(parents=True)
+    for name in ("right", "popped_slot"):
+        sources = [PROGRAMS / "values" / f"{each}.c" for each in (name, "callee")]
+        run("gcc", "-O2", "-g", "-Wl,--build-id", *sources, "-o", binaries / name)
+    shared = ["-m", debug / ".dwz/shared", "-M", "/usr/lib/debug/.dwz/shared"]
+    run("dwz", *shared, *binaries.iterdir())
+    for number, path in enumerate(sorted(binaries.iterdir())):
+        run("objcopy", "--only-keep-debug", path, debug / f"{number}.debug")
+        run("objcopy", "--strip-all", path)
+    run("gcc", "-O2", *sources, "-o", binaries / "bare")
+    outcome = command("verify", "root")
+    assert (outcome.status, outcome.err, "was not found" in outcome.out) == (0, "", False)
+    summary = outcome.out.partition("Summary: ")[2]
+    assert "in 2 binaries\n  skipped 1 file with no DWARF: root/usr/bin/bare" in summary
+    assert re.search(r"popped-value +GNU C\S+ \S+ +2 +1 +known: gcc-popped-slot", summary)
+    assert [Path(audit.input).name for audit in Session().verify("root")] == [
+        "popped_slot",
+        "right",
+    ]
+    shutil.rmtree(debug)
+    assert command("verify", "root").status == 2

@@ -3,17 +3,25 @@
 import argparse
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from callsites.cli import common
 from callsites.cli.progress import Progress
-from callsites.index.inputs import open_paths
+from callsites.index.inputs import is_folder, lacks_dwarf, open_paths
 from callsites.model.errors import InputError, as_input_error
-from callsites.model.findings import Audit
+from callsites.model.findings import Finding
+from callsites.render.audit_text import Style
 from callsites.tasks.batches import Batch
-from callsites.verify.auditing import Plan, audit_paths
+from callsites.verify.auditing import Outcome, Plan, audit_path
 from callsites.verify.catalogue import chosen_rules
 
 _SEARCH_OPTIONS = ("debug_path", "sysroot", "arch", "cache", "confine")
+
+
+class _Task(NamedTuple):
+    path: str
+    within: str | None = None
+    """The folder in which it was found."""
 
 
 class _Work:
@@ -29,39 +37,38 @@ class _Work:
         """Rules travel to a cluster by their names, and its workers find files for themselves."""
         return _Work, (self._search, self._rules, self._plan)
 
-    def audits(self, path: str) -> Iterator[Audit | InputError]:
+    def audits(self, task: _Task) -> Iterator[Outcome]:
         plan, progress = self._plan._replace(rules=chosen_rules(self._rules, [])), Progress("B")
         try:
-            for result in audit_paths([path], self._finder, plan, progress.show):
+            for result in audit_path(task.path, self._finder, plan, progress.show, task.within):
                 progress.clear()
                 yield result
         finally:
             progress.clear()
 
-    def do(self, task: str) -> list[Audit | InputError]:
+    def do(self, task: _Task) -> list[Outcome]:
         try:
             return list(self.audits(task))
         except Exception as error:
-            return [as_input_error(task, error)]
+            return [as_input_error(task.path, error)]
 
-    def divide(self, task: str) -> list[str]:
+    def divide(self, task: _Task) -> list[_Task]:
         """The binaries of a folder. One that only a cluster's workers can see stays whole."""
-        if not os.path.isdir(task):
-            return [task]
-        found = (name for name, _ in open_paths([task], self._finder))
-        # The name of an archive's member ends in parentheses.
-        return list(dict.fromkeys(n if os.path.exists(n) else n.rpartition("(")[0] for n in found))
+        path, names, has_dwarf = task.path, [], False
+        for name, index in open_paths([path], self._finder) if is_folder(path) else ():
+            has_dwarf = has_dwarf or (not isinstance(index, InputError) and not lacks_dwarf(index))
+            # The name of an archive's member ends in parentheses.
+            names.append(name if os.path.exists(name) else name.rpartition("(")[0])
+        return [_Task(name, path) for name in dict.fromkeys(names)] if has_dwarf else [task]
 
-    def give_up(self, task: str, error: Callable[[str], InputError]) -> list[Audit | InputError]:
-        return [error(task)]
+    def give_up(self, task: _Task, error: Callable[[str], InputError]) -> list[Outcome]:
+        return [error(task.path)]
 
     def finish(self) -> None:
         """Each task has closed what it opened."""
 
 
-def audits(
-    paths: Sequence[str], plan: Plan, arguments: argparse.Namespace
-) -> Iterator[Audit | InputError]:
+def audits(paths: Sequence[str], plan: Plan, arguments: argparse.Namespace) -> Iterator[Outcome]:
     """An error stands in for each binary that cannot be checked, whatever the reason."""
     scheduler = getattr(arguments, "scheduler", None)
     search = argparse.Namespace(**{key: getattr(arguments, key) for key in _SEARCH_OPTIONS})
@@ -70,32 +77,57 @@ def audits(
     with Batch(work, 1, scheduler) as batch:
         for path in paths:
             if scheduler or (len(paths) > 1 and not os.path.isdir(path)):
-                yield from _as_tasks(batch, work.divide(path))
+                yield from _as_tasks(batch, work.divide(_Task(path)))
             else:
                 yield from batch.results(waits=True)
                 yield from _here(batch, work, path)
         yield from batch.results(waits=True)
 
 
-def _as_tasks(
-    batch: Batch[str, Audit | InputError], paths: Iterable[str]
-) -> Iterator[Audit | InputError]:
-    for path in paths:
-        batch.submit(path)
+def add_rule_options(parser: argparse.ArgumentParser) -> None:
+    """Those that choose the findings, and how they are shown."""
+    add = parser.add_argument
+    explanation = "let the known faults of toolchains fail like any other finding"
+    add("--fail-on-known", action="store_true", default=None, help=explanation)
+    for option, effect in (("--select", "run only these"), ("--ignore", "leave out these")):
+        explanation = f"{effect} rules or groups, comma-separated; also `default` and `all`"
+        add(
+            option,
+            type=lambda text: text.split(","),
+            action="extend",
+            metavar="RULES",
+            help=explanation,
+        )
+    add("--all", action="store_true", help="list every finding, even if alike or known")
+    explanation = "show each finding's producer, entry and instructions, for a bug report"
+    add("--details", action="store_true", help=explanation)
+
+
+def fails(findings: Iterable[Finding], arguments: argparse.Namespace) -> bool:
+    failing = ("error", arguments.fail_on)
+    return any(f.severity in failing and (arguments.fail_on_known or not f.known) for f in findings)
+
+
+def text_style(arguments: argparse.Namespace) -> Style:
+    lists_known = bool(arguments.fail_on_known) or arguments.all or arguments.details
+    return Style(common.palette(arguments), arguments.all, lists_known)
+
+
+def _as_tasks(batch: Batch[_Task, Outcome], tasks: Iterable[_Task]) -> Iterator[Outcome]:
+    for task in tasks:
+        batch.submit(task)
         yield from batch.results(waits=False)
 
 
-def _here(
-    batch: Batch[str, Audit | InputError], work: _Work, path: str
-) -> Iterator[Audit | InputError]:
+def _here(batch: Batch[_Task, Outcome], work: _Work, path: str) -> Iterator[Outcome]:
     """Opens each binary of a folder only once. After a fault, the rest become tasks."""
     done = set()
     try:
-        for result in work.audits(path):
+        for result in work.audits(_Task(path)):
             done.add(result.path if isinstance(result, InputError) else result.input)
             yield result
     except Exception as error:
-        if os.path.isdir(path):
-            yield from _as_tasks(batch, (each for each in work.divide(path) if each not in done))
+        if is_folder(path):
+            yield from _as_tasks(batch, (t for t in work.divide(_Task(path)) if t.path not in done))
         else:
             yield as_input_error(path, error)

@@ -11,6 +11,7 @@ import json
 from callsites.cli import common
 from callsites.cli.auditing import audits
 from callsites.model.errors import InputError
+from callsites.model.findings import WithoutDwarf
 from callsites.render.audit_json import failure_to_json, statistics_to_json
 from callsites.render.statistics_text import statistics_lines
 from callsites.verify.auditing import Plan
@@ -28,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     status = common.DONE
     for position, result in enumerate(audits(arguments.paths, Plan(rules=[]), arguments)):
-        if isinstance(result, InputError):
+        if isinstance(result, WithoutDwarf):
+            common.tell("note", f"{result.input}: skipped, since it has no DWARF")
+        elif isinstance(result, InputError):
             common.tell("error", result)
             status = common.FAILED
             if arguments.format == "json":

@@ -1,10 +1,12 @@
 """Audit the call-site information of binaries against DWARF 5 and their machine code.
 
-The exit status is 0 if all is well, 1 for findings, and 2 if a path could not be checked.
+The exit status is 0 if all is well, 1 for findings, and 2 if a path could not be checked. The known
+faults of toolchains are reported, but do not fail the run without --fail-on-known.
 
 examples:
   callsites verify build/server
   callsites verify --fail-on warning --ignore missing-call App.app.dSYM
+  callsites verify --details --select values build/server
   callsites verify --baseline known.json --format sarif build/ > findings.sarif
 """
 
@@ -13,13 +15,15 @@ import json
 
 from callsites import __version__
 from callsites.cli import common
-from callsites.cli.auditing import audits
+from callsites.cli.auditing import add_rule_options, audits, fails, text_style
+from callsites.index.inputs import is_folder
 from callsites.model.errors import InputError
-from callsites.model.findings import Audit
+from callsites.model.findings import Audit, WithoutDwarf
 from callsites.render.audit_json import audit_to_json, failure_to_json
+from callsites.render.audit_summary import Summary
 from callsites.render.audit_text import audit_lines
 from callsites.verify import baseline
-from callsites.verify.auditing import plan_for
+from callsites.verify.auditing import Outcome, plan_for
 from callsites.verify.settings import DEFAULT_FILE, read_settings
 
 
@@ -28,20 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", metavar="PATH", help=common.BINARY_HELP)
     add("--format", choices=["text", "json", "sarif", "github"], default="text")
     add("--fail-on", choices=["error", "warning"], help="the least severity that fails (error)")
-    for option, effect in (("--select", "run only these"), ("--ignore", "leave out these")):
-        explanation = f"{effect} rules or groups, comma-separated; also `default` and `all`"
-        add(
-            option,
-            type=lambda text: text.split(","),
-            action="extend",
-            metavar="RULES",
-            help=explanation,
-        )
+    add_rule_options(parser)
     add("--min-coverage", type=percentage, metavar="PERCENT", help="of calls that need an entry")
     add("--baseline", metavar="FILE", help="report only the findings that are not in this file")
     add("--update-baseline", action="store_true", help="write the findings to that file")
     add("--config", metavar="FILE", help=f"a TOML file of settings (default: {DEFAULT_FILE})")
-    add("--all", action="store_true", help="list every finding, however many are alike")
     common.add_search_options(parser)
     common.add_jobs_option(parser)
     common.add_scheduler_option(parser)
@@ -60,23 +55,28 @@ def run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name) in (None, []):
             setattr(arguments, name, value)
     plan = plan_for(arguments.select or ["default"], arguments.ignore or [], arguments.min_coverage)
+    places_known = arguments.format != "text" or text_style(arguments).lists_known
+    plan = plan._replace(gives_details=arguments.details, places_known=places_known)
     results = audits(arguments.paths, plan, arguments)
-    known = None
+    accepted = None
     if arguments.update_baseline:
         results = iter(everything := list(results))
         _update_baseline(arguments.baseline, everything)
     if arguments.baseline:
-        known = baseline.read_baseline(arguments.baseline)
+        accepted = baseline.read_baseline(arguments.baseline)
 
-    failing = ("error", arguments.fail_on)
-    status, checked, failures = common.DONE, [], []
+    status, checked, failures, summary = common.DONE, [], [], Summary()
     for result in results:
+        if isinstance(result, WithoutDwarf):
+            summary.without_dwarf.append(result.input)
+            continue
         if isinstance(result, InputError):
             failures.append(result)
             _show_failure(result, arguments)
             continue
-        audit = baseline.without_known(result, known) if known else result
-        if any(finding.severity in failing for finding in audit.findings):
+        audit = baseline.without_accepted(result, accepted) if accepted else result
+        summary.add(audit)
+        if fails(audit.findings, arguments):
             status = common.FINDINGS
         if arguments.format == "sarif":
             checked.append(audit)
@@ -85,11 +85,18 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "sarif":
         from callsites.render.audit_ci import to_sarif
 
-        print(json.dumps(to_sarif(checked, failures, plan.rules, __version__)))
+        log = to_sarif(checked, failures, plan.rules, __version__, bool(arguments.fail_on_known))
+        print(json.dumps(log))
+    if arguments.format == "text" and (
+        summary.binaries > 1 or any(map(is_folder, arguments.paths))
+    ):
+        common.print_lines(summary.lines(len(failures), arguments.all))
+    elif summary.without_dwarf:
+        common.tell("note", summary.skipped(arguments.all))
     return common.FAILED if failures else status
 
 
-def _update_baseline(path: str | None, results: list[Audit | InputError]) -> None:
+def _update_baseline(path: str | None, results: list[Outcome]) -> None:
     if path is None:
         raise InputError("--update-baseline", "no file is named", "add --baseline FILE")
     for result in results:
@@ -98,7 +105,7 @@ def _update_baseline(path: str | None, results: list[Audit | InputError]) -> Non
                 result.path, f"{result.cause}, so {path} was not written", result.remedy
             )
     baseline.write_baseline(
-        path, baseline.known_findings(r for r in results if isinstance(r, Audit))
+        path, baseline.accepted_findings(r for r in results if isinstance(r, Audit))
     )
 
 
@@ -108,9 +115,9 @@ def _show(audit: Audit, arguments: argparse.Namespace) -> None:
     elif arguments.format == "github":
         from callsites.render.audit_ci import github_lines
 
-        common.print_lines(github_lines(audit))
+        common.print_lines(github_lines(audit, bool(arguments.fail_on_known)))
     else:
-        common.print_lines(audit_lines(audit, common.palette(arguments), arguments.all))
+        common.print_lines(audit_lines(audit, text_style(arguments)))
 
 
 def _show_failure(error: InputError, arguments: argparse.Namespace) -> None:

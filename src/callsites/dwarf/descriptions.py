@@ -20,6 +20,12 @@ def tag_name(tag: int) -> str:
     return _named(ENUM_DW_TAG, tag, "tag")
 
 
+def attribute_name(attribute: int) -> str:
+    from elftools.dwarf.enums import ENUM_DW_AT
+
+    return _named(ENUM_DW_AT, attribute, "attribute")
+
+
 def operation_name(opcode: int) -> str:
     from elftools.dwarf.dwarf_expr import DW_OP_name2opcode
 

@@ -1,9 +1,10 @@
-"""Expressions as people would write them."""
+"""DWARF expressions as text."""
 
 from collections.abc import Callable
 from typing import Final
 
 from callsites.dwarf import constants as dw
+from callsites.dwarf.descriptions import operation_name
 from callsites.dwarf.expressions import Operation, decode
 from callsites.dwarf.units import Unit
 from callsites.model.errors import DamagedDataError
@@ -18,7 +19,7 @@ _LONGEST: Final = 256
 
 
 def expression_text(expression: bytes, unit: Unit, register_name: Callable[[int], str]) -> str:
-    """Its bytes, if it is more than arithmetic."""
+    """Its operations, if it is more than arithmetic."""
     stack: list[str] = []
     try:
         for operation in decode(expression[:_LONGEST], unit.encoding, unit.file.big_endian):
@@ -26,7 +27,28 @@ def expression_text(expression: bytes, unit: Unit, register_name: Callable[[int]
                 stack.append(_term(operation, stack, unit, register_name))
         return stack[-1].removeprefix("(").removesuffix(")") if stack[-1][0] == "(" else stack[-1]
     except (DamagedDataError, IndexError):
-        return f"<{expression.hex(' ')}>"
+        return f"<{operations_text(expression, unit, register_name)}>"
+
+
+def operations_text(expression: bytes, unit: Unit, register_name: Callable[[int], str]) -> str:
+    """In the standard's own names, as a bug report would have it. Its bytes, if it is damaged."""
+    try:
+        operations = decode(expression[:_LONGEST], unit.encoding, unit.file.big_endian)
+    except DamagedDataError:
+        return expression[:_LONGEST].hex(" ")
+    texts: list[str] = []
+    for operation in operations:
+        words, register = [operation_name(operation.opcode)], operation.register
+        if register is not None:
+            offset = f"{operation.register_offset:+}" if operation.is_based else ""
+            words.append(register_name(register) + offset)
+        elif operation.is_entry_value:
+            words.append(f"({operations_text(operation.block, unit, register_name)})")
+        else:
+            words += [hex(n) if n > 0xFFF else str(n) for n in operation.operands]
+            words += [operation.block.hex()] if operation.block else []
+        texts.append(" ".join(words))
+    return ", ".join(texts)
 
 
 def _plus(term: str, offset: int) -> str:

@@ -16,10 +16,19 @@ from callsites.objects.opening import NotABinaryError, is_dsym
 Opened = tuple[str, ModuleIndex | InputError]
 
 
-def open_paths(paths: Iterable[str], finder: FileFinder) -> Iterator[Opened]:
-    """One module for each slice of each binary, with its path. Folders are searched."""
+def is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not is_dsym(path)
+
+
+def open_paths(
+    paths: Iterable[str], finder: FileFinder, within: str | None = None
+) -> Iterator[Opened]:
+    """One module for each slice of each binary, with its path. Folders are searched.
+
+    `within` is a folder in which the paths were found, and where their debug files may be.
+    """
     for path in paths:
-        if os.path.isdir(path) and not is_dsym(path):
+        if is_folder(path):
             yield from _open_folder(path, finder)
         else:
             try:
@@ -27,19 +36,43 @@ def open_paths(paths: Iterable[str], finder: FileFinder) -> Iterator[Opened]:
             except InputError as error:
                 yield path, error
             else:
-                yield from _opened(path, slices, finder)
+                yield from _opened(path, slices, _finders(finder, within))
 
 
-def _opened(path: str, files: list[ObjectFile], finder: FileFinder) -> Iterator[Opened]:
+def _finders(finder: FileFinder, folder: str | None) -> list[FileFinder]:
+    """The user's own, then one that seeks binaries and debug files anywhere in the folder."""
+    if folder is None:
+        return [finder]
+    return [finder, FileFinder([folder], arch=finder.arch, cache=finder.cache, is_confined=True)]
+
+
+def _build_of(file: ObjectFile, finders: list[FileFinder]) -> ModuleFiles:
+    files = finders[0].complete(file)
+    for finder in finders[1:]:
+        if _missing_parts(files):
+            files = min(files, finder.complete(file), key=_missing_parts)
+    return files
+
+
+def _missing_parts(files: ModuleFiles) -> int:
+    debug = files.debug
+    if debug is None or not has_dwarf(debug):
+        return 2
+    return (files.code is None) + (files.supplement is None and supplement_link(debug) is not None)
+
+
+def _opened(path: str, files: list[ObjectFile], finders: list[FileFinder]) -> Iterator[Opened]:
     # An archive often has a few members that hold only data or assembly.
     described = [file for file in files if file.member is None or has_dwarf(file)]
     for file in described or files:
-        yield f"{path}({file.member})" if file.member else path, _index(finder.complete(file))
+        yield f"{path}({file.member})" if file.member else path, _index(_build_of(file, finders))
 
 
 def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
     seen: set[tuple[str, str]] = set()
+    finders = _finders(finder, folder)
     paths = list(filter(os.path.exists, walk([folder])))
+    listed = {os.path.abspath(path): path for path in paths}
     for path in (path for path in paths if not path.endswith(UNLINKED_SUFFIXES)):
         try:
             slices = finder.open(path)
@@ -52,11 +85,11 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
         for file in slices:
             # A file with no code sections holds what dwz moved out of others, or only data.
             if any(s.executable for s in file.sections) and finder.is_wanted_arch(file):
-                files = finder.complete(file)
+                files = _build_of(file, finders)
                 key = (os.path.realpath((files.debug or file).path), file.arch)
-                if key not in seen:  # A binary and its debug file are one job.
+                if key not in seen:  # A binary and its debug file are one job, named as the binary.
                     seen.add(key)
-                    yield path, _index(files)
+                    yield listed.get(os.path.abspath(files.main.path), path), _index(files)
     objects = [path for path in paths if path.endswith((".o", ".a"))]
     if not seen and objects:  # Beside what was linked from them, they would be checked twice.
         yield from open_paths(objects, finder)
@@ -67,6 +100,15 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
 
 def _index(files: ModuleFiles) -> ModuleIndex:
     return ModuleIndex(files.main, files)
+
+
+def lacks_dwarf(index: ModuleIndex) -> bool:
+    """Whether it has none at all, as opposed to some that is damaged or incomplete."""
+    binary = index.binary
+    if binary.main.plug_in:
+        return False
+    debug = binary.files.debug
+    return debug is None or not (has_dwarf(debug) or binary.load_units())
 
 
 def require_dwarf(path: str, index: ModuleIndex) -> None:

@@ -25,6 +25,17 @@ class Finding(NamedTuple):
     """The name of the file that defines the function, which tells static namesakes apart."""
     section: str | None = None
     """In an object file: the section from whose start `address` counts."""
+    known: str | None = None
+    """The id of the toolchain's known fault that this is a case of."""
+    producer: str | None = None
+    """The unit's DW_AT_producer, in full."""
+    inlined_at_file: str | None = None
+    """If `file` is a system header: the user's own source, into which its code was inlined."""
+    inlined_at_line: int | None = None
+    entry: tuple[str, ...] | None = None
+    """On request: the entry, its attributes and its parameters, as lines of text."""
+    code: tuple[str, ...] | None = None
+    """On request: the instructions that lead to the call."""
 
 
 class Tally(NamedTuple):
@@ -79,6 +90,12 @@ class Audit(NamedTuple):
         return Tally.total(list(self.by_producer.values()))
 
 
+class WithoutDwarf(NamedTuple):
+    """A binary in a folder that was passed over."""
+
+    input: str
+
+
 class TailCallChange(NamedTuple):
     function: str
     defined_in: str
@@ -95,3 +112,6 @@ class Comparison(NamedTuple):
     """For the functions that both builds have."""
     added_functions: int
     removed_functions: int
+    new_findings: list[Finding]
+    """Those of the new build for which the old one has no like finding."""
+    fixed_findings: list[Finding]

@@ -9,11 +9,14 @@ from callsites.objects.base import Import, Pointer
 from callsites.objects.cursor import string_at
 from callsites.objects.elf import ElfFile, mapped, takes_address_space
 from callsites.objects.externals import Externals
-from callsites.objects.relocations import FIELDS, relocate
+from callsites.objects.relocations import FIELDS, Field, relocate
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 
 FIRST_ADDRESS = 0x4000_0000  # Far from any offset, so that a number shows which of the two it is.
+# Undefined data gets addresses below the sections and the stand-ins, where nothing is mapped.
+_FIRST_UNPLACED = 0x1000_0000
+_UNPLACED_SPACING = 0x1000
 _SHT_SYMTAB_SHNDX = 18
 _SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
 _STT_FUNC = 2
@@ -98,14 +101,31 @@ class ElfObject(ElfFile):
                 if field is None or symbol >= len(self._targets):
                     continue
                 target = self._targets[symbol]
-                is_direct = isinstance(target, Pointer) and field.kind != "slot"
-                value = target[0] if is_direct else self._externals.address_of(target)
-                assert isinstance(value, int)
+                if isinstance(target, Pointer) and field.kind != "slot":
+                    value = target.address
+                elif self._names_callee(field, data, offset, addend):
+                    value = self._externals.address_of(target)
+                else:
+                    value = _FIRST_UNPLACED + symbol * _UNPLACED_SPACING % _FIRST_UNPLACED
                 value += sum(addend)
                 if field.kind in ("relative", "slot"):
                     value -= address + offset
                 relocate(data, offset, field, value, bool(addend), self.big_endian)
         return data
+
+    def _names_callee(self, field: Field, data: bytearray, at: int, addend: list[int]) -> bool:
+        """Whether a field leads a branch to its symbol, or to the slot that holds the symbol.
+
+        Any other use of an undefined symbol, such as `call [table + 8]`, must not land on the
+        stand-in for a function.
+        """
+        if not self.arch.startswith("x86"):
+            return field.kind == "relative" and bool(field.bits) and addend in ([], [0])
+        if field.kind != "relative":
+            return field.kind == "slot" and addend in ([], [-4])
+        opcode = data[max(0, at - 2) : at]
+        is_conditional = len(opcode) == 2 and opcode[0] == 0x0F and opcode[1] & 0xF0 == 0x80
+        return (is_conditional or opcode.endswith((b"\xe8", b"\xe9"))) and addend in ([], [-4])
 
     def section_view(self, name: str) -> View:
         header = self._stored.get(name)

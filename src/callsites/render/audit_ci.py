@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 from callsites.model.errors import InputError
 from callsites.model.findings import Audit, Finding
-from callsites.render.audit_text import summary_lines, whereabouts
+from callsites.render.audit_text import known_lines, summary_lines, whereabouts
 from callsites.render.terminal import printable
 from callsites.verify.baseline import fingerprint
+from callsites.verify.known.catalogue import known_faults
 from callsites.verify.rule import Rule
 
 
@@ -27,7 +28,11 @@ def _sentence(finding: Finding) -> str:
 
 
 def to_sarif(
-    audits: Sequence[Audit], failures: Sequence[InputError], rules: Sequence[Rule], version: str
+    audits: Sequence[Audit],
+    failures: Sequence[InputError],
+    rules: Sequence[Rule],
+    version: str,
+    known_fails: bool,
 ) -> dict[str, object]:
     notes = [("error", str(error)) for error in failures]
     notes += [("note", "; ".join(map(str.strip, summary_lines(audit)))) for audit in audits]
@@ -38,7 +43,7 @@ def to_sarif(
         ],
     }
     driver = {"name": "callsites", "version": version, "rules": [_rule(r) for r in rules]}
-    results = [result for audit in audits for result in _results(audit)]
+    results = [result for audit in audits for result in _results(audit, known_fails)]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -53,52 +58,80 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _rule(rule: Rule) -> dict[str, object]:
+    description = rule.reason + (f" See DWARF 5, section {rule.clause}." if rule.clause else "")
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},
-        "fullDescription": {
-            "text": rule.reason + f" See DWARF 5, section {rule.clause}." * bool(rule.clause)
+        "fullDescription": {"text": description},
+        "help": {
+            "text": f"{rule.summary} {description}\n\n{rule.example}",
+            "markdown": f"{rule.summary} {description}\n\n```\n{rule.example}\n```",
         },
         "defaultConfiguration": {"level": rule.severity},
     }
 
 
-def _results(audit: Audit) -> Iterator[dict[str, object]]:
+def _own_place(finding: Finding) -> tuple[str | None, int | None, int | None]:
+    """The file, line and column to point at. A system header is not in the user's checkout."""
+    if finding.inlined_at_file:
+        return finding.inlined_at_file, finding.inlined_at_line, None
+    return finding.file, finding.line, finding.column
+
+
+def _location(path: str, line: int | None, column: int | None) -> dict[str, object]:
+    path = _workspace_path(path)
+    uri = ("file://" if os.path.isabs(path) else "") + quote(path, errors="replace")
+    place: dict[str, object] = {"artifactLocation": {"uri": uri}}
+    if line:
+        place["region"] = {"startLine": line, **({"startColumn": column} if column else {})}
+    return {"physicalLocation": place}
+
+
+def _results(audit: Audit, known_fails: bool) -> Iterator[dict[str, object]]:
     seen: Counter[tuple[str, ...]] = Counter()
     for finding in audit.findings:
-        path = _workspace_path(finding.file or audit.input)
-        uri = "file://" * os.path.isabs(path) + quote(path, errors="replace")
-        place: dict[str, object] = {"artifactLocation": {"uri": uri}}
-        if finding.file and finding.line:
-            column = {"startColumn": finding.column} if finding.column else {}
-            place["region"] = {"startLine": finding.line, **column}
-        location: dict[str, object] = {"physicalLocation": place}
+        file, line, column = _own_place(finding)
+        location = _location(file, line, column) if file else _location(audit.input, None, None)
         if finding.function:
             location["logicalLocations"] = [{"name": finding.function, "kind": "function"}]
         key = fingerprint(finding)
         seen[key] += 1
         digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
-        yield {
+        facts = {name: getattr(finding, name) for name in ("known", "producer", "entry", "code")}
+        facts = {name: value for name, value in facts.items() if value}
+        result: dict[str, object] = {
             "ruleId": finding.rule,
             "level": finding.severity,
             "message": _message(_sentence(finding)),
             "locations": [location],
             "partialFingerprints": {"callsites/v1": f"{digest}:{seen[key]}"},
-            "properties": {"input": audit.input, "arch": audit.arch},
+            "properties": {"input": audit.input, "arch": audit.arch, **facts},
         }
+        if finding.inlined_at_file and finding.file:
+            result["relatedLocations"] = [_location(finding.file, finding.line, finding.column)]
+        if finding.known and not known_fails:
+            # Not every service heeds a suppression, and an error would fail its check.
+            reason = known_faults()[finding.known].summary
+            result["level"] = "note"
+            result["suppressions"] = [{"kind": "external", "justification": reason}]
+        yield result
 
 
-def github_lines(audit: Audit) -> Iterator[str]:
+def github_lines(audit: Audit, known_fails: bool) -> Iterator[str]:
     for finding in sorted(audit.findings, key=lambda finding: finding.severity):
+        if finding.known and not known_fails:
+            continue
+        file, line, column = _own_place(finding)
         properties = {
-            "file": finding.file and _workspace_path(finding.file),
-            "line": finding.line,
-            "col": finding.column,
+            "file": file and _workspace_path(file),
+            "line": line,
+            "col": column,
             "title": finding.rule,
         }
         listed = ",".join(f"{k}={_escaped(str(v), ':,')}" for k, v in properties.items() if v)
         yield f"::{finding.severity} {listed}::{_escaped(_sentence(finding))}"
-    yield f"::notice title=callsites::{_escaped('; '.join(map(str.strip, summary_lines(audit))))}"
+    for text in [*known_lines(audit.findings), "; ".join(map(str.strip, summary_lines(audit)))]:
+        yield f"::notice title=callsites::{_escaped(text)}"
 
 
 def github_failure(error: InputError) -> str:

@@ -32,11 +32,12 @@ def _heading(audit: Audit) -> dict[str, object]:
 
 
 def _finding(finding: Finding) -> dict[str, object]:
-    return {
-        key: hex(value) if key in ("address", "die_offset") else value
-        for key, value in finding._asdict().items()
-        if value is not None
-    }
+    fields = {key: value for key, value in finding._asdict().items() if value is not None}
+    for key in fields.keys() & {"address", "die_offset"}:
+        fields[key] = hex(fields[key])
+    for key in fields.keys() & {"entry", "code"}:
+        fields[key] = list(fields[key])
+    return fields
 
 
 def statistics_to_json(audit: Audit) -> dict[str, object]:
@@ -61,4 +62,6 @@ def comparison_to_json(comparison: Comparison) -> dict[str, object]:
         "added_functions": comparison.added_functions,
         "removed_functions": comparison.removed_functions,
         "changes": [change._asdict() for change in comparison.changes],
+        "new_findings": [_finding(finding) for finding in comparison.new_findings],
+        "fixed_findings": [_finding(finding) for finding in comparison.fixed_findings],
     }

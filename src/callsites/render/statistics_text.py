@@ -1,8 +1,10 @@
 """Statistics and comparisons for people."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from callsites.model.findings import Audit, Comparison, Tally
+from callsites.render.audit_text import Style, findings_lines, verdict
 from callsites.render.palette import Palette
 from callsites.render.terminal import counted, printable, table
 
@@ -49,8 +51,8 @@ def statistics_lines(audit: Audit, palette: Palette) -> Iterator[str]:
     yield from (printable(f"  skipped {item}") for item in audit.skipped)
 
 
-def comparison_lines(comparison: Comparison, palette: Palette) -> Iterator[str]:
-    old, new = comparison.old, comparison.new
+def comparison_lines(comparison: Comparison, style: Style) -> Iterator[str]:
+    old, new, palette = comparison.old, comparison.new, style.palette
     yield palette.strong(printable(f"{old.input} -> {new.input} ({new.arch})"))
     rows = [["", "old", "", "new", "", "change"]]
     for before, after in zip(_figures(old.tally, old), _figures(new.tally, new), strict=False):
@@ -71,5 +73,11 @@ def comparison_lines(comparison: Comparison, palette: Palette) -> Iterator[str]:
         f"{comparison.added_functions:,} are only in the new build, "
         f"and {comparison.removed_functions:,} only in the old"
     )
+    yield ""
+    yield from findings_lines(comparison.new_findings, style)
+    yield f"only in the new build: {verdict(comparison.new_findings)}"
+    fixed = Counter(finding.known or finding.rule for finding in comparison.fixed_findings)
+    kinds = ", ".join(f"{name} ({count:,})" for name, count in fixed.most_common())
+    yield f"only in the old build: {verdict(comparison.fixed_findings)}" + (kinds and f": {kinds}")
     for audit in (old, new):
         yield from (printable(f"{audit.input}: skipped {item}") for item in audit.skipped)

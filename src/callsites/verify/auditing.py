@@ -8,16 +8,18 @@ from typing import NamedTuple
 from callsites.debugfiles.finder import FileFinder
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import Unit
-from callsites.index.inputs import open_paths, require_dwarf
+from callsites.index.inputs import is_folder, lacks_dwarf, open_paths, require_dwarf
 from callsites.index.module import ModuleIndex
 from callsites.index.notices import why_no_code
 from callsites.model.errors import DamagedDataError, InputError
-from callsites.model.findings import Audit, Finding, Tally
+from callsites.model.findings import Audit, Finding, Tally, WithoutDwarf
 from callsites.tasks.units import map_units
 from callsites.verify.catalogue import PLUG_IN_GROUPS, chosen_rules, rules_named
 from callsites.verify.code import MachineCode
-from callsites.verify.counting import count, producer_name, tail_callees
+from callsites.verify.counting import count, tail_callees
+from callsites.verify.details import with_details
 from callsites.verify.locating import locate, name_routine
+from callsites.verify.producers import producer_name, why_no_sites
 from callsites.verify.routines import routines_of
 from callsites.verify.rule import Rule
 
@@ -27,6 +29,9 @@ class Plan(NamedTuple):
     min_coverage: float | None = None
     lists_tail_calls: bool = False
     jobs: int = 1
+    gives_details: bool = False
+    places_known: bool = True
+    """False if the cases of known faults will only be counted."""
 
 
 def plan_for(select: Iterable[str], ignore: Iterable[str], min_coverage: float | None) -> Plan:
@@ -37,33 +42,64 @@ def plan_for(select: Iterable[str], ignore: Iterable[str], min_coverage: float |
 class _UnitResult(NamedTuple):
     findings: list[Finding]
     producer: str
+    """As the unit has it."""
+    dwarf_version: int
     tally: Tally
     undecoded: int
     tail_callees: list[tuple[tuple[str, str], list[str]]]
     damage: list[str]
 
 
+Outcome = Audit | InputError | WithoutDwarf
+
+
 def audit_paths(
-    paths: Iterable[str],
+    paths: Iterable[str], finder: FileFinder, plan: Plan
+) -> Iterator[Audit | InputError]:
+    """An error stands in for each binary that cannot be checked."""
+    for path in paths:
+        outcomes = audit_path(path, finder, plan)
+        yield from (each for each in outcomes if not isinstance(each, WithoutDwarf))
+
+
+def audit_path(
+    path: str,
     finder: FileFinder,
     plan: Plan,
     progress: Callable[[str, int, int], None] | None = None,
-) -> Iterator[Audit | InputError]:
-    """An error stands in for each binary that cannot be checked."""
-    for path, index in open_paths(paths, finder):
-        try:
-            if isinstance(index, InputError):
-                raise index
-            if plug_in := index.binary.main.plug_in:
-                yield _audit_by(plug_in, path, index, plan)
-                continue
-            require_dwarf(path, index)
-            if plan.min_coverage and index.binary.isa is None:
-                cause = "its coverage cannot be measured without its code"
-                raise InputError(path, cause, "add the binary's folder with -d")
-            yield _audit(path, index, plan, progress and partial(progress, path))
-        except InputError as error:
-            yield error
+    within: str | None = None,
+) -> Iterator[Outcome]:
+    """A binary, or those in a folder. `within` is the folder in which a single binary was found."""
+    passes_over, has_result = bool(within) or is_folder(path), False
+    for name, index in open_paths([path], finder, within):
+        if passes_over and not isinstance(index, InputError) and lacks_dwarf(index):
+            yield WithoutDwarf(name)
+        else:
+            has_result = True
+            yield _outcome(name, index, plan, progress)
+    if not has_result and not within:
+        remedy = "build with -g, or add the debug files' folder with -d"
+        yield InputError(path, "none of its binaries has DWARF", remedy)
+
+
+def _outcome(
+    path: str,
+    index: ModuleIndex | InputError,
+    plan: Plan,
+    progress: Callable[[str, int, int], None] | None,
+) -> Audit | InputError:
+    if isinstance(index, InputError):
+        return index
+    try:
+        if plug_in := index.binary.main.plug_in:
+            return _audit_by(plug_in, path, index, plan)
+        require_dwarf(path, index)
+        if plan.min_coverage and index.binary.isa is None:
+            cause = "its coverage cannot be measured without its code"
+            raise InputError(path, cause, "add the binary's folder with -d")
+        return _audit(path, index, plan, progress and partial(progress, path))
+    except InputError as error:
+        return error
 
 
 def _audit(
@@ -81,7 +117,7 @@ def _audit(
     callees: dict[tuple[str, str], list[str]] = {}
     for result in results:
         if result.tally != Tally():
-            tallies.setdefault(result.producer, []).append(result.tally)
+            tallies.setdefault(producer_name(result.producer), []).append(result.tally)
         for function, names in result.tail_callees:
             callees[function] = sorted({*callees.get(function, ()), *names})
     found = Audit(
@@ -90,7 +126,7 @@ def _audit(
         findings=[finding for result in results for finding in result.findings],
         by_producer={producer: Tally.total(each) for producer, each in sorted(tallies.items())},
         rules=[rule.name for rule in rules],
-        skipped=_skipped(index, sum(result.undecoded for result in results)),
+        skipped=[*_why_empty(results), *_skipped(index, sum(r.undecoded for r in results))],
         debug_info_bytes=sum(
             unit.end - unit.offset for unit in {*dwarf.file.units(), *dwarf.all_units()}
         ),
@@ -129,7 +165,9 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
         routines = routines_of(functions, dwarf, code) if functions else []
         for rule in plan.rules:
             for routine, fault in rule.apply(routines):
-                findings.append(locate(fault, rule, routine, dwarf))
+                findings.append(locate(fault, rule, routine, dwarf, plan.places_known))
+                if plan.gives_details:
+                    findings[-1] = with_details(findings[-1], fault, routine)
     except DamagedDataError as error:
         dwarf.file.note_damaged_unit(unit.offset, error)
     callees = []
@@ -140,7 +178,8 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
     dwarf.forget(unit)
     return _UnitResult(
         sorted(findings, key=lambda finding: finding.die_offset or 0),
-        producer_name(functions.producer if functions else ""),
+        functions.producer if functions else "",
+        unit.encoding.version,
         count(routines),
         sum(
             any(scan.undecoded is not None for scan in r.account.scans)
@@ -150,6 +189,22 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
         callees,
         code.index.binary.damage,
     )
+
+
+def _why_empty(results: list[_UnitResult]) -> list[str]:
+    """A binary without call sites breaks no rule, which must not pass for a clean result."""
+    if any(result.tally.call_sites for result in results):
+        return []
+    causes: dict[str, None] = {}
+    for result in sorted(results, key=lambda result: -result.tally.functions):
+        if result.tally.functions:
+            claims_all = result.tally.flagged_complete > 0
+            cause = why_no_sites(result.producer, result.dwarf_version, claims_all)
+            causes[f"{producer_name(result.producer)} {cause}"] = None
+    if not causes:
+        names = sorted({producer_name(result.producer) for result in results}) or ["its producer"]
+        causes[f"{names[0]} described no function that has code"] = None
+    return [f"every call, since there are no call-site entries: {'; '.join(list(causes)[:3])}"]
 
 
 def _skipped(index: ModuleIndex, undecoded: int) -> list[str]:

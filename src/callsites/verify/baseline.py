@@ -1,6 +1,6 @@
-"""Known findings, kept in a file, so that only new ones fail.
+"""Accepted findings, kept in a file, so that only new ones fail.
 
-A finding is known by its rule, function, defining file and callee. None of those changes when the
+A finding is told by its rule, function, defining file and callee. None of those changes when the
 program is linked again or lines move. Like findings are counted, so one more of them is new.
 """
 
@@ -15,7 +15,7 @@ from callsites.model.saving import save_atomically
 VERSION = 1
 _KEYS = ("rule", "function", "defined_in", "callee")
 # These are about the whole binary. To let one pass for good would switch its rule off.
-_NEVER_KNOWN = ("damaged-dwarf", "low-coverage")
+_NEVER_ACCEPTED = ("damaged-dwarf", "low-coverage")
 
 Fingerprint = tuple[str, ...]
 
@@ -33,7 +33,8 @@ def read_baseline(path: str) -> Counter[Fingerprint]:
             cause = f"it has version {content['version']!r:.20}, and this release reads {VERSION}"
             raise InputError(path, cause, f"upgrade callsites, or {remedy}")
         rows = content["findings"]
-        return Counter({tuple(str(row[key]) for key in _KEYS): int(row["count"]) for row in rows})
+        keys = [(*(str(row[key]) for key in _KEYS), str(row.get("known", ""))) for row in rows]
+        return Counter({key: int(row["count"]) for key, row in zip(keys, rows, strict=True)})
     except FileNotFoundError as error:
         raise InputError(path, "no such baseline", "create it with --update-baseline") from error
     except OSError as error:
@@ -42,24 +43,42 @@ def read_baseline(path: str) -> Counter[Fingerprint]:
         raise InputError(path, "it is not a baseline, or is damaged", remedy) from error
 
 
-def known_findings(audits: Iterable[Audit]) -> Counter[Fingerprint]:
+def _row_key(finding: Finding) -> Fingerprint:
+    return (*fingerprint(finding), finding.known or "")
+
+
+def accepted_findings(audits: Iterable[Audit]) -> Counter[Fingerprint]:
     """A function that several binaries share counts once, so each binary is held to its own."""
-    known: Counter[Fingerprint] = Counter()
+    accepted: Counter[Fingerprint] = Counter()
     for audit in audits:
-        known |= Counter(fingerprint(f) for f in audit.findings if f.rule not in _NEVER_KNOWN)
-    return known
+        accepted |= Counter(_row_key(f) for f in audit.findings if f.rule not in _NEVER_ACCEPTED)
+    return accepted
 
 
-def write_baseline(path: str, known: Counter[Fingerprint]) -> None:
-    rows = [dict(zip(_KEYS, key, strict=True), count=n) for key, n in sorted(known.items())]
+def write_baseline(path: str, accepted: Counter[Fingerprint]) -> None:
+    rows = []
+    for (*key, known), count in sorted(accepted.items()):
+        row = dict(zip(_KEYS, key, strict=True), count=count)
+        rows.append(row | {"known": known} if known else row)
     lines = ",".join(f"\n  {json.dumps(row)}" for row in rows)  # One a line, for version control.
     save_atomically(path, f'{{"version": {VERSION}, "findings": [{lines}\n]}}\n'.encode())
 
 
-def without_known(audit: Audit, known: Counter[Fingerprint]) -> Audit:
-    left, new = known.copy(), []
-    for finding in audit.findings:
-        left[fingerprint(finding)] -= 1
-        if left[fingerprint(finding)] < 0:
-            new.append(finding)
+def beyond(findings: list[Finding], accepted: Counter[Fingerprint]) -> list[Finding]:
+    """The findings that are left once the accepted ones are taken away.
+
+    A row that names no known fault stands for any like finding. Those that would fail go first.
+    """
+    left, hidden = accepted.copy(), set()
+    for number, finding in sorted(enumerate(findings), key=lambda pair: bool(pair[1].known)):
+        for key in (_row_key(finding), (*fingerprint(finding), "")):
+            if left[key] > 0:
+                left[key] -= 1
+                hidden.add(number)
+                break
+    return [finding for number, finding in enumerate(findings) if number not in hidden]
+
+
+def without_accepted(audit: Audit, accepted: Counter[Fingerprint]) -> Audit:
+    new = beyond(audit.findings, accepted)
     return audit._replace(findings=new, in_baseline=len(audit.findings) - len(new))

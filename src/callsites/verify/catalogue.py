@@ -10,7 +10,15 @@ from callsites.verify import rules
 from callsites.verify.rule import Rule
 
 PLUG_IN_GROUPS = ("readytorun",)
-GROUPS = ("structure", "addresses", "code", "completeness", "portability", *PLUG_IN_GROUPS)
+GROUPS = (
+    "structure",
+    "addresses",
+    "code",
+    "values",
+    "completeness",
+    "portability",
+    *PLUG_IN_GROUPS,
+)
 
 
 @cache

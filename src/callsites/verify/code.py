@@ -3,12 +3,16 @@
 from typing import Final, final
 
 from callsites.dwarf.ranges import contains
+from callsites.dwarf.subprograms import UnitFunctions
 from callsites.index.account import Account
 from callsites.index.callees import Callee, Callees
 from callsites.index.module import ModuleIndex
-from callsites.isa.abi import PC, Abi
+from callsites.isa.abi import Abi
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch
+from callsites.verify.values.claims import Claims
+from callsites.verify.values.damage import Damage
+from callsites.verify.values.steps import Steps
 
 # Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
 # compiler's own terms, and no producer describes them.
@@ -26,7 +30,27 @@ _HELPERS: Final = (
     "__rust_probestack",
     "__riscv_save_",
     "__riscv_restore_",
+    "__gnu_mcount_nc",
+    "__cyg_profile_func_",
+    "__stack_chk_fail",
+    "__asan_",
+    "__hwasan_",
+    "__kasan_",
+    "__msan_",
+    "__tsan_",
+    "__dfsan_",
+    "__ubsan_",
+    "__sanitizer_",
+    "__safestack_",
+    "__cfi_",
+    "__xray_",
+    "__gcov_",
+    "__llvm_profile_",
+    "llvm_gcda_",
 )
+_FIXED_REGISTERS: Final = ("zero", "gp", "tp")  # No function of RISC-V changes them.
+_VECTOR_ARGUMENTS: Final = {"x86_64": (17, 22), "arm64": (64, 71)}
+_LFENCE: Final = b"\x0f\xae\xe8"
 _TLS_SEQUENCE_BYTES: Final = 32
 
 
@@ -35,8 +59,32 @@ class MachineCode:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         self.isa = index.binary.isa
-        known = instruction_set(index.binary.main.arch)
-        self._abi: Abi | None = None if known is None else known.ABI
+        main = index.binary.main
+        self.arch: str = main.arch
+        known = instruction_set(main.arch)
+        self.abi: Abi | None = None if known is None else known.ABI
+        general = [] if known is None else known.ABI.registers
+        self.register_count = len([name for name in general if name not in ("pc", "rip", "eip")])
+        self.result_register: int = 0 if known is None else known.ABI.result
+        self._volatile = [
+            known is not None
+            and n not in known.ABI.preserved
+            and general[n] not in _FIXED_REGISTERS
+            for n in range(self.register_count)
+        ]
+        self.has_final_addresses: bool = not main.is_relocatable or (
+            main.format == "elf" and main.arch == "x86_64"
+        )
+        """In other objects, we apply no relocation to an instruction that builds an address."""
+        self.declared: tuple[UnitFunctions, set[str]] | None = None
+        """The names of the functions that the last unit asked about declares."""
+        self.claims = Claims()
+        self.widths: dict[Callee, list[int]] = {}
+        self.steps: Steps | None = None
+        self.damage: Damage | None = None
+        if self.isa is not None and self.isa.HAS_EFFECTS and main.address_size == 8:
+            self.steps = Steps(self.isa, main.arch)
+            self.damage = Damage(index, self.steps)
         self.is_present = self.isa is not None
         self.callees: Callees = index.callees
 
@@ -62,11 +110,23 @@ class MachineCode:
         if target is not None:
             return branch.is_call or callee is not None
         if branch.is_call:
-            start = branch.end - _TLS_SEQUENCE_BYTES
-            code = self.index.binary.read(start, _TLS_SEQUENCE_BYTES)
+            first = max([start for start, _ in ranges if start <= branch.address])
+            start = max(first, branch.end - _TLS_SEQUENCE_BYTES)
+            code = self.index.binary.read(start, branch.end - start)
             return self.isa is not None and not self.isa.calls_tls_descriptor(code)
+        if self._is_hardened_return(branch, account):
+            return False
         function = self.index.functions.at(branch.address)
         return function is not None and self.index.body(function).is_surely_tail_call(branch)
+
+    def _is_hardened_return(self, jump: Branch, account: Account) -> bool:
+        """Against load value injection, a function returns by `pop rcx; lfence; jmp rcx`."""
+        fence, operand = jump.address - len(_LFENCE), jump.operand
+        if operand is None or self.index.binary.read(fence, len(_LFENCE)) != _LFENCE:
+            return False
+        before = account.instruction_holding(fence - 1)
+        pop = f"pop {self.register_name(operand.base)}"
+        return before is not None and self.instruction_at(before) == pop
 
     def instruction_at(self, address: int, size: int = 16) -> str | None:
         code = self.index.binary.read(address, size)
@@ -74,9 +134,15 @@ class MachineCode:
         return str(instructions[0]) if instructions else None
 
     def register_name(self, number: int) -> str:
-        return f"register {number}" if self._abi is None else self._abi.name(number)
+        return f"register {number}" if self.abi is None else self.abi.name(number)
 
-    def is_clobbered(self, register: int) -> bool:
-        abi = self._abi
-        is_general = abi is not None and abi.number(self.register_name(register)) not in (None, PC)
-        return abi is not None and is_general and register not in abi.preserved
+    def is_volatile(self, register: int) -> bool:
+        """Whether the usual convention lets a callee destroy it."""
+        if register < self.register_count:
+            return self._volatile[register]
+        return self.is_vector_argument(register)
+
+    def is_vector_argument(self, register: int) -> bool:
+        """Whether it is one of the first vector registers, which every convention gives up."""
+        first, last = _VECTOR_ARGUMENTS.get(self.arch, (0, -1))
+        return first <= register <= last

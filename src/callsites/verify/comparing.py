@@ -1,6 +1,7 @@
-"""How the tail calls of two builds differ."""
+"""How the tail calls and the findings of two builds differ."""
 
-from callsites.model.findings import Audit, Comparison, TailCallChange
+from callsites.model.findings import Audit, Comparison, Finding, TailCallChange
+from callsites.verify.baseline import accepted_findings, beyond
 
 
 def compare(old: Audit, new: Audit) -> Comparison:
@@ -15,4 +16,11 @@ def compare(old: Audit, new: Audit) -> Comparison:
         if before[function] != after[function]
     ]
     added, removed = after.keys() - before.keys(), before.keys() - after.keys()
-    return Comparison(old, new, changes, len(added), len(removed))
+    return Comparison(
+        old, new, changes, len(added), len(removed), _only_in(new, old), _only_in(old, new)
+    )
+
+
+def _only_in(audit: Audit, other: Audit) -> list[Finding]:
+    """Findings are matched as a baseline matches them, so addresses and lines may move."""
+    return beyond(audit.findings, accepted_findings([other]))

@@ -1,15 +1,8 @@
 """The figures behind `stats`, `diff` and `--min-coverage`."""
 
-import re
-
 from callsites.index.symbolize import name_of_declaration
 from callsites.model.findings import Tally
 from callsites.verify.routines import Routine
-
-
-def producer_name(producer: str) -> str:
-    """The compiler and its version, without options or source revision."""
-    return re.split(r" -\w| \((?:http|git|\+\+)", producer)[0].strip() or "unknown"
 
 
 def count(routines: list[Routine]) -> Tally:

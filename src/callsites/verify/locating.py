@@ -1,13 +1,22 @@
 """From a rule's fault to a finding that names its function, line and instruction."""
 
 import posixpath
+import re
+from functools import lru_cache
+from typing import Final
 
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.ranges import contains
 from callsites.index.symbolize import as_written, name_of_body, name_of_declaration
 from callsites.model.findings import Finding
+from callsites.verify.known.catalogue import identify
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
+
+_SYSTEM_HEADERS: Final = (
+    r"^/usr/(local/|[\w-]+-linux-\w+/)?include/|/include/([\w-]+/)?c\+\+/|/lib(64)?/(gcc|clang)/"
+    r"|(\.sdk|/sysroot)/(usr|System)/|^/rustc/"
+)
 
 
 def name_routine(routine: Routine, dwarf: DebugInfo) -> tuple[str | None, str | None]:
@@ -27,7 +36,25 @@ def _naming(routine: Routine, dwarf: DebugInfo) -> tuple[str | None, str | None]
     return name_of_body(symbol, declaration).function, file and posixpath.basename(file)
 
 
-def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Finding:
+def _users_place(address: int, dwarf: DebugInfo) -> tuple[str | None, int | None]:
+    """The innermost of the inlined calls at an address that lies in no system header."""
+    for scope in dwarf.scopes_at(address):
+        if scope.file is not None and not _is_system_header(scope.file):
+            return scope.file, scope.line or None
+    return None, None
+
+
+@lru_cache(maxsize=1024)
+def _is_system_header(path: str) -> bool:
+    return re.search(_SYSTEM_HEADERS, posixpath.normpath(path)) is not None
+
+
+def locate(
+    fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo, places_known: bool
+) -> Finding:
+    """Unless it `places_known`, a known fault gets no line or instruction, which take long."""
+    known = identify(fault, rule, routine)
+    is_placed = places_known or known is None
     site, branch, code = fault.site, fault.branch, routine.code
     entry = routine.entry if site is None else site.entry
     callee = None if site is None else name_of_declaration(site.origin).function
@@ -37,7 +64,8 @@ def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Find
         address: int | None = branch.address
         within: int | None = branch.address
         target = code.callee_name(branch)
-        instruction = code.instruction_at(branch.address, branch.end - branch.address)
+        if is_placed:
+            instruction = code.instruction_at(branch.address, branch.end - branch.address)
         if instruction is not None and target is not None:
             instruction += f" <{target}>"
         callee = callee or target
@@ -50,7 +78,12 @@ def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Find
         address = within = routine.ranges[0][0] if routine.ranges else None
     if routine.ranges and (within is None or not contains(routine.ranges, within)):
         within = routine.ranges[0][0]
-    place = (None, 0, 0) if within is None else dwarf.line_at(routine.unit.unit, within)
+    place: tuple[str | None, int, int] = (None, 0, 0)
+    if within is not None and is_placed:
+        place = dwarf.line_at(routine.unit.unit, within)
+    inlined_at: tuple[str | None, int | None] = (None, None)
+    if within is not None and place[0] is not None and _is_system_header(place[0]):
+        inlined_at = _users_place(within, dwarf)
     function, defined_in = name_routine(routine, dwarf)
     main = code.index.binary.main
     message, section = fault.message, None
@@ -74,4 +107,8 @@ def locate(fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo) -> Find
         instruction=instruction,
         callee=callee,
         defined_in=defined_in,
+        known=known,
+        producer=routine.unit.producer or None,
+        inlined_at_file=inlined_at[0],
+        inlined_at_line=inlined_at[1],
     )

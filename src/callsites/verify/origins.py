@@ -49,6 +49,7 @@ def _is_spelling_of(origin: Declaration, symbol: str) -> bool:
     if is_mangled(symbol):  # GCC gives internal C++ functions no linkage name.
         return _unqualified(function_name(symbol)) == _unqualified(name)
     plain = name.removeprefix("__builtin_")
+    symbol = re.sub(r"^_+interceptor_(trampoline_)?", "", symbol)
     spellings = (linkage_name, plain, f"__wrap_{plain}", plain.removeprefix("__real_"))
     return symbol in spellings or symbol == symbol_stem((linkage_name or "").lstrip("*\x01"))
 

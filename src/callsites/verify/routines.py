@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from callsites.dwarf import constants as dw
 from callsites.dwarf.abbreviations import CALL_SITE, FUNCTION, FUNCTION_WITHOUT_CODE
@@ -10,13 +10,17 @@ from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.declarations import Declaration
 from callsites.dwarf.ranges import contains
-from callsites.dwarf.subprograms import UnitFunctions
+from callsites.dwarf.subprograms import Subprogram, UnitFunctions
 from callsites.dwarf.units import Entry
 from callsites.index.account import Account
+from callsites.index.names import symbol_stem
 from callsites.isa.scan import Branch
 from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
+from callsites.verify.assembly import is_from_assembly
 from callsites.verify.code import MachineCode
+
+_LARGEST_TOMBSTONE: Final = 1
 
 
 @final
@@ -65,22 +69,24 @@ class Routine:
         self.described: list[Branch] = []
         self.undescribed: list[Branch] = []
         """The calls, and the sure tail calls, that no site claims."""
+        self.judge: object = None
+        """What the rules about values have worked out, for one another."""
 
-    def _has_flag(self, name: int, gnu_name: int) -> bool:
+    def has_flag(self, name: int, gnu_name: int) -> bool:
         return self.entry is not None and (self.entry.flag(name) or self.entry.flag(gnu_name))
 
     @property
     def claims_source_calls(self) -> bool:
-        return self._has_flag(dw.AT_call_all_source_calls, dw.AT_GNU_all_source_call_sites)
+        return self.has_flag(dw.AT_call_all_source_calls, dw.AT_GNU_all_source_call_sites)
 
     @property
     def claims_calls(self) -> bool:
-        has_flag = self._has_flag(dw.AT_call_all_calls, dw.AT_GNU_all_call_sites)
+        has_flag = self.has_flag(dw.AT_call_all_calls, dw.AT_GNU_all_call_sites)
         return has_flag or self.claims_source_calls
 
     @property
     def claims_tail_calls(self) -> bool:
-        return self.claims_calls or self._has_flag(
+        return self.claims_calls or self.has_flag(
             dw.AT_call_all_tail_calls, dw.AT_GNU_all_tail_call_sites
         )
 
@@ -96,7 +102,9 @@ class Routine:
         for branch in account.branches:
             if branch in account.site_of:
                 self.described.append(branch)
-            elif self.code.needs_entry(branch, account):
+            elif self.code.needs_entry(branch, account) and not (
+                self.claims_tail_calls and is_from_assembly(branch, self.unit, self.code)
+            ):
                 self.undescribed.append(branch)
 
     def lacking_entries(self, is_call: bool) -> list[Branch]:
@@ -113,6 +121,10 @@ def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> lis
     outline = unit.outline
     by_row: dict[int, Routine] = {}
     for subprogram in unit.subprograms:
+        if subprogram.ranges[0][0] <= _LARGEST_TOMBSTONE and _was_discarded(
+            subprogram, dwarf, code
+        ):
+            continue
         by_row[subprogram.row] = Routine(unit, subprogram.row, subprogram.entry, code)
         by_row[subprogram.row].ranges = subprogram.ranges
         by_row[subprogram.row].dead_ends = subprogram.dead_ends
@@ -130,6 +142,21 @@ def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> lis
         if code.is_present and routine.ranges:
             routine.pair_with_code()
     return [r for r in routines if r.ranges or _is_live(r, dwarf.code)]
+
+
+def _was_discarded(subprogram: Subprogram, dwarf: DebugInfo, code: MachineCode) -> bool:
+    """Firmware has code at address 0, which is also where linkers leave what they discard."""
+    returns = [site.return_pc for site in dwarf.call_sites(subprogram) or []]
+    stated = [address for address in returns if address is not None]
+    if stated and max(stated) <= _LARGEST_TOMBSTONE:
+        return True
+    layout, (start, end) = code.index.binary.layout, subprogram.ranges[0]
+    piece, declaration = layout.piece_at(start), dwarf.declaration(subprogram.entry)
+    if piece is None:
+        return layout.has_symbols
+    name = None if declaration is None else declaration.symbol_name
+    is_named = any(symbol_stem(symbol.name) == name for symbol in piece.symbols)
+    return bool(piece.symbols) and not is_named and piece.end != end
 
 
 def _has_sites(unit: UnitFunctions, row: int, by_row: dict[int, Routine]) -> bool:
@@ -150,6 +177,7 @@ def _home(
     if owner >= 0 and unit.outline.roles[owner] == FUNCTION_WITHOUT_CODE:
         address = site.address
         holders = [] if address is None else unit.by_address.covering(address)
+        holders = [holder for holder in holders if holder.row in by_row]
         if holders:
             site.is_adopted = True
             return by_row[holders[0].row]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import final
 
+from callsites.dwarf.call_sites import CallParameter
 from callsites.isa.scan import Branch
 from callsites.model.findings import Severity
 from callsites.verify.routines import AuditedSite, Routine
@@ -15,8 +16,19 @@ class Fault:
     """What a rule reports: about a site, a branch that has none, or else the routine."""
 
     def __init__(
-        self, message: str, site: AuditedSite | None = None, branch: Branch | None = None
+        self,
+        message: str,
+        site: AuditedSite | None = None,
+        branch: Branch | None = None,
+        expression: bytes | None = None,
+        register: int = -1,
+        parameter: CallParameter | None = None,
     ) -> None:
+        self.parameter = parameter
+        self.expression = expression
+        """The one at fault, if any."""
+        self.register = register
+        """The one that the expression should not have used, if any."""
         self.message = message
         self.site = site
         self.branch = branch if site is None else site.branch

@@ -11,6 +11,7 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "ignore": (list, "a list of names"),
     "debug-path": (list, "a list of paths"),
     "fail-on": (str, '"error" or "warning"'),
+    "fail-on-known": (bool, "true or false"),
     "min-coverage": ((int, float), "a number from 0 to 100"),
     "baseline": (str, "a path"),
     "sysroot": (str, "a path"),
@@ -48,10 +49,10 @@ def _table(path: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(path, f"it is not valid TOML: {error}", "correct it") from error
     table: Any = content
-    is_shared = os.path.basename(path) == "pyproject.toml"
-    for name in (
-        ["tool", "callsites", "verify"] if is_shared else ["verify"] * ("verify" in content)
-    ):
+    names = ["verify"] if "verify" in content else []
+    if os.path.basename(path) == "pyproject.toml":
+        names = ["tool", "callsites", "verify"]
+    for name in names:
         table = table.get(name, {})
         if not isinstance(table, dict):
             raise InputError(path, f"`{name}` is not a table", "put the settings under [verify]")
@@ -59,6 +60,8 @@ def _table(path: str) -> dict[str, Any]:
 
 
 def _is_valid(key: str, value: Any) -> bool:
+    if _TYPES[key][0] is bool:
+        return isinstance(value, bool)
     if not isinstance(value, _TYPES[key][0]) or isinstance(value, bool):
         return False
     if key == "fail-on":

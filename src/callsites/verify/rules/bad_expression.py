@@ -24,7 +24,11 @@ def _check_entry(entry: Entry, site: AuditedSite, faults: list[Fault]) -> None:
                 valid.add(expression)
         except DamagedDataError as error:
             faults.append(
-                Fault(f"{name} of the entry at {entry.offset:#x} is not valid: {error}", site)
+                Fault(
+                    f"{name} of the entry at {entry.offset:#x} is not valid: {error}",
+                    site,
+                    expression=expression,
+                )
             )
 
 

@@ -1,14 +1,16 @@
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
+from callsites.verify.values.judging import judge_of
 
 
 def check(routine: Routine, faults: list[Fault]) -> None:
     for site in routine.sites:
-        for operation in site.call.decoded(site.call.target):
-            register = operation.register
-            if register is not None and routine.code.is_clobbered(register):
+        target = site.call.target
+        for register in [] if target is None else judge_of(routine).claim(target).registers:
+            if routine.code.is_volatile(register) and judge_of(routine).destroys(site, register):
                 name = routine.code.register_name(register)
-                faults.append(Fault(f"the target uses {name}, which the call destroys", site))
+                message = f"the target uses {name}, which the call destroys"
+                faults.append(Fault(message, site, expression=target, register=register))
                 break
 
 
@@ -21,7 +23,8 @@ RULE = Rule(
     summary="A target expression uses a register that the call destroys.",
     reason="""
     A debugger evaluates the expression after the call, when the register holds something else.
-    Such an expression belongs in DW_AT_call_target_clobbered.
+    Such an expression belongs in DW_AT_call_target_clobbered. A register that another calling
+    convention keeps, as `ms_abi` keeps rsi, is not blamed.
     """,
     example="""\
 DW_AT_call_target (DW_OP_reg0 RAX)

@@ -1,15 +1,26 @@
+from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
+from callsites.verify.targets import lacks_dereference
 
 
 def check(routine: Routine, faults: list[Fault]) -> None:
     for site in routine.sites:
         if site.call.return_pc is None:
             faults.append(Fault("GDB ignores an entry without a return pc", site))
-        elif site.call.is_tail and not routine.claims_tail_calls:
-            faults.append(
-                Fault("GDB ignores a tail call in a function without a completeness flag", site)
-            )
+        elif site.call.is_tail and not _has_accepted_flag(routine):
+            flags = "DW_AT_call_all_calls or DW_AT_call_all_tail_calls"
+            faults.append(Fault(f"GDB ignores a tail call in a function without {flags}", site))
+        elif site.origin is None and site.call.target is None:
+            faults.append(Fault("GDB cannot use an entry without an origin or a target", site))
+        elif lacks_dereference(routine, site):
+            faults.append(Fault("GDB takes the slot that the target names for the callee", site))
+
+
+def _has_accepted_flag(routine: Routine) -> bool:
+    return routine.has_flag(dw.AT_call_all_calls, dw.AT_GNU_all_call_sites) or routine.has_flag(
+        dw.AT_call_all_tail_calls, dw.AT_GNU_all_tail_call_sites
+    )
 
 
 RULE = Rule(
@@ -20,8 +31,10 @@ RULE = Rule(
     clause="3.4.1",
     summary="GDB will not use this entry.",
     reason="""
-    GDB needs a return pc, also for a tail call, and follows a function's tail calls only if it
-    has a completeness flag.
+    GDB needs a return pc, also for a tail call, and an origin or a target. It takes a target for
+    the callee's address, so a call through memory needs DW_OP_deref, which LLVM leaves out. It
+    follows a function's tail calls only under DW_AT_call_all_calls or DW_AT_call_all_tail_calls:
+    DW_AT_call_all_source_calls does not count.
     """,
     example="""\
 DW_TAG_call_site

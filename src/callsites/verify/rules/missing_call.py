@@ -16,8 +16,8 @@ RULE = Rule(
     summary="A call has no entry, although the function claims that all have.",
     reason="""
     A debugger finds no tail calls and no argument values below this call. Calls that only the
-    ABI or instrumentation makes, such as those for thread-local storage or `mcount`, are
-    exempt.
+    ABI or instrumentation makes, such as those for thread-local storage, `mcount` or a sanitizer,
+    are exempt. So are calls from inline assembly, where the code shows them to be that.
     """,
     example="""\
 DW_TAG_subprogram

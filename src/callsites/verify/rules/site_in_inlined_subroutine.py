@@ -1,10 +1,11 @@
 from callsites.dwarf.abbreviations import INLINED_CALL
+from callsites.verify.producers import is_from_llvm
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Fault, Rule
 
 
 def check(routine: Routine, faults: list[Fault]) -> None:
-    if routine.unit.is_from_gcc:
+    if not is_from_llvm(routine.unit.producer):
         return
     outline = routine.unit.outline
     for site in routine.sites:
@@ -22,7 +23,8 @@ RULE = Rule(
     summary="A call site lies in an inlined subroutine.",
     reason="""
     This is LLVM's rule: it puts every site directly under the subprogram, and its tools look
-    nowhere else. The standard allows the nesting and GCC uses it, so GCC's units are exempt.
+    nowhere else. The standard allows the nesting and GCC uses it, so only LLVM's units are held
+    to it.
     """,
     example="""\
 DW_TAG_subprogram

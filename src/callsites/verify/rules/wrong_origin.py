@@ -11,7 +11,11 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         if origin is None or branch is None or not origin.is_function:
             continue
         callee = code.callee(branch)
-        if callee is not None and is_another_function(origin, callee, routine.unit, code.index):
+        if callee is None or not is_another_function(origin, callee, routine.unit, code.index):
+            continue
+        # The stub on the way may have the origin's name, as a sanitizer's interceptor does.
+        stub = None if branch.target is None else code.index.binary.layout.piece_at(branch.target)
+        if stub is None or not any(symbol.name == origin.symbol_name for symbol in stub.symbols):
             named = name_of_declaration(origin).function
             message = f"the origin is {named}, but the branch leads to {code.index.name_of(callee)}"
             faults.append(Fault(message, site))

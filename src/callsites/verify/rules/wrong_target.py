@@ -37,7 +37,8 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             place = routine.code.register_name(said.base)
             place += f" + {said.displacement}" if said.displacement else ""
             place = f"the pointer at {place}" if said.is_memory else place
-            faults.append(Fault(f"the target is given as {place}, which is not the operand", site))
+            message = f"the target is given as {place}, which is not the operand"
+            faults.append(Fault(message, site, expression=expression))
 
 
 RULE = Rule(

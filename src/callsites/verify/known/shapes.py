@@ -1,0 +1,220 @@
+"""The narrow tests by which faults.toml tells a known fault from any other of the same rule."""
+
+from typing import Final
+
+from callsites.dwarf import constants as dw
+from callsites.dwarf.parameters import CANONICAL
+from callsites.isa.scan import NO_REGISTER
+from callsites.verify.assembly import is_declared
+from callsites.verify.routines import AuditedSite, Routine
+from callsites.verify.rule import Fault
+from callsites.verify.values.claims import COMPUTED, CONSTANT, FRAME_BASE, Claim
+from callsites.verify.values.judging import judge_of, register_of
+from callsites.verify.values.trial import FALSE_BY_ARITHMETIC
+
+_RIP: Final = 16
+_OLD_CODE: Final = ".bolt.org.text"
+_VZEROUPPER: Final = b"\xc5\xf8\x77"
+# LLVM makes calls to these of its own accord, even where the source declares them.
+_LIBRARY_CALLS: Final = (
+    "memcpy",
+    "memmove",
+    "memset",
+    "memcmp",
+    "bcmp",
+    "bzero",
+    "__bzero",
+    "__cxa_",
+    "_Unwind_",
+    "objc_",
+    "swift_",
+)
+
+
+def _claim(fault: Fault, routine: Routine) -> Claim:
+    return judge_of(routine).claim(fault.expression or b"")
+
+
+def names_operand_register(fault: Fault, routine: Routine) -> bool:
+    operand = None if fault.branch is None else fault.branch.operand
+    is_bare = len(fault.expression or b"") == 1
+    return is_bare and (operand is None or operand.base == fault.register)
+
+
+def names_only_base_register(fault: Fault, routine: Routine) -> bool:
+    branch, claim = fault.branch, _claim(fault, routine)
+    if branch is None or len(fault.expression or b"") != 1:
+        return False
+    if branch.operand is None:
+        return claim.base == _RIP
+    return branch.operand.is_memory and branch.operand.base == claim.base
+
+
+def names_base_of_unusual_operand(fault: Fault, routine: Routine) -> bool:
+    """The usual one is that of `call [reg + n]`."""
+    branch = fault.branch
+    if branch is not None and branch.operand is not None:
+        if branch.operand.index != NO_REGISTER:
+            return branch.operand.base == _claim(fault, routine).base
+        if branch.operand.displacement and branch.is_call:
+            return False
+    return names_only_base_register(fault, routine)
+
+
+def loses_index_register(fault: Fault, routine: Routine) -> bool:
+    """LLVM checks only that the first register of a `lea` outlives the call."""
+    site = fault.site
+    if site is None:
+        return False
+    later = [each.register for each in site.call.decoded(fault.expression)[1:]]
+    if fault.register >= 0:
+        return fault.register in later
+    return any(each is not None and judge_of(routine).is_set_for_call(site, each) for each in later)
+
+
+def uses_link_register(fault: Fault, routine: Routine) -> bool:
+    abi = routine.code.abi
+    return abi is not None and fault.register == abi.link_register
+
+
+def takes_zero_for_stack_pointer(fault: Fault, routine: Routine) -> bool:
+    """On arm64, instructions give the zero register the number that DWARF gives to `sp`."""
+    abi, claim = routine.code.abi, _claim(fault, routine)
+    if routine.code.arch != "arm64" or abi is None or claim.base != abi.stack_pointer:
+        return False
+    return not claim.loaded_bits and _agreed_bits(fault, routine, Claim(CONSTANT, claim.offset)) > 0
+
+
+def _agreed_bits(fault: Fault, routine: Routine, claim: Claim) -> int:
+    if fault.site is None or fault.parameter is None:
+        return 0
+    return judge_of(routine).agreed_bits(fault.site, register_of(fault.parameter), claim)
+
+
+def copies_low_half(fault: Fault, routine: Routine) -> bool:
+    claim = _claim(fault, routine)
+    return claim.base != CONSTANT and _agreed_bits(fault, routine, claim) == 32
+
+
+def omits_arithmetic_on_slot(fault: Fault, routine: Routine) -> bool:
+    found = [
+        each for each in judge_of(routine).contradictions() if each.parameter is fault.parameter
+    ]
+    return any(each.verdict == FALSE_BY_ARITHMETIC for each in found)
+
+
+def omits_offset_from_constant(fault: Fault, routine: Routine) -> bool:
+    claim = _claim(fault, routine)
+    if claim.base != CONSTANT or fault.site is None or fault.parameter is None:
+        return False
+    copy = judge_of(routine).last_copy(fault.site, register_of(fault.parameter))
+    if copy is None or copy.source == CONSTANT or not copy.offset:
+        return False
+    return _agreed_bits(fault, routine, Claim(CONSTANT, claim.offset + copy.offset)) > 0
+
+
+def was_true_before_register_changed(fault: Fault, routine: Routine) -> bool:
+    judge, claim, site = judge_of(routine), _claim(fault, routine), fault.site
+    if site is None or claim.is_at_entry:
+        return False
+    used = list(claim.registers)
+    if claim.base == FRAME_BASE or any(base == FRAME_BASE for base, _ in claim.slots):
+        frame_register = judge.frame_register()
+        used += [] if frame_register is None or frame_register == CANONICAL else [frame_register]
+    if routine.code.steps is None:  # Without the tracer, only an epilogue is known to change it.
+        return site.call.is_tail and bool(used)
+    if not any(judge.is_set_for_call(site, register) for register in used):
+        return False
+    if claim.base == COMPUTED or fault.parameter is None:
+        return True
+    return judge.agreed_bits(site, register_of(fault.parameter), claim, is_stale=True) > 0
+
+
+def calls_undeclared_function(fault: Fault, routine: Routine) -> bool:
+    branch = fault.branch
+    callee = None if branch is None else routine.code.callee(branch)
+    if callee is None:  # A retpoline's thunk is such a function too.
+        target = None if branch is None else branch.target
+        return target is not None and routine.code.index.resolver.is_stub(target)
+    is_from_library = any(name.startswith(_LIBRARY_CALLS) for name in callee.names)
+    return is_from_library or not is_declared(callee, routine.unit, routine.code)
+
+
+def has_empty_origin(fault: Fault, routine: Routine) -> bool:
+    origin = None if fault.site is None else fault.site.origin
+    return origin is not None and not origin.entry.names
+
+
+def reads_own_frame(fault: Fault, routine: Routine) -> bool:
+    slots = _claim(fault, routine).slots
+    abi = routine.code.abi
+    return fault.register < 0 or any(abi and base == abi.frame_pointer for base, _ in slots)
+
+
+def follows_vzeroupper(fault: Fault, routine: Routine) -> bool:
+    site = fault.site
+    if site is None or site.call.return_pc is None or site.origin is not None:
+        return False
+    size = len(_VZEROUPPER)
+    return routine.code.index.binary.read(site.call.return_pc - size, size) == _VZEROUPPER
+
+
+def is_in_inline_function(fault: Fault, routine: Routine) -> bool:
+    row = -1 if fault.site is None else routine.unit.outline.enclosing_function(fault.site.call.row)
+    return row >= 0 and not routine.unit.entry(row).flag(dw.AT_declaration)
+
+
+def is_in_discarded_copy(fault: Fault, routine: Routine) -> bool:
+    """Linkers keep the first copy, so an earlier unit describes the same function at this place."""
+    dwarf, entry = routine.code.index.binary.dwarf, routine.entry
+    if dwarf is None or entry is None or not routine.ranges:
+        return False
+    own = dwarf.declaration(entry)
+    if own is None or own.linkage_name is None:
+        return False
+    for other in dwarf.subprograms_from(routine.ranges[0][0]):
+        is_earlier = other.entry.unit.offset < entry.unit.offset
+        declaration = dwarf.declaration(other.entry) if is_earlier else None
+        if declaration is not None and declaration.linkage_name == own.linkage_name:
+            return True
+    return False
+
+
+def _is_old_code(address: int, routine: Routine) -> bool:
+    section = routine.code.index.binary.main.section_at(address)
+    return section is not None and section.name == _OLD_CODE
+
+
+def lies_in_code_before_bolt(fault: Fault, routine: Routine) -> bool:
+    address = None if fault.site is None else fault.site.address
+    return address is not None and _is_old_code(address, routine)
+
+
+def points_into_code_before_bolt(fault: Fault, routine: Routine) -> bool:
+    claim = _claim(fault, routine)
+    return claim.base == CONSTANT and claim.has_address and _is_old_code(claim.offset, routine)
+
+
+def _is_from_bolt(routine: Routine) -> bool:
+    return routine.code.index.binary.main.has_section(".note.bolt_info")
+
+
+def _followed_block(site: AuditedSite, routine: Routine) -> bool:
+    """Whether BOLT took its return pc, as it does that of any jump, for another block's start."""
+    address = site.call.return_pc
+    if address is None or address == 0:
+        return address == 0
+    return site.call.is_tail or judge_of(routine).is_label(address)
+
+
+def starts_block_moved_by_bolt(fault: Fault, routine: Routine) -> bool:
+    if not _is_from_bolt(routine):
+        return False
+    if fault.site is not None:
+        return _followed_block(fault.site, routine)
+    # The call has no entry because that has gone astray.
+    return any(_followed_block(site, routine) for site in routine.sites)
+
+
+def was_emptied_by_bolt(fault: Fault, routine: Routine) -> bool:
+    return fault.expression == b"" and _is_from_bolt(routine)

@@ -1,0 +1,1 @@
+"""Whether the values that entries give for arguments are true."""
