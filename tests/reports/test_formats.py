@@ -302,7 +302,7 @@ def test_perf(flags, built, tmp_path):
     folded = command("backtrace", "--format=folded", tmp_path / "script").out
     (tmp_path / "lines").write_bytes(re.sub(rb"(?m)^(\t.*\n)", rb"\1  a.c:1\n", script))
     assert command("backtrace", "--format=folded", tmp_path / "lines").out == folded
-    assert re.search(rf"^reported;.*;main;work;gate;relay;sink {hot}$", folded, re.M)
+    assert re.search(rf"^reported;.*;main;work;gate;relay;sink {hot * 5_000_000}$", folded, re.M)
 
 
 def test_reports_of_other_projects_come_back_unchanged():

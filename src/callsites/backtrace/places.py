@@ -44,15 +44,17 @@ class Place:
         self.is_caller = False
         self.is_physical = True
         address, number = frame.address, frame.relative_to
-        if address is not None and number is None:
+        if frame.is_placed_by_name and frame.function_entry is not None:
+            self.address = RuntimeAddress(0)
+        elif address is not None and number is None:
             self.module, self.address = space.locate(address)
         elif address is not None and number is not None:
             module = self.module = space.modules[number]
             # A return address has the Thumb bit, and a tool may have stepped back from that.
             self.address = module.at_offset(address & ~1 if module.arch == "arm" else address)
-            if frame.function_entry is not None:
-                index = space.modules[frame.function_entry[0]].index
-                self.named_function = index.functions.at(frame.function_entry[1]) if index else None
+        if frame.function_entry is not None:
+            index = space.modules[frame.function_entry[0]].index
+            self.named_function = index.functions.at(frame.function_entry[1]) if index else None
 
     def read_as(self, is_pc: bool, was_signal: bool, is_moved: bool) -> CodePoint | None:
         module, address = self.module, self.address
@@ -105,9 +107,9 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
         if code is None:
             _note_unread(place, below, was_signal, stack)
         else:
-            if below is not None and stack.callers is _EITHER:
+            if stack.callers is _EITHER and (below is not None or not is_pc):
                 code = _reading_that_fits(place, code, is_pc)
-            elif below is not None and below.may_be_signal_return and not is_pc:
+            if below is not None and below.may_be_signal_return and not is_pc:
                 code, is_pc = _perhaps_interrupted(place, code, is_moved)
             if is_pc and is_moved and frame.sources:  # They are those of the instruction before.
                 place.frame = frame._replace(sources=())
@@ -133,6 +135,8 @@ def _note_unread(place: Place, below: Place | None, was_signal: bool, stack: Sta
     module, address = place.module, place.address
     place.is_signal_return = was_signal
     if place.frame.state is not None or address is None:  # Our own walk has told all that.
+        return
+    if place.frame.is_placed_by_name:
         return
     if module is None:
         place.may_be_signal_return = below is not None
@@ -185,7 +189,7 @@ def _hosts(place: Place, below: Place, rows_below: int, stack: Stack) -> bool:
     inlined rows unmarked. Only the binary can tell how many rows a frame has.
     """
     code, is_same_address = below.code, place.frame.address == below.frame.address
-    if code is None or not (is_same_address or stack.may_hide_inlining):
+    if code is None or stack.may_omit_addresses or not (is_same_address or stack.may_hide_inlining):
         return False
     scopes = code.sources()
     if place.module is not below.module or not 0 < rows_below < len(scopes):

@@ -80,7 +80,9 @@ class Output:
 
     def write(self, data: bytes) -> None:
         if self._folded is not None:
-            self._folded.update(data.splitlines())
+            for line in data.splitlines():
+                stack, _, weight = line.rpartition(b" ")
+                self._folded[stack] += int(weight)
         elif data and self._destination is None:
             sys.stdout.buffer.write(data)
         elif data and self._destination is not None:

@@ -78,7 +78,8 @@ class FileFinder:
         if sysroot is not None and not os.path.isdir(sysroot):
             raise InputError(sysroot, "not a folder", "give the root of a copy of the system")
         for path in self._paths.files:
-            self.open(path)
+            if not (path.endswith(".map") and os.path.isfile(path)):  # A JIT compiler's names.
+                self.open(path)
 
     def expire(self) -> None:
         """Says that files may have come, changed or gone."""

@@ -87,3 +87,5 @@ class Dump(NamedTuple):
     """Its format exists to be sent to another machine, so its paths are not trusted on this one."""
     pid: int | None = None
     command: str | None = None
+    jit_map: str | None = None
+    """The path of a `perf-PID.map` that is known to be this process's."""

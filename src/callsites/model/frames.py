@@ -113,6 +113,8 @@ class Thread(NamedTuple):
     holds_gil: bool = False
     omitted_frames: int = 0
     """How many outer frames were left out on request."""
+    weight: int = 1
+    """For a sample of a profile: how many events it stands for."""
 
 
 class Backtrace(NamedTuple):

@@ -150,6 +150,10 @@ class Stack(NamedTuple):
     """The report says where every module with a frame lay, so other addresses are in none."""
     has_statement_lines: bool = False
     """Its lines are those of whole statements, which may not be those of the instructions."""
+    may_omit_addresses: bool = False
+    """A frame without an address is still a physical one, which its name and line may place."""
+    weight: int = 1
+    """For a sample of a profile: how many events it stands for."""
 
 
 class Report(NamedTuple):
@@ -167,6 +171,7 @@ class Report(NamedTuple):
     may_name_program_by_title: bool = False
     """What it calls the program is `argv[0]`, which servers overwrite."""
     fault: Fault = Fault()
+    notices: tuple[str, ...] = ()
 
 
 class Addition(NamedTuple):

@@ -97,7 +97,7 @@ def folded_lines(backtrace: Backtrace) -> Iterator[str]:
             frame.function or f"[{(frame.module or 'unknown').strip('[]')}]" for frame in frames
         ]
         names = [thread.name, *names] if thread.name else names
-        yield ";".join(printable(name).replace(";", ":") for name in names)
+        yield ";".join(printable(name).replace(";", ":") for name in names) + f" {thread.weight}"
 
 
 def _thread_lines(

@@ -31,6 +31,8 @@ def recognises(lines: Sequence[str]) -> bool:
         return False
     if any(re.match(r"\s*#\d+ +\S", line) for line in lines):  # A numbered frame is no comment.
         return False
+    if any(content.endswith("Backtrace:") for content in contents):  # Seastar's mean other things.
+        return False
     return 2 * sum(_match(content) is not None for content in contents) >= len(contents) > 0
 
 

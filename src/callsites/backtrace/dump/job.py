@@ -6,6 +6,7 @@ from callsites.backtrace.dump.cause import WalkedThread, diagnosed
 from callsites.backtrace.dump.details import WalkedFrames
 from callsites.backtrace.dump.overlays import overlaid
 from callsites.backtrace.gap.bridge import bridges_of
+from callsites.backtrace.jit_names import name_walk
 from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.threads import Rebuilder
 from callsites.catalogue.modules import Catalogue, Found
@@ -60,6 +61,7 @@ def _rebuild(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts)
             starts_at_pc=thread.starts_at_pc,
             end=end,
         )
+        stack = name_walk(stack, dump, process.space, catalogue.finder)
         overlays = [each.overlay(stack, options.slots) for each in runtimes]
         places = rebuilder.place_physical(stack)
         merged, doubted = overlaid(walked.segments(places), overlays)

@@ -7,6 +7,8 @@ have those bits and the name that the report gives, and fewer still follow a cal
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from callsites.backtrace.jit_names import name_profile
+from callsites.backtrace.report.call_patterns import starts_where_calls_fit
 from callsites.backtrace.report.claims import (
     Claim,
     Comparison,
@@ -16,10 +18,11 @@ from callsites.backtrace.report.claims import (
     is_same_build,
     word_of,
 )
+from callsites.backtrace.report.named_frames import NamedFrames, lacks_addresses
 from callsites.catalogue.modules import Catalogue
 from callsites.index.names import function_name, symbol_stem
 from callsites.model.addresses import FileAddress, RuntimeAddress
-from callsites.model.report import Callers, Module, Report, ReportedFrame
+from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
 
 _MOST_STARTS = 16
@@ -68,7 +71,7 @@ class _Sighting(NamedTuple):
 
 def anchor(report: Report, catalogue: Catalogue) -> tuple[Report, list[str]]:
     """The report with its frames tied to modules, and notices about those that could not be."""
-    return _Anchoring(report, catalogue).run()
+    return _Anchoring(name_profile(report, catalogue.finder), catalogue).run()
 
 
 class _Anchoring:
@@ -92,7 +95,7 @@ class _Anchoring:
         """The modules whose ids leave no doubt that the right build was found."""
         self._rival_places: dict[int, list[LoadedModule]] = {}
         """For each module that fits equally well at several places, those."""
-        self._notices: list[str] = []
+        self._notices = list(report.notices)
 
     def _loaded(self, module: Module) -> LoadedModule:
         return self._catalogue.find(module).loaded_as(module)
@@ -108,19 +111,31 @@ class _Anchoring:
                 self._seek_by_title(number)
             self._place_as_stated(number)
         self._infer_places(range(listed))
-        if any(seen.claim.word and seen.is_free for seen in self._loose()):
+        by_names = any(map(lacks_addresses, self._report.stacks))
+        if by_names or any(seen.claim.word and seen.is_free for seen in self._loose()):
             self._modules += self._catalogue.likely_modules(self._modules)
             self._infer_places(range(listed, len(self._modules)))
+        named = NamedFrames(self._catalogue, self._modules) if by_names else None
         for number in range(len(self._modules)):
             if number not in self._placed:
                 self._settle_unplaced(number, number < listed)
         if any(map(self._may_be_placed, self._loose())):
             self._notices.append(_LOOSE_FRAMES)
         stacks = [
-            stack._replace(frames=[*map(self._tied, stack.frames, claims)])
+            self._tied_stack(stack, claims)
             for stack, claims in zip(self._report.stacks, self._claims, strict=True)
         ]
+        if named is not None:
+            stacks = named.placed(stacks, self._modules)
+            self._notices += named.notices
         return self._report._replace(stacks=stacks, modules=self._modules), self._notices
+
+    def _tied_stack(self, stack: Stack, claims: list[Claim | None]) -> Stack:
+        frames = [*map(self._tied, stack.frames, claims)]
+        # GDB's stacks lack only the address of a pc, for which a name is enough.
+        if not self._has_places and stack.has_statement_lines:
+            frames = [self._by_name(f) if f.address is None else f for f in frames]
+        return stack._replace(frames=frames)
 
     def _seek_by_name(self, number: int) -> None:
         """Some tools give only a module's name. The user, or the program, knows where it is."""
@@ -248,6 +263,10 @@ class _Anchoring:
             address = None if own[0].claim.word else module.at_position(own[0].address)
             if address is not None:
                 votes[module.start_if(address, own[0].address)] = 1
+        if not votes and own and not any(seen.claim.word for seen in own):
+            callers = {s.address for s in own if s.claim.callers and not s.claim.may_be_pc}
+            if own[-1].claim.callers in (Callers.RETURN_ADDRESSES, Callers.EITHER):
+                votes.update(starts_where_calls_fit(module, sorted(callers)))
         if module.index.binary.main.position_dependent and not own:
             votes = Counter({start: n for start, n in votes.items() if start == module.start})
         fitting: list[LoadedModule] = []
@@ -270,6 +289,12 @@ class _Anchoring:
 
     def _may_be_placed(self, seen: _Sighting) -> bool:
         """Whether the right binary would help. One that was not found has a notice of its own."""
+        if seen.module is not None and not any(
+            s.claim.word for s in self._said_to_be_in[seen.module]
+        ):
+            index = self._loaded(self._modules[seen.module]).index
+            if index is not None and not index.binary.main.is_program:
+                return False  # A library's few nameless frames fit any build as badly.
         if seen.frame.within:
             return len(seen.frame.within) == 1 and self._is_found(seen.frame.within[0])
         unplaced = (n for n in range(len(self._report.modules)) if n not in self._placed)
@@ -278,7 +303,7 @@ class _Anchoring:
     def _tied(self, frame: ReportedFrame, claim: Claim | None) -> ReportedFrame:
         """The frame with its address counted from its module's start, if that is known."""
         if frame.address is None and frame.file_address is None:
-            return frame if self._has_places else self._by_name(frame)
+            return frame
         if frame.file_address is not None:
             number: int | None = frame.within[0]
         elif frame.relative_to is not None:

@@ -67,6 +67,7 @@ def word_of(name: str | None) -> str | None:
     name = function_name(name).replace("(anonymous namespace)", "")
     if operator := re.search(r"\boperator(\(\)|\W[^(]*)", name):
         return operator[0].rstrip()
+    name = name.replace("->", "")  # In the types of Rust's functions.
     for _ in range(name.count("<")):
         name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
     match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])

@@ -1,4 +1,4 @@
-"""The records in which loggers wrap a program's lines: a JSON string, or syslog's one long line."""
+"""The records in which loggers wrap a program's lines: a JSON string, or one long line."""
 
 import json
 import re
@@ -15,6 +15,8 @@ _INNER_BREAK = re.compile(r"[\r\n](?=.)", re.S)
 _SYSLOG_BREAK = re.compile(r"#012(?! +pc )")
 _SYSLOG_CONTROLS = {"#011": "\t", "#015": "\r", "#033": "\x1b"}
 _SYSLOG_CONTROL = re.compile(rf"(?:{'|'.join(_SYSLOG_CONTROLS)})(?! +pc )")
+_SEASTAR_HEADING = "Backtrace: "
+_SEASTAR_ROW = r" (?:[^\s+]++\+)*+0x[0-9a-f]++(?: \[(?:likely )?tail call\])?(?!\S)"
 
 
 class WrappedLine(NamedTuple):
@@ -41,7 +43,8 @@ class WrappedLine(NamedTuple):
 
 
 def may_hold_wrappers(text: str) -> bool:
-    return ("{" in text and '{"' in text) or ("#" in text and "#012" in text)
+    is_long_line = ("#" in text and "#012" in text) or _SEASTAR_HEADING in text
+    return is_long_line or ("{" in text and '{"' in text)
 
 
 def unwrap(record: str) -> list[WrappedLine] | None:
@@ -50,7 +53,7 @@ def unwrap(record: str) -> list[WrappedLine] | None:
         return _from_json(record)
     if "#012" in record and _SYSLOG_BREAK.search(record):
         return _from_syslog(record)
-    return None
+    return _from_seastar(record) if _SEASTAR_HEADING in record else None
 
 
 def _from_json(record: str) -> list[WrappedLine] | None:
@@ -74,6 +77,16 @@ def _from_syslog(record: str) -> list[WrappedLine]:
     *inner, last = _SYSLOG_BREAK.split(body)
     escaped = [*((line, "#012") for line in inner), (last, "")]
     return _lines("", escaped, record[len(body) :], _unescape_syslog, _escape_syslog, "#012")
+
+
+def _from_seastar(record: str) -> list[WrappedLine] | None:
+    """Its reports of stalls have all the addresses on one line."""
+    start = record.index(_SEASTAR_HEADING) + len(_SEASTAR_HEADING) - 1
+    rows = re.compile(f"(?:{_SEASTAR_ROW})++").match(record, start)
+    if rows is None:
+        return None
+    parts = [record[:start], *re.findall(_SEASTAR_ROW, rows[0])]
+    return _lines("", [(part, "") for part in parts], record[rows.end() :], str, str, "")
 
 
 def _lines(

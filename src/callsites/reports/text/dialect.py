@@ -12,12 +12,24 @@ from callsites.model.report import Addition, Callers, FoundBy, Module, Source
 HEX = "[0-9a-fA-F]"
 ADDRESS = f"0x{HEX}{{1,16}}"
 NUMBER = r"(?<!\S)#(?P<number>\d{1,9})"
+ALIGNED_NUMBER = r"(?<! )(?P<indent> *+)(?<!\S)(?P<number>\d{1,9})"
+"""A number that grows to the left, into the spaces before it."""
 BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
 FATAL_SIGNAL = r"SIG(?:SEGV|BUS|ILL|FPE|ABRT|SYS|TRAP)\b"
 SPACE = r"[^\S\r\n]"
 MARK = re.compile(r" \[(?:likely )?tail call\]")
 _LONGEST_PREFIX, _MOST_STARTS, _LONGEST_NOTE = 1024, 24, 2048
-_NO_NAMES = ("??", "n/a", "<null>", "[unknown]", "<unknown>", "___lldb_unnamed_symbol")
+_NO_NAMES = (
+    "??",
+    "n/a",
+    "<null>",
+    "[unknown]",
+    "<unknown>",
+    "___lldb_unnamed_symbol",
+    "(unknown)",
+    "(below main)",
+    "UnknownInlinedFun",
+)
 
 
 class Sign(NamedTuple):
@@ -50,6 +62,7 @@ class Role(Enum):
     INLINED_SYNTHETIC = "inlined into a tail-call frame, which may have no row of its own"
     SIGNAL = "a signal's trampoline"
     KERNEL = "a frame of the kernel, after which the program's own pc follows"
+    IGNORED = "no part of the stack, such as a frame of the code that printed it"
 
 
 class Row(NamedTuple):
@@ -67,6 +80,17 @@ class Row(NamedTuple):
     """All that the row writes for its module, if an added row is to repeat that."""
     build_id: str | None = None
     symbol_offset: int | None = None
+    found_by: FoundBy | None = None
+    """Set, like the next two, where the row knows better than its format and the lines around."""
+    is_pc: bool | None = None
+    callers: Callers | None = None
+    follows_omission: bool = False
+    writer: str | None = None
+    """The process that printed it."""
+
+
+class Unnumbered(str):
+    """A line that is added under a row, and does not count as a frame."""
 
 
 class Context:
@@ -87,6 +111,7 @@ class Context:
         self.starts_at_pc = True
         self.found_by = FoundBy.UNWINDING
         self.patience: int | None = None
+        self.weight = 1
 
     def start_process(self) -> None:
         """A debugger has turned to a program, so what it said of an earlier one is void."""
@@ -102,13 +127,23 @@ class Dialect(ABC):
     LOOSENESS: ClassVar[int] = 0
     """Of the formats that could read a row, the least loose does."""
     ROW: ClassVar[str]
-    """Starts where a log's prefix ends. Its group `number`, if any, counts the frames."""
+    """Starts where a log's prefix ends. The group `number` counts, and `first` opens a stack."""
+    HEADING: ClassVar[str | None] = None
+    """If its rows could be any text: the line right after which they start."""
+    PLACE: ClassVar[str | None] = None
+    """A line under a row that belongs to it. Its group `place` is the row's file and line."""
     START: ClassVar[str] = r"#\d"
     """Where a row may start."""
     NOTE: ClassVar[str | None] = None
     """The other lines that say something. The group `begins` or `ends` bounds a report."""
     CALLERS: ClassVar[Callers] = Callers.RETURN_ADDRESSES
     STARTS_AT_PC: ClassVar[bool] = True
+    FIRST_NUMBER: ClassVar[int] = 0
+    IS_OUTERMOST_FIRST: ClassVar[bool] = False
+    MAY_OMIT_ADDRESSES: ClassVar[bool] = False
+    """Its rows are physical frames, even those that have only a name."""
+    NOTICE: ClassVar[str | None] = None
+    """What to tell the user about each such report."""
     PATIENCE: ClassVar[int] = 100
     """How many other lines may stand between two rows of one report."""
     REPEATS_ADDRESSES: ClassVar[bool] = False
@@ -149,6 +184,16 @@ class Dialect(ABC):
 
     def find_note(self, text: str) -> re.Match[str] | None:
         return self._note.search(text[:_LONGEST_NOTE]) if self._note else None
+
+    def is_heading(self, text: str) -> bool:
+        return self.HEADING is not None and re.search(self.HEADING, text) is not None
+
+    def find_place(self, text: str) -> re.Match[str] | None:
+        return None if self.PLACE is None else re.search(self.PLACE, text[:_LONGEST_NOTE])
+
+    def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
+        """The rows of one stack again, with what only all of them together can tell."""
+        return rows
 
     def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
         """The rows of a report again, if together they tell better where a log's prefix ends."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
@@ -17,7 +17,7 @@ from callsites.model.report import (
     Stack,
 )
 from callsites.reports.document import join_inlined
-from callsites.reports.text.dialect import Context, Dialect, Role, Row
+from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _SYNTHETIC = (Role.SYNTHETIC, Role.INLINED_SYNTHETIC)
@@ -36,6 +36,15 @@ def _raw_position(line: str, position: int) -> int:
         if colour.start() <= position:
             position += len(colour[0])
     return position
+
+
+def opens_stack(row: re.Match[str]) -> bool:
+    return "first" in row.re.groupindex and row["first"] is not None
+
+
+def _number_of(row: re.Match[str]) -> int | None:
+    number = row["number"] if "number" in row.re.groupindex else None
+    return None if number is None else int(number)
 
 
 class _Line(NamedTuple):
@@ -57,6 +66,8 @@ class _Listing:
         self.follows_row = follows_row
         """No other line stands between it and the stack before."""
         self.lines: list[_Line] = []
+        """Once the report is closed, the innermost frame's come first."""
+        self.last_number: int | None = None
         self.first_lines: list[int] = []
         """For each frame, the index of its first row."""
 
@@ -81,6 +92,8 @@ class TextReport:
         self._listings: list[_Listing] = []
         self._module_numbers: dict[tuple[str | None, str | None], int] = {}
         self._labels: dict[int, str] = {}
+        self._last_row = 0
+        """The position of the last line that is a row, or belongs to one."""
         self.report = Report(
             name,
             [],
@@ -89,11 +102,39 @@ class TextReport:
             needs_anchoring=True,
             is_remote=dialect.IS_REMOTE,
             may_name_program_by_title=dialect.MAY_NAME_PROGRAM_BY_TITLE,
+            notices=(dialect.NOTICE,) if dialect.NOTICE else (),
         )
 
     @property
     def lines_since_row(self) -> int:
-        return len(self.lines) - 1 - self._listings[-1].lines[-1].position
+        return len(self.lines) - 1 - self._last_row
+
+    @property
+    def takes_rows(self) -> bool:
+        """Rows that need a heading must follow each other without a break."""
+        return self.dialect.HEADING is None or self.lines_since_row <= 0
+
+    def is_continued_by(self, text: str) -> bool:
+        """Whether a line is one more row of the last stack, or belongs to its last row."""
+        dialect = self.dialect
+        row = dialect.find_row(text) if self.takes_rows else None
+        if row is None:
+            return not self.lines_since_row and dialect.find_place(text) is not None
+        is_first = _number_of(row) == dialect.FIRST_NUMBER and not dialect.IS_OUTERMOST_FIRST
+        return not (is_first or opens_stack(row))
+
+    def add_place(self, line: str, text: str) -> bool:
+        """Takes a line if it gives the file and line of the row above it."""
+        place = None if self.lines_since_row else self.dialect.find_place(text)
+        if place is None:
+            return False
+        lines = self._listings[-1].lines
+        if place["place"]:
+            source = named(lines[-1].row.source.function, place["place"])
+            lines[-1] = lines[-1]._replace(row=lines[-1].row._replace(source=source))
+        self._last_row = len(self.lines)
+        self.add_text(line)
+        return True
 
     def add_text(self, line: str) -> None:
         self.lines.append(line)
@@ -101,12 +142,13 @@ class TextReport:
 
     def add_row(self, line: str, match: re.Match[str]) -> None:
         context, row = self._context, self._read(match)
-        number = int(match["number"]) if "number" in match.re.groupindex else None
-        if self._starts_stack(number):
-            self._listings.append(self._new_listing(number))
-        self._listings[-1].lines.append(
-            _Line(len(self.lines), match, row, number, context.found_by)
-        )
+        number = _number_of(match)
+        if opens_stack(match) or self._starts_stack(number):
+            self._listings.append(self._new_listing())
+        listing, self._last_row = self._listings[-1], len(self.lines)
+        listing.lines.append(_Line(len(self.lines), match, row, number, context.found_by))
+        if number is not None:
+            listing.last_number = number
         context.last_module = row.module
         self.add_text(line)
 
@@ -117,15 +159,19 @@ class TextReport:
     def _starts_stack(self, number: int | None) -> bool:
         if not self._listings:
             return True
-        last = self._listings[-1].lines[-1]
-        if number is None or last.number is None or number > last.number:
+        last, last_number = self._listings[-1].lines[-1], self._listings[-1].last_number
+        if number is None or last_number is None:
             return False
-        if self.dialect.MAY_NUMBER_ALL_ZERO and number == last.number == 0:
+        if self.dialect.IS_OUTERMOST_FIRST:
+            return number >= last_number
+        if number > last_number:
+            return False
+        if self.dialect.MAY_NUMBER_ALL_ZERO and number == last_number == 0:
             return self.lines_since_row > 0
         # Apple numbers an inlined row as its host.
         return self.dialect.SHOWS_SINGLE_FRAMES or last.row.role is not Role.INLINED
 
-    def _new_listing(self, number: int | None) -> _Listing:
+    def _new_listing(self) -> _Listing:
         context, dialect = self._context, self.dialect
         is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
         stack = Stack(
@@ -134,9 +180,11 @@ class TextReport:
             context.thread_name,
             crashed=context.crashed or is_crashed_thread,
             callers=dialect.CALLERS,
-            starts_at_pc=dialect.STARTS_AT_PC and context.starts_at_pc and not number,
+            starts_at_pc=dialect.STARTS_AT_PC and context.starts_at_pc,
             may_hide_inlining=dialect.MAY_HIDE_INLINING,
             has_statement_lines=dialect.HAS_STATEMENT_LINES,
+            may_omit_addresses=dialect.MAY_OMIT_ADDRESSES,
+            weight=context.weight,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
         listing = _Listing(stack, context.announces_frame, follows_row)
@@ -146,13 +194,7 @@ class TextReport:
     def close(self) -> "TextReport":
         """Builds the report, now that every line which describes a module has been seen."""
         for listing in self._listings:
-            matches = self.dialect.reconsider([line.match for line in listing.lines])
-            for index, match in enumerate(matches):
-                if match is not listing.lines[index].match:
-                    listing.lines[index] = listing.lines[index]._replace(
-                        match=match, row=self._read(match)
-                    )
-                self._note_module(listing.lines[index].row)
+            self._settle(listing)
         with_rows = {module.path for module in self.report.modules}
         self.report.modules.extend(
             m for m in self._context.modules.values() if m.path not in with_rows
@@ -160,7 +202,8 @@ class TextReport:
         self._mark_single_frames()
         # A stack that starts in the middle of another, and not at its top, is mixed up with it.
         is_interleaved = any(
-            each.follows_row and each.lines[0].number and not each.stack.is_copy
+            (each.follows_row and self._lacks_top(each) and not each.stack.is_copy)
+            or len({line.row.writer for line in each.lines}) > 1
             for each in self._listings
         )
         has_places = self.dialect.LISTS_PLACES and bool(self.report.modules)
@@ -171,6 +214,32 @@ class TextReport:
             stack = listing.stack._replace(has_placed_modules=has_places)
             self.report.stacks.append(stack._replace(frames=[frame for _, frame in frames]))
         return self
+
+    def _settle(self, listing: _Listing) -> None:
+        """Reads a stack's rows again now that all are known, and puts the innermost first."""
+        lines = listing.lines
+        matches = self.dialect.reconsider([line.match for line in lines])
+        rows = [
+            line.row if match is line.match else self._read(match)
+            for line, match in zip(lines, matches, strict=True)
+        ]
+        rows = self.dialect.revise(rows, matches)
+        for index, (match, row) in enumerate(zip(matches, rows, strict=True)):
+            if row is not lines[index].row:
+                lines[index] = lines[index]._replace(match=match, row=row)
+            self._note_module(row)
+        if self.dialect.IS_OUTERMOST_FIRST:
+            starts = [n for n, line in enumerate(lines) if not n or line.number is not None]
+            frames = [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
+            listing.lines = [line for frame in reversed(frames) for line in frame]
+        is_pc = listing.lines[0].row.is_pc
+        if is_pc is None:
+            is_pc = listing.stack.starts_at_pc and not self._lacks_top(listing)
+        callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
+        listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
+
+    def _lacks_top(self, listing: _Listing) -> bool:
+        return (listing.lines[0].number or 0) > self.dialect.FIRST_NUMBER
 
     def _mark_single_frames(self) -> None:
         """A frame that a debugger shows on its own is no thread."""
@@ -206,25 +275,31 @@ class TextReport:
         groups: list[list[int]] = []
         hosts = {line.row.address for line in lines if line.row.role is not Role.INLINED}
         for index, line in enumerate(lines):
+            if line.row.role is Role.IGNORED:
+                continue
             # perf also says `(inlined)` of a clone's own row, and a clone may call itself.
             recurs = (
-                index and line.row.address not in hosts and line.row == lines[groups[-1][0]].row
+                groups and line.row.address not in hosts and line.row == lines[groups[-1][0]].row
             )
-            if index and not recurs and self._continues(lines[index - 1].row, line.row):
+            if groups and not recurs and self._continues(lines[groups[-1][-1]], line):
                 groups[-1].append(index)
             else:
                 groups.append([index])
         frames = []
+        before: list[_Line] = []
         for group in groups:
-            frame = self._frame([lines[index].row for index in group])
-            if group[0]:
-                frame = _after(lines[group[0] - 1], lines[group[0]], frame, is_interleaved)
-            frames.append(frame)
+            own = [lines[index] for index in group]
+            frame = self._frame([line.row for line in own])
+            frames.append(_after(before, own[0], frame, is_interleaved) if before else frame)
+            before = own
         joined = join_inlined(frames) if self.dialect.REPEATS_ADDRESSES else enumerate(frames)
         return [(groups[index][0], frame) for index, frame in joined]
 
-    def _continues(self, before: Row, row: Row) -> bool:
+    def _continues(self, earlier: _Line, line: _Line) -> bool:
         """Whether a row belongs to the same physical frame as the one before it."""
+        before, row = earlier.row, line.row
+        if "number" in line.match.re.groupindex and line.number is None:
+            return True
         if before.role is Role.INLINED:
             return not self.dialect.HAS_RELATIVE_ADDRESSES or before.address == row.address
         if before.role is Role.INLINED_SYNTHETIC:
@@ -239,7 +314,7 @@ class TextReport:
         elif self.dialect.MAY_HIDE_TAIL_CALLS:
             found_by = FoundBy.UNWINDING_OR_SYNTHESIS
         frame = ReportedFrame(
-            first.address,
+            last.address if first.address is None else first.address,
             found_by=found_by,
             sources=tuple(row.source for row in rows) if any(last.source) else (),
             symbol_offset=last.symbol_offset if last.address == first.address else None,
@@ -254,24 +329,31 @@ class TextReport:
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         output = list(self.lines)
+        inserted: dict[int, str] = {}
         for listing, added in zip(self._listings, additions, strict=True):
-            by_row = {listing.first_lines[depth]: frames for depth, frames in added.items()}
+            depths = {listing.first_lines[depth]: depth for depth in added}
             shift, step = 0, int(listing.is_numbered)
             for index, line in enumerate(listing.lines):
-                raw, rows = self.lines[line.position], []
-                # The mark of the selected frame is no part of a log's prefix.
-                prefix = re.sub(r"\*( +)$", r" \1", line.match.string[: line.match.start()])
-                for frame in by_row.get(index, ()):
-                    for row in self.dialect.write(self._labelled(frame), line.match):
-                        row = _numbered(printable(row, kept="\t"), (line.number or 0) + shift, line)
-                        earlier = self.lines[line.position - 1]
-                        rows.append(prefix + row + earlier[len(earlier.rstrip("\r\n")) :])
-                        shift += step
+                for frame in added[depths[index]] if index in depths else ():
+                    position = line.position
+                    if self.dialect.IS_OUTERMOST_FIRST:
+                        position = listing.lines[listing.first_lines[depths[index] - 1]].position
+                    earlier, text = self.lines[position - 1], ""
+                    for row in self._rows_for(frame, line):
+                        if not isinstance(row, Unnumbered):
+                            row = _numbered(row, (line.number or 0) + shift, line)
+                            shift += step
+                        text += _prefix_of(line) + row + earlier[len(earlier.rstrip("\r\n")) :]
+                    others = inserted.get(position, "")
+                    is_before = self.dialect.IS_OUTERMOST_FIRST
+                    inserted[position] = text + others if is_before else others + text
                 if shift and line.number is not None:
-                    start = _raw_position(raw, line.match.start("number"))
-                    raw = raw[:start] + _numbered(raw[start:], line.number + shift, line)
-                output[line.position] = "".join(rows) + raw
-        return "".join(output)
+                    output[line.position] = _renumbered(output[line.position], line, shift)
+        return "".join(inserted.get(position, "") + line for position, line in enumerate(output))
+
+    def _rows_for(self, frame: Addition, beside: _Line) -> list[str]:
+        rows = self.dialect.write(self._labelled(frame), beside.match)
+        return [type(row)(printable(row, kept="\t")) for row in rows]
 
     def _labelled(self, frame: Addition) -> Addition:
         """The frame with its module called what the report's own rows call it."""
@@ -280,26 +362,46 @@ class TextReport:
 
 
 def _after(
-    before: _Line, first: _Line, frame: ReportedFrame, is_interleaved: bool
+    before: list[_Line], first: _Line, frame: ReportedFrame, is_interleaved: bool
 ) -> ReportedFrame:
-    """A frame, with what the row before its first one tells about it."""
-    is_interrupted = before.row.role is Role.SIGNAL or (
-        before.row.role is Role.KERNEL and first.row.role is not Role.KERNEL
+    """A frame, with what the rows of the frame below tell about it."""
+    role = before[-1].row.role
+    is_interrupted = (
+        first.row.is_pc
+        or role is Role.SIGNAL
+        or (role is Role.KERNEL and first.row.role is not Role.KERNEL)
     )
     if is_interrupted and frame.found_by is not FoundBy.SYNTHESIS:
         frame = frame._replace(found_by=FoundBy.SIGNAL)
     elif frame.found_by is FoundBy.UNWINDING:
-        frame = frame._replace(found_by=first.found_by)
+        frame = frame._replace(found_by=first.row.found_by or first.found_by)
     if is_interleaved:
         return frame._replace(doubt="the lines of several stacks are mixed")
-    return frame._replace(follows_omission=(first.number or 0) > (before.number or 0) + 1)
+    skips_number = (first.number or 0) > max(line.number or 0 for line in before) + 1
+    return frame._replace(follows_omission=skips_number or first.row.follows_omission)
+
+
+def _prefix_of(line: _Line) -> str:
+    """What the log put before a row. The mark of the selected frame is no part of that."""
+    return re.sub(r"\*( +)$", r" \1", line.match.string[: line.match.start()])
+
+
+def _renumbered(raw: str, line: _Line, shift: int) -> str:
+    group = "indent" if "indent" in line.match.re.groupindex else "number"
+    start = _raw_position(raw, line.match.start(group))
+    return raw[:start] + _numbered(raw[start:], (line.number or 0) + shift, line)
 
 
 def _numbered(text: str, number: int, model: _Line) -> str:
     """The text with another first number, and its columns where they were."""
-    old = re.search(r"(\d+)( *)", text)
+    old = re.search(r"(?<![\d\[;])(\d+)( *)", text)  # Not one in a colour's code.
     if model.number is None or old is None:
         return text
     digits = str(number).zfill(len(old[1]) if old[1].startswith("0") else 0)
-    padding = old[2] and " " * max(1, len(old[0]) - len(digits))
-    return text[: old.start()] + digits + padding + text[old.end() :]
+    lead, padding = text[: old.start()], old[2] and " " * max(1, len(old[0]) - len(digits))
+    if "indent" in model.match.re.groupindex:
+        fewest = min(len(lead), int(model.match.start() > 0))  # A space still ends a log's prefix.
+        lead = (
+            lead[: max(fewest, len(lead) - len(digits) + len(old[1]))] if lead.isspace() else lead
+        )
+    return lead + digits + padding + text[old.end() :]

@@ -3,14 +3,13 @@
 import copy
 import re
 from collections import deque
-from collections.abc import Iterator
 from importlib import import_module
 from typing import NamedTuple
 
 from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
 from callsites.reports.text.dialect import Context, Dialect, Sign
-from callsites.reports.text.report import TextReport, plain
+from callsites.reports.text.report import TextReport, opens_stack, plain
 from callsites.reports.text.stated_fault import stated_fault
 
 
@@ -80,6 +79,8 @@ class Scanner:
         self._paused: TextReport | None = None
         self._preamble = ""
         """The text before the latest report's first row."""
+        self._announced: Dialect | None = None
+        """The format whose heading was the last line."""
         self._silent_lines = 0
         self._found: list[Found] = []
         self.quiet_seconds = 0.0
@@ -91,7 +92,10 @@ class Scanner:
         while at < len(text):
             while signs and signs[-1] < at:
                 signs.pop()
-            end = at if self._open else _line_start(text, at, signs[-1]) if signs else len(text)
+            if self._open or self._announced:
+                end = at
+            else:
+                end = _line_start(text, at, signs[-1]) if signs else len(text)
             if end > at:
                 self._pass(text[at:end])
             else:
@@ -113,33 +117,47 @@ class Scanner:
         text = _readable(line)
         if self._paused is not None:
             self._resume(self._paused, text)
-        report = self._open
-        for dialect in self._candidates(text):
+        announced, self._announced = self._announced, None
+        signalled = self._signalled(text)
+        for dialect in self._candidates(signalled, announced):
             if match := dialect.find_row(text):
-                if report is None or report.dialect is not dialect:
-                    self._close()
-                    report = self._open = self._start(dialect)
-                report.add_row(line, match)
-                self._silent_lines, self.quiet_seconds = 0, 0.0
+                self._add_row(dialect, line, match)
                 return
-        if report is None:
+        if self._open is None:
             self._pass(line)
-        else:
-            self._continue(report, line, text)
+        elif not self._open.add_place(line, text):
+            self._continue(self._open, line, text)
+        self._announced = next((each for each in signalled if each.is_heading(text)), None)
 
-    def _candidates(self, text: str) -> Iterator[Dialect]:
-        """The formats of which a line may be a row, the likeliest first."""
-        if self._open is not None:
-            yield self._open.dialect
+    def _signalled(self, text: str) -> list[Dialect]:
+        """The formats of which a line shows a sign."""
         text = f"\n{text}"
-        if shown := {sign for sign in _ROW_SIGNS if sign.text in text and sign.positions(text)}:
-            yield from (each for each in self._dialects if not shown.isdisjoint(each.SIGNS))
+        shown = {sign for sign in _ROW_SIGNS if sign.text in text and sign.positions(text)}
+        return (
+            [each for each in self._dialects if not shown.isdisjoint(each.SIGNS)] if shown else []
+        )
+
+    def _candidates(self, signalled: list[Dialect], announced: Dialect | None) -> list[Dialect]:
+        """The formats of which a line may be a row, the likeliest first."""
+        candidates = [each for each in signalled if each.HEADING is None]
+        if self._open is not None and self._open.takes_rows:
+            candidates.insert(0, self._open.dialect)
+        return [*candidates, announced] if announced else candidates
+
+    def _add_row(self, dialect: Dialect, line: str, row: re.Match[str]) -> None:
+        note = dialect.find_note(row.string) if opens_stack(row) else None
+        if note and note.groupdict().get("begins"):
+            self._close()
+        if self._open is None or self._open.dialect is not dialect:
+            self._close()
+            self._open = self._start(dialect, note)
+        self._open.add_row(line, row)
+        self._silent_lines, self.quiet_seconds = 0, 0.0
 
     def _resume(self, paused: TextReport, text: str) -> None:
         """Opens a report again if a line goes on with its stack, so that no stack is split."""
         self._paused, dialect = None, paused.dialect
-        row = dialect.find_row(text)
-        if row is not None and int(row.groupdict().get("number") or 1) > 0:
+        if paused.is_continued_by(text):
             self._found.append(Repeat())
             self._take_recent()
             self._contexts[dialect] = self._first_context
@@ -164,13 +182,16 @@ class Scanner:
         self._recent_size = 0
         return recent
 
-    def _start(self, dialect: Dialect) -> TextReport:
+    def _start(self, dialect: Dialect, own_note: re.Match[str] | None = None) -> TextReport:
+        """`own_note` is what the line of the first row says besides."""
         recent = self._take_recent()
         if "\r" in recent:
             recent = recent.replace("\r\n", "\n").replace("\r", "\n")
         for line in recent.removesuffix("\n").rsplit("\n", _HEADER_LINES)[-_HEADER_LINES:]:
             if recent and (note := dialect.find_note(_readable(line))):
                 self._note(dialect, note)
+        if own_note is not None:
+            self._note(dialect, own_note)
         context = self._contexts[dialect]
         self._first_context = copy.copy(context)
         self._first_context.modules = dict(context.modules)

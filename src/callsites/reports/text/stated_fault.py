@@ -11,6 +11,7 @@ _STATEMENT = (
     r"(?P<gdb>(?:received|terminated with) signal SIG\w+)"
     r"|stop reason = (?P<lldb>(?:signal )?(?:SIG|EXC_).{0,200})"
     r"|(?P<android>signal \d+ \(SIG\w+\), code .{0,200})"
+    r"|\*\*\* SIG\w+ (?:\(@\w+\) )?received|action of signal \d+ \(SIG\w+|#  SIG\w+ \(0x"
     r"|Exception Type: +(?P<apple>.{0,80}(?:\nException (?:Subtype|Codes): .{0,120})?)"
     r"| Signal: \d+ \((?P<systemd>[A-Z]+)\)"
     r"|(?:ERROR|WARNING): \w{1,20}Sanitizer: (?:attempting )?(?P<sanitizer>data race|[\w-]+)"

@@ -1,10 +1,11 @@
-"""The call chains of `perf script`."""
+"""The samples of `perf script`, with or without call graphs."""
 
 import re
 
 from callsites.model.report import Addition, Callers
 from callsites.reports.text.dialect import (
     SPACE,
+    Context,
     Dialect,
     Role,
     Row,
@@ -19,20 +20,31 @@ _KERNEL_START = 1 << 63
 
 
 class Perf(Dialect):
+    # Without call graphs, a sample's one frame ends its header.
     ROW = (
-        r"^(?:\t|  )\s*+(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
+        r"^(?:(?:\t|  )\s*+(?![0-9a-f]+ +(?:-?\d+/)?-?\d+ +[\d\[])"
+        r"|(?P<first> *+\S.{0,40}? +(?:-?\d+/)?-?\d+ .{0,200}\S:) ++)"
+        r"(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
         r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
     )
     START = "^"
     # With `-F +srcline`, more indented lines stand between the rows of a sample.
     NOTE = (
-        r"^(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +(?:\[\d+\] +)?[\d.]+:? "
+        r"^(?: ++(?=.*\d: ))?(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +"
+        r"(?:\[\d+\] +)?(?=[\d.]+:? )(?:[\d.]+: +)?(?:(?P<period>\d{1,19}) +\S+:(?!\S))?"
         r"|(?P<ends>^(?!\s))"
     )
     CALLERS = Callers.SAMPLED
     HAS_RELATIVE_ADDRESSES = True
     LOOSENESS = 5
-    SIGNS = (Sign("\n", rf"{SPACE}++[0-9a-f]{{1,16}} "),)
+    SIGNS = (
+        Sign("\n", rf"{SPACE}++[0-9a-f]{{1,16}} "),
+        Sign(" (", rf"[/\[][^()\r\n]*+(?: \(deleted\))?\){SPACE}*+(?![^\r\n])"),
+    )
+
+    def note(self, line: re.Match[str], context: Context) -> None:
+        super().note(line, context)
+        context.weight = int(line["period"] or 1)
 
     def read(self, row: re.Match[str]) -> Row:
         address, module, role = int(row["address"], 16), row["module"], Role.FRAME

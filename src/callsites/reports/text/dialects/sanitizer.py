@@ -20,7 +20,25 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
+FATAL_ERROR = r"(?P<fatal>ERROR: (?!Leak)\w+Sanitizer)"
+STACK_TITLES = (
+    r"(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
+    r"|Previous \w+|As if synchronized|located in stack)"
+    r"|(?:by|size \d+ at \w+) (?:main )?thread"
+)
 _MODULE = re.compile(rf" {{0,2}}\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDRESS})\){BUILD_ID}$")
+
+
+def note_title(line: re.Match[str], context: Context) -> None:
+    """Records what a sanitizer says of its next stack."""
+    threads = re.findall(r"\bT\d+\b|main thread", line.string)
+    context.thread = threads[-1].replace("main thread", "T0") if threads else None
+    context.thread_name = line["title"]
+    if line["title"] or line["fatal"]:
+        context.crashed = bool(line["fatal"])
+    # To be quick, it records where memory and threads came from by frame pointers.
+    if line["title"] and not line["title"].startswith(("Previous", "As if")):
+        context.found_by = FoundBy.FRAME_POINTER
 
 
 class Sanitizer(Dialect):
@@ -30,25 +48,15 @@ class Sanitizer(Dialect):
         rf"|(?=[^ 0#][^#]*\+{ADDRESS}\){BUILD_ID}$))(?P<rest>.*)"
     )
     NOTE = (
-        r"(?P<begins>(?P<fatal>ERROR: (?!Leak)\w+Sanitizer)|(?:ERROR|WARNING): \w+Sanitizer"
-        r"|: runtime error: )|(?P<ends>SUMMARY: \w+San)"
-        r"|(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
-        r"|Previous \w+|As if synchronized|located in stack)"
-        r"|(?:by|size \d+ at \w+) (?:main )?thread"
+        rf"(?P<begins>{FATAL_ERROR}|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: )"
+        rf"|(?P<ends>SUMMARY: \w+San)|{STACK_TITLES}"
     )
     CALLERS = Callers.INSIDE_CALLS
     REPEATS_ADDRESSES = True
     LOOSENESS = 1
 
     def note(self, line: re.Match[str], context: Context) -> None:
-        threads = re.findall(r"\bT\d+\b|main thread", line.string)
-        context.thread = threads[-1].replace("main thread", "T0") if threads else None
-        context.thread_name = line["title"]
-        if line["title"] or line["fatal"]:
-            context.crashed = bool(line["fatal"])
-        # To be quick, it records where memory and threads came from by frame pointers.
-        if line["title"] and not line["title"].startswith(("Previous", "As if")):
-            context.found_by = FoundBy.FRAME_POINTER
+        note_title(line, context)
 
     def read(self, row: re.Match[str]) -> Row:
         rest = MARK.sub("", row["rest"])
