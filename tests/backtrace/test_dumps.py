@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 import zstandard
-from support import LIBC, command, debug_file_of, physical, with_tools
+from support import LIBC, command, debug_file_of, faults_among, physical, with_tools
 from truth.building import LLVM, Toolchain
 from truth.crashing import crash, eu_stack, gdb, lldb
 from truth.judging import notation
@@ -67,7 +67,7 @@ def test_each_way_to_crash(toolchain, way, core_of):
         [],
         [None] * len(result.threads),
     )
-    assert result.notices == []
+    assert faults_among(result.notices) == []
 
 
 @pytest.mark.parametrize("toolchain", [with_tools(Toolchain("gcc", a)) for a in ("x86", "arm")])

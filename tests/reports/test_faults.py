@@ -15,6 +15,7 @@ from callsites.dumps.minidump import read_minidump
 
 ROW = "#0  0x0000000000001000 in f () at f.c:1\n"
 ANDROID_ROW = "backtrace:\n      #00 pc 0000000000001000  /system/lib64/libf.so (f+4)\n"
+GLOG_ROW = "    @     0x55d0c3a01000 f()\n"
 NULL = ("null-dereference", "SIGSEGV", 8)
 
 
@@ -61,6 +62,14 @@ def stackwalk(kind, address):
         (
             f"signal 6 (SIGABRT), code 0 (SI_USER from pid 12, uid 0)\n{ANDROID_ROW}",
             ("sent-signal", "SIGABRT", None),
+        ),
+        (
+            f"*** SIGSEGV (@0x3e8) received by PID 7 (TID 0x1) from PID 1000; ***\n{GLOG_ROW}",
+            (None, "SIGSEGV", None),
+        ),
+        (
+            f"*** SIGILL received at time=1 on cpu 0 ***\n{GLOG_ROW}",
+            ("illegal-instruction", "SIGILL", None),
         ),
         (f"Program received signal SIGBUS, Bus error.\r\n{ROW}", (None, "SIGBUS", None)),
     ],

@@ -24,17 +24,23 @@ class Rebuilder:
         self._bridges = bridges
         self._options = options
         self._places: list[Place] = []
+        self._modules: list[LoadedModule] | None = None
 
     def place(self, stack: Stack) -> list[Place]:
         places = place_frames(stack, self._space)
         self._places += places
+        self._modules = None
         return places
 
     def place_physical(self, stack: Stack) -> list[Place]:
         return [place for place in self.place(stack) if place.is_physical]
 
     def modules_with_frames(self) -> list[LoadedModule]:
-        return [m for m in {place.module: None for place in self._places} if m is not None]
+        modules = self._modules
+        if modules is None:
+            modules = [m for m in {place.module: None for place in self._places} if m is not None]
+            self._modules = modules
+        return modules
 
     def reported_frames(self, stack: Stack) -> list[Frame | Gap]:
         """Each physical frame, and all that stands between it and its caller."""

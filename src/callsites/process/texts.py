@@ -1,6 +1,7 @@
 """Strings in a process's memory, and the names of the places to which its pointers lead."""
 
 import struct
+from functools import partial
 
 from callsites.index.names import function_name
 from callsites.model import limits
@@ -58,7 +59,9 @@ def name_at(process: Process, address: int) -> str | None:
     names: dict[int, str | None] = index.memos[name_at]
     if in_file not in names:
         files = filter(None, [index.binary.files.debug, index.binary.main])
-        names[in_file] = next(filter(None, (_variable_at(file, in_file) for file in files)), None)
+        reads = (partial(_variable_at, file, in_file) for file in files)
+        found = (index.binary.unless_damaged("its symbols", read, None) for read in reads)
+        names[in_file] = next(filter(None, found), None)
     return names[in_file]
 
 

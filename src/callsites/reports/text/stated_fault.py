@@ -14,6 +14,9 @@ _STATEMENT = (
     r"|\*\*\* SIG\w+ (?:\(@\w+\) )?received|action of signal \d+ \(SIG\w+|#  SIG\w+ \(0x"
     r"|Exception Type: +(?P<apple>.{0,80}(?:\nException (?:Subtype|Codes): .{0,120})?)"
     r"| Signal: \d+ \((?P<systemd>[A-Z]+)\)"
+    # Abseil, and glog, whose address may as well be a sender's id.
+    r"|(?P<logger>\*\*\* SIG[A-Z]+ (?:\(@0x[0-9a-f]{1,16}\) )?received)"
+    r"|(?P<hotspot>SIG[A-Z]+ \(0x[0-9a-f]+\)) at pc="
     r"|(?:ERROR|WARNING): \w{1,20}Sanitizer: (?:attempting )?(?P<sanitizer>data race|[\w-]+)"
     r"(?: on (?:unknown )?address (?P<address>0x[0-9a-f]{1,16}))?"
 )
