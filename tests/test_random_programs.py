@@ -47,7 +47,6 @@ def test_the_seeded_run_checks_every_kind_of_input(judged):
 
 
 @needs_toolchains
-@pytest.mark.xfail(strict=True, reason="folded twins, merged jumps and arguments are still wrong")
 def test_random_programs_get_no_false_claim(judged):
     _, faults = judged
     assert not faults, "\n".join(faults)

@@ -120,7 +120,9 @@ def _unwound_functions(elf):
         return []
     starts = [index["sh_addr"] + at for at, _ in struct.iter_unpack("<ii", index.data()[12:])]
     ends = [*starts[1:], index["sh_addr"]]
-    return [Piece(start, end, ()) for start, end in zip(starts, ends, strict=True)]
+    return [
+        Piece(start, end, ()) for start, end in zip(starts, ends, strict=False)
+    ]  # It may be empty.
 
 
 system_binary = cache(Binary)

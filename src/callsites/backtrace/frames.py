@@ -40,7 +40,8 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
         entered_as = above.callee.name
         found = code.sources() if entered_as is None else [entered_as]
         # The report's own names may come from debug files that we lack.
-        if not reported or found[0].line or (found[0].function and not reported[0].function):
+        knows_more = entered_as is not None or code.function.subprogram is not None or found[0].line
+        if not reported or knows_more or (found[0].function and not reported[0].function):
             sources, is_own = found, entered_as is None
         if not above.callee.is_settled and code.twins():
             twins = _other_names(code.twins(), sources[-1])

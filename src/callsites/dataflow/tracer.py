@@ -7,6 +7,7 @@ entry of a table.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Final, final
 
 from mypy_extensions import mypyc_attr
@@ -27,6 +28,8 @@ from callsites.dataflow.terms import (
 )
 from callsites.isa.abi import Abi
 from callsites.isa.effects import (
+    FIRST_LANE,
+    LANES,
     SCRATCH,
     Add,
     CallOut,
@@ -181,6 +184,14 @@ class Trace:
             for effect in self._isa.effects(instruction):
                 self._apply(effect, state, instruction.address)
         return state
+
+    def watch(self, path: list[Instruction]) -> Iterator[tuple[Effect, State]]:
+        """Each effect along one path, vector registers included, with the state before it."""
+        state = State([AtEntry(number) for number in range(FIRST_LANE + LANES)])
+        for instruction in path:
+            for effect in self._isa.lane_effects(instruction) or self._isa.effects(instruction):
+                yield effect, state
+                self._apply(effect, state, instruction.address)
 
     def _frame_facts(self) -> tuple[int, int]:
         """What holds for the whole function, and so changes states that were found before."""

@@ -11,6 +11,12 @@ UT_split_compile: Final = 5
 UT_split_type: Final = 6
 
 # Tags
+TAG_array_type: Final = 0x01
+TAG_class_type: Final = 0x02
+TAG_lexical_block: Final = 0x0B
+TAG_subroutine_type: Final = 0x15
+TAG_inheritance: Final = 0x1C
+TAG_namespace: Final = 0x39
 TAG_enumeration_type: Final = 0x04
 TAG_formal_parameter: Final = 0x05
 TAG_member: Final = 0x0D
@@ -56,6 +62,7 @@ AT_frame_base: Final = 0x40
 AT_specification: Final = 0x47
 AT_type: Final = 0x49
 AT_calling_convention: Final = 0x36
+AT_vtable_elem_location: Final = 0x4D
 AT_entry_pc: Final = 0x52
 AT_ranges: Final = 0x55
 AT_call_column: Final = 0x57

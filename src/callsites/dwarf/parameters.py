@@ -45,7 +45,7 @@ class Parameter:
         self.kind: str | None = None
         """None unless it is an integer or a pointer that fits a register."""
         self.size = entry.unit.encoding.address_size
-        described = _underlying(self.origin.referred(dw.AT_type))
+        described = underlying(self.origin.referred(dw.AT_type))
         self.words = (0, 4)
         """How many of the integer registers, or of the words after them, it may take."""
         if described is not None and described.tag in _POINTERS:
@@ -62,10 +62,10 @@ class Parameter:
 
     def is_string(self) -> bool:
         """Whether it points to `char`."""
-        pointer = _underlying(self.origin.referred(dw.AT_type))
+        pointer = underlying(self.origin.referred(dw.AT_type))
         if pointer is None or pointer.tag != dw.TAG_pointer_type:
             return False
-        pointee = _underlying(pointer.referred(dw.AT_type))
+        pointee = underlying(pointer.referred(dw.AT_type))
         return pointee is not None and pointee.string(dw.AT_name) == "char"
 
     def name_of(self, value: int) -> str | None:
@@ -91,7 +91,8 @@ class Parameter:
         return operation.operands[0] if operation is not None and is_in_frame else None
 
 
-def _underlying(described: Entry | None) -> Entry | None:
+def underlying(described: Entry | None) -> Entry | None:
+    """The type behind any typedefs and qualifiers."""
     for _ in range(limits.REFERENCE_DEPTH):
         if described is not None and described.tag in _TRANSPARENT:
             described = described.referred(dw.AT_type)
@@ -119,15 +120,14 @@ def frame_base_register(function: Entry) -> int | None:
 def signature_of(function: Entry) -> list[int | None]:
     """Where the types of its result and its parameters are. Equal only for equal types."""
     parameters = [each.origin for each in parameters_of(_last_origin(function))]
-    described = [
-        each.referred(dw.AT_type) for each in (described_by(function, dw.AT_type), *parameters)
-    ]
+    typed = [described_by(function, dw.AT_type), *parameters]
+    described = [each.referred(dw.AT_type) for each in typed]
     return [None if each is None else each.offset for each in described]
 
 
 def may_return_in_memory(function: Entry) -> bool:
     """Whether its caller may pass, before the other arguments, a pointer to room for the result."""
-    described = _underlying(described_by(function, dw.AT_type).referred(dw.AT_type))
+    described = underlying(described_by(function, dw.AT_type).referred(dw.AT_type))
     return (
         described is not None
         and described.tag != dw.TAG_base_type

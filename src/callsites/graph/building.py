@@ -41,7 +41,7 @@ class Calls:
         self._linker = Linker(self.members, is_closed=True)
         self._linked: dict[str, str] = {}
         self.edges: list[Edge] = [
-            (node, self._node(site.callee), site)
+            (node, self.node_of(site.callee), site)
             for function, node in self.ids.items()
             for site in sites_of(self._indexes[function.binary], function)
         ]
@@ -55,7 +55,7 @@ class Calls:
             taken.add(ids[function])
         return ids
 
-    def _node(self, callee: Function | str | None) -> str:
+    def node_of(self, callee: Function | str | None) -> str:
         if isinstance(callee, Function):
             return self.ids.get(callee, INDIRECT)
         if callee is not None and callee not in self._linked:
@@ -86,7 +86,11 @@ class Calls:
     def call(self, edge: Edge) -> Call:
         caller, callee, site = edge
         return describe(
-            self.index_of(site.caller), site, caller, None if callee == INDIRECT else callee
+            self.index_of(site.caller),
+            site,
+            caller,
+            None if callee == INDIRECT else callee,
+            self.node_of,
         )
 
     def notices(self) -> list[str]:
@@ -96,6 +100,9 @@ class Calls:
         """Of these edges and nodes, or of all. An attribute that is not known is left out."""
         chosen = self.edges if edges is None else list(edges)
         ends = [*(self.functions if edges is None else nodes), *(n for e in chosen for n in e[:2])]
+        ends += [
+            self.node_of(f) for *_, site in chosen if site.targets for f in site.targets.functions
+        ]
         graph: Graph = networkx.MultiDiGraph()
         graph.add_nodes_from((node, self._attributes(node)) for node in dict.fromkeys(ends))
         keys = Call._fields[2:]

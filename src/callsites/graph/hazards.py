@@ -1,6 +1,7 @@
 """Where tail calls cost a backtrace frames: who can vanish, and which gaps would stay open."""
 
 from collections import Counter
+from functools import cache
 
 from callsites.graph.building import Calls, Edge
 from callsites.graph.queries import tail_calls
@@ -36,16 +37,24 @@ def vanishing_functions(calls: Calls) -> list[Vanishing]:
 def unsettled_calls(calls: Calls) -> list[Unsettled]:
     """By addresses alone, and within these modules. The causes with the most call sites first."""
     program = Program(calls.members, is_closed=True)
-    causes: dict[str, Cause | None] = {}
+
+    @cache
+    def cause_below(node: str) -> Cause | None:
+        return _cause(calls, program, calls.functions[node]) if node in calls.functions else None
+
     groups: dict[Cause, list[Edge]] = {}
     has_jumps = bool(tail_calls(calls.edges))
     for edge in calls.edges:
         callee, site = edge[1:]
-        if site.callee is None:
-            causes[callee] = _INDIRECT_CALL if has_jumps else None
-        elif callee not in causes and callee in calls.functions:
-            causes[callee] = _cause(calls, program, calls.functions[callee])
-        if not site.is_tail and (cause := causes.get(callee)):
+        is_proven = site.targets is not None and site.targets.evidence == "proven"
+        callees = (
+            map(calls.node_of, site.targets.functions) if site.targets and is_proven else [callee]
+        )
+        if site.callee is None and not is_proven:
+            cause = _INDIRECT_CALL if has_jumps else None
+        else:
+            cause = next(filter(None, map(cause_below, callees)), None)
+        if not site.is_tail and cause:
             groups.setdefault(cause, []).append(edge)
     found = [Unsettled(*cause, [*map(calls.call, edges)]) for cause, edges in groups.items()]
     return sorted(found, key=lambda each: (each.function is None, -len(each.calls)))
@@ -55,14 +64,14 @@ def _cause(calls: Calls, program: Program, callee: Function) -> Cause | None:
     """The solver is asked about each function that could be found running below the call."""
     call = Transfer(None, (callee,))
     try:
-        considered = program.solve(call, Unnamed.CODE, False).considered
+        considered = program.solve(call, Unnamed.CODE).considered
         functions = [node for node in considered if isinstance(node, Function)]
         for function in functions:
             for edge in considered[function]:
                 if edge.label.doubt is not None:
                     return edge.label.doubt, calls.ids.get(function)
         for running in functions:
-            for link in program.solve(call, running, False).links:
+            for link in program.solve(call, running).links:
                 if link.between and isinstance(link.source, Function):
                     is_cycle = link.target in link.between
                     target = (

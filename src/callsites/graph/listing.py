@@ -33,12 +33,24 @@ def list_calls(
         if not found and index.binary.main.member is None:
             raise no_such_function(path, pattern, names.values())
         chosen.update(found)
-    calls = []
-    for function in (function for function in names if function in chosen):
-        for site in sites_of(index, function):
-            callee = site.callee
-            if isinstance(callee, Function):
-                callee = names.get(callee) or name_of(callee)
-            callee = callee and function_name(callee)
-            calls.append(describe(index, site, names[function], callee, instructions, parameters))
+
+    def name(callee: Function | str) -> str:
+        return function_name(
+            names.get(callee) or name_of(callee) if isinstance(callee, Function) else callee
+        )
+
+    calls = [
+        describe(
+            index,
+            site,
+            own,
+            name(site.callee) if site.callee else None,
+            name,
+            instructions,
+            parameters,
+        )
+        for function, own in names.items()
+        if function in chosen
+        for site in sites_of(index, function)
+    ]
     return Listing(path, index.binary.main.arch, calls, notices_of(path, index))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import final
 
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
+from callsites.graph.targets import Targets, targets_of
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.symbolize import as_written, name_of_declaration
@@ -27,6 +29,7 @@ class CallEdge:
         self.branch = branch
         self.entry = entry
         self.is_safepoint = False
+        self.targets: Targets | None = None
         self.callee: Function | str | None = None
         """A function of the same module, or a symbol of another."""
 
@@ -71,6 +74,8 @@ def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
     safepoints = set(index.binary.safepoints(function.entry))
     for site in sites:
         site.callee = _callee(index, site)
+        if site.callee is None and site.branch is not None and index.binary.main.is_native_module:
+            site.targets = targets_of(body, site.branch)
         site.is_safepoint = site.return_address in safepoints
     return (
         sorted(sites, key=lambda site: site.address or site.return_address or 0)
@@ -108,6 +113,7 @@ def describe(
     site: CallEdge,
     caller: str,
     callee: str | None,
+    name: Callable[[Function | str], str],
     instructions: bool = False,
     parameters: bool = False,
 ) -> Call:
@@ -148,6 +154,8 @@ def describe(
         None if entry is None else entry.entry.offset,
         instruction,
         _parameters(index, entry) if parameters and entry is not None else None,
+        None if site.targets is None else tuple([name(each) for each in site.targets.functions]),
+        None if site.targets is None else site.targets.evidence,
     )
 
 

@@ -233,8 +233,13 @@ class Binary:
         return self.unless_damaged("its exports", lambda: by_name(self.main.exports()), None)
 
     @cached_property
-    def exported_addresses(self) -> set[int]:
-        return {symbol.address for symbols in (self.exports or {}).values() for symbol in symbols}
+    def export_names(self) -> dict[int, list[str]]:
+        """By address."""
+        names: dict[int, list[str]] = {}
+        for name, symbols in (self.exports or {}).items():
+            for symbol in symbols:
+                names.setdefault(symbol.address, []).append(name)
+        return names
 
     @cached_property
     def imported_names(self) -> set[str]:

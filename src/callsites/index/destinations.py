@@ -37,6 +37,14 @@ class Unknown(NamedTuple):
     """Control goes somewhere that we cannot name."""
 
     reason: str
+    is_unlikely: bool = False
+    """It is only that a library which we lack could override a symbol."""
+
+
+class Tagged(NamedTuple):
+    """Any function, of any module, before which these bytes stand."""
+
+    tag: bytes
 
 
 class Transit(Enum):
@@ -44,7 +52,7 @@ class Transit(Enum):
     """Control passes through a stub or thunk, which is not a frame, but where a thread can be."""
 
 
-Destination = Function | Import | Unknown | Transit
+Destination = Function | Import | Tagged | Unknown | Transit
 Destinations = tuple[Destination, ...]
 
 INDIRECT_CALL = Unknown("indirect call")

@@ -10,16 +10,15 @@ from callsites.index.destinations import BranchTargets
 from callsites.index.functions import Function, Functions
 from callsites.index.merges import shared_depth
 from callsites.index.names import function_name, is_mangled, symbol_stem
+from callsites.index.pointers import PointerUses
 from callsites.index.symbolize import describe_address
 from callsites.index.transfers import Body
 from callsites.index.twins import Twins
+from callsites.index.types import Types
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.addresses import within_call
 from callsites.model.report import Source
-from callsites.objects.base import ObjectFile
-
-# Tables of pointers that the program declares constant.
-_RELOCATED = (".data.rel.ro", "__const")
+from callsites.objects.base import ObjectFile, is_constant
 
 
 class ModuleIndex:
@@ -29,6 +28,8 @@ class ModuleIndex:
         self.resolver = BranchTargets(self.binary, self.functions)
         self.conventions = CallingConventions(self.binary, self.functions)
         self.twins = Twins(self.binary)
+        self.pointers = PointerUses(self)
+        self.types = Types()
         self.callees = Callees(self.binary, self.resolver)
         self.memos: dict[object, Any] = {}
         """What the layers above have worked out about this module, to be dropped with it."""
@@ -77,7 +78,7 @@ class ModuleIndex:
     def is_constant(self, address: int) -> bool:
         """Whether only the loader writes there, if anyone does."""
         section = self.binary.main.section_at(address)
-        return section is not None and (section.constant or section.name.startswith(_RELOCATED))
+        return section is not None and is_constant(section)
 
     def is_compiled(self, function: Function) -> bool:
         """Whether it was made by a toolchain whose ways of entering a function we know.
@@ -106,7 +107,7 @@ class ModuleIndex:
 
     def may_be_entered_anyhow(self, function: Function) -> bool:
         """Whether an indirect call or jump may lead to it, as far as we can tell."""
-        if function.entry in self.binary.exported_addresses:  # Spares the sweep.
+        if function.entry in self.binary.export_names:  # Spares the sweep.
             return True
         references = self.binary.references
         if references is None or not self.is_compiled(function):

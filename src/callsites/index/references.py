@@ -75,9 +75,19 @@ def _mention_table(found: Mentions, data: bytes, origin: i64, first: i64) -> Non
             return
 
 
+def mention_data_addresses(found: Mentions, data: bytes, first: i64, stride: i64) -> None:
+    """Note which data the words at `first`, and at each `stride` after it, point to."""
+    low: i64 = found.low % (1 << 62)
+    for at in range(first, i64(len(data) - 7), 8):
+        if (at - first) % stride == 0:
+            found.add_data_address((read_i64_le(data, at) & ((1 << 62) - 1)) - low)
+
+
 def build_references(found: Mentions) -> list[bytes]:
-    """The branches and the pointers, sorted by their targets, and a bitmap of what is called."""
-    return [_sorted(found.branches), _sorted(found.pointers), bitmap(found.called, found.size)]
+    """The lists, sorted by their targets, and bitmaps of what is called and what is addressed."""
+    addressed = bitmap(found.addressed, (found.data_end - found.data_start) >> 3)
+    lists = [_sorted(found.branches), _sorted(found.pointers), _sorted(found.accesses)]
+    return [*lists, bitmap(found.called, found.size), addressed]
 
 
 def _sorted(mentions: MentionList) -> bytes:
@@ -104,6 +114,7 @@ class References:
     def __init__(
         self,
         low: int,
+        data_start: int,
         tables: Sequence[bytes | bytearray | memoryview],
         layout: Layout,
         scan: Callable[[int, int], Scan],
@@ -112,9 +123,12 @@ class References:
         self._low = low
         self._branches = memoryview(tables[0]).cast("Q")
         self._pointers = memoryview(tables[1]).cast("Q")
-        self._called = tables[2]
+        self._accesses = memoryview(tables[2]).cast("Q")
+        self._called = tables[3]
+        self._addressed = tables[4]
+        self._data_start = data_start
         self._layout = layout
-        self._scan = scan
+        self.scan = scan
         self._short_reach = short_reach
 
     def is_taken(self, address: int) -> bool:
@@ -137,9 +151,22 @@ class References:
             if self._is_branch(source, target)
         ]
 
+    def is_addressed(self, word: int) -> bool:
+        """Whether code or data may hold the address of a word of data."""
+        number = (word - self._data_start) >> 3
+        return 0 <= number < 8 * len(self._addressed) and bool(
+            self._addressed[number >> 3] >> (number & 7) & 1
+        )
+
+    def accesses_to(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Each address in a range of data that code may write, copy or jump through; and where."""
+        shift = self._data_start - self._low
+        found = self._within(self._accesses, max(start, self._data_start) - shift, end - shift)
+        return [(target + shift, source) for target, source in found]
+
     def _is_branch(self, source: int, target: int) -> bool:
         start, end, _ = self._layout.run_at(source)
-        scan = self._scan(start, end)
+        scan = self.scan(start, end)
         return scan.undecoded is not None or any(b.target == target for b in scan.branches)
 
     def _within(self, table: "memoryview[int]", start: int, end: int) -> list[tuple[int, int]]:
@@ -161,19 +188,19 @@ class References:
         for start, end, source in dict.fromkeys(suspects):
             if source is piece or start == end:
                 continue
-            scan = self._scan(start, end)
+            scan = self.scan(start, end)
             if scan.undecoded is not None or _jumps_into(scan, piece):
                 if source is None or scan.undecoded is not None:
                     return None
                 jumpers[source] = None
         before = layout.run_at(piece.start - 1)
         if falling_through and before[2] is None and before[0] < before[1]:
-            ending = self._scan(before[0], before[1]).ending
+            ending = self.scan(before[0], before[1]).ending
             if ending not in (STOPS, ONLY_PADDING):
                 return None
             before = layout.run_at(before[0] - 1) if ending == ONLY_PADDING else before
         start, end, source = before
-        if falling_through and source is not None and self._scan(start, end).ending != STOPS:
+        if falling_through and source is not None and self.scan(start, end).ending != STOPS:
             jumpers[source] = None
         return list(jumpers)
 

@@ -12,14 +12,17 @@ from callsites.index.references import (
     build_references,
     mention_code,
     mention_data,
+    mention_data_addresses,
     start_bitmap,
 )
 from callsites.isa.protocol import FindsMentions
 from callsites.isa.scan import Mentions
+from callsites.objects.base import is_constant
 
 if TYPE_CHECKING:
     from callsites.index.binary import Binary
 
+_FAR = 1 << 31
 _RECENT_SCANS = 256
 
 
@@ -32,11 +35,13 @@ def find_references(binary: Binary) -> References | None:
     code = [section for section in main.sections if section.executable]
     low = min((section.address for section in code), default=0)
     high = max((section.address + section.size for section in code), default=0)
-    if high - low >= 1 << 31 or main.address_size != 8:
+    if high - low >= _FAR or main.address_size != 8:
         return None
     tables = binary.tables("references", partial(_sweep, binary, isa, low, high, encoded))
     scan = lru_cache(_RECENT_SCANS)(binary.scan)  # An interpreter's loop is asked about often.
-    return References(low, tables, binary.layout, scan, isa.SHORT_JUMP_REACH)
+    return References(
+        low, _data_range(binary, low)[0], tables, binary.layout, scan, isa.SHORT_JUMP_REACH
+    )
 
 
 def _sweep(
@@ -45,13 +50,26 @@ def _sweep(
     main = binary.main
     starts = start_bitmap([*binary.layout.starts, *_stub_starts(binary)], low, high)
     found = Mentions(low, high, starts, main.global_offset_table(), main.position_dependent)
-    for address in (*encoded, *binary.exported_addresses, *binary.unwind.personalities()):
+    found.data_start, found.data_end = (at - low for at in _data_range(binary, low))
+    bound = [
+        s for s in main.sections if s.is_written and is_constant(s) and abs(s.address - low) < _FAR
+    ]
+    found.bound_start = min((s.address - low for s in bound), default=0)
+    found.bound_end = max((s.address + s.size - low for s in bound), default=0)
+    for address in (*encoded, *binary.export_names, *binary.unwind.personalities()):
         found.add_pointer(-1, found.offset_of(address))
     for section in main.sections:
         is_mapped = section.offset is not None and abs(section.address - low) < 1 << 40
-        if not is_mapped or section.holds_unwind_data or section.holds_stubs:
+        if not is_mapped or section.holds_unwind_data:
             continue
         data = main.read(section.address, section.size)
+        if section.holds_stubs:
+            isa.find_mentions(found, data, section.address - low, 0, len(data))
+            continue
+        if section.name.startswith(".rela"):  # Only its addends are pointers that will be stored.
+            mention_data_addresses(found, data, 16, 24)
+        elif not section.executable and not section.name.startswith(".relr"):
+            mention_data_addresses(found, data, -section.address % 8, 8)
         if section.executable:
             mention_code(found, data, section.address, binary.layout, isa.find_mentions)
         # Fixed-address arm64 code may keep pointers in literal pools, among the instructions.
@@ -64,3 +82,10 @@ def _stub_starts(binary: Binary) -> list[int]:
     """Where stubs may start, since a table of functions may lead to those too."""
     stubs = [(s.address, s.address + s.size) for s in binary.main.sections if s.holds_stubs]
     return [address for start, end in stubs for address in range(start, end, 2)]
+
+
+def _data_range(binary: Binary, low: int) -> tuple[int, int]:
+    """Around the sections that may hold pointers, as far as code can reach."""
+    sections = [s for s in binary.main.sections if not s.executable and abs(s.address - low) < _FAR]
+    start = min((section.address for section in sections), default=low) & -8
+    return start, min(start + _FAR, max((s.address + s.size for s in sections), default=start))

@@ -15,6 +15,7 @@ from callsites.index.destinations import (
     Unknown,
 )
 from callsites.index.functions import Function
+from callsites.index.indirect import Origin, Proof, origin_of_target, proof_for
 from callsites.index.values import Values
 from callsites.isa import scan as ending
 from callsites.isa.protocol import InstructionSet
@@ -44,6 +45,10 @@ class Transfer(NamedTuple):
     branch: Branch | None = None
     site: CallSite | None = None
     """Set only where DWARF alone describes it. `Body.site_of` gives any transfer's."""
+    owner: Function | None = None
+    """Set while its target is not known, so that its function's code can be asked for more."""
+    evidence: str | None = None
+    """What settled where an indirect one leads."""
 
 
 class Body:
@@ -57,6 +62,8 @@ class Body:
         dead_ends = function.subprogram.dead_ends if function.subprogram else []
         self.account = Account(function.binary, function.ranges, dead_ends)
         self.scans, self.branches = self.account.scans, self.account.branches
+        self._proofs: dict[Branch, Proof | None] = {}
+        self._origins: dict[Branch, Origin] = {}
         self._call_transfers: dict[int, Transfer] = {}
 
     @cached_property
@@ -122,7 +129,26 @@ class Body:
         if found is not None:
             return Transfer(branch.address, found, None, branch.end, branch)
         initial = None if branch.slot is None else self._resolver.of_slot(branch.slot)
-        return Transfer(branch.address, (unknown,), initial, branch.end, branch)
+        return Transfer(
+            branch.address, (unknown,), initial, branch.end, branch, owner=self.function
+        )
+
+    def refined(self, transfer: Transfer) -> Transfer:
+        """With the targets of an indirect branch, where the module's code and data prove them."""
+        branch = transfer.branch
+        if branch is not None and branch not in self._proofs:
+            self._proofs[branch] = proof_for(self, branch)
+        proof = branch and self._proofs[branch]
+        if proof is None:
+            return transfer
+        return transfer._replace(
+            destinations=proof.destinations, evidence=proof.evidence, owner=None
+        )
+
+    def origin_of_target(self, branch: Branch) -> Origin:
+        if branch not in self._origins:
+            self._origins[branch] = origin_of_target(self, branch)
+        return self._origins[branch]
 
     def is_inside(self, address: int) -> bool:
         return address != self.function.entry and address in self.function

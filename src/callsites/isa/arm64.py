@@ -1,11 +1,14 @@
 """What A64 code means."""
 
+import struct
+
 from callsites.isa import instructions as generic
 from callsites.isa.abi import Abi, SignalFrame
 from callsites.isa.arm64_effects import effects as effects
 from callsites.isa.arm64_scan import find_mentions as find_mentions
 from callsites.isa.arm64_scan import scan as scan
 from callsites.isa.arm64_scan import stub_jump as stub_jump
+from callsites.isa.effects import Effect
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
 
@@ -55,3 +58,18 @@ def sets_frame_pointer(instruction: Instruction) -> bool:
 def calls_tls_descriptor(code: bytes) -> bool:
     load, add = (int.from_bytes(code[at : at + 4], "little") for at in (-12, -8))
     return load & 0xFFC003E0 == 0xF9400000 and add & 0xFFC003FF == 0x91000000  # from x0; to x0
+
+
+def lane_effects(instruction: Instruction) -> list[Effect]:
+    return []
+
+
+def checked_type(before: bytes) -> bytes | None:
+    """ldur w16, [target, -4]; movk w17, low; movk w17, high; cmp w16, w17; b.eq +8; brk"""
+    if len(before) < 24:
+        return None
+    load, low, high, _, skip, trap = struct.unpack("<6I", before[-24:])
+    shape = (load & 0xFFFFFC00, low >> 21, high >> 21, skip, trap >> 21)
+    if shape != (0xB85FC000, 0x394, 0x395, 0x54000040, 0x6A1):
+        return None
+    return struct.pack("<HH", low >> 5 & 0xFFFF, high >> 5 & 0xFFFF)

@@ -97,13 +97,20 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
             if -0x1000 < page - found.low < int(found.size):
                 unused.add(source)
         elif word & 0x3B000000 == 0x39000000 and word >> 5 & 31 in paged:  # ldr, str
-            unused.discard(paged[word >> 5 & 31])
+            adrp = paged[word >> 5 & 31]
+            unused.discard(adrp)
+            if word >> 30 == 3:
+                place = pages[adrp] + int(word >> 10 & 0xFFF) * 8 - found.low
+                found.add_access(source, place % (1 << 62), word >> 22 & 1 == 1)
         elif word & 0xFFC00000 == 0x91000000 and word >> 5 & 31 != _STACK_POINTER:  # add
             page_offsets.add(word >> 10 & 0xFFF)
             if word >> 5 & 31 in paged:
                 adrp = paged[word >> 5 & 31]
                 target = found.offset_of(pages[adrp] + int(word >> 10 & 0xFFF))
                 found.add_guess(source, target)
+                found.add_data_address(
+                    (pages[adrp] + int(word >> 10 & 0xFFF) - found.low) % (1 << 62)
+                )
                 if target < 0 or found.is_start(target) or first <= target - origin < last:
                     unused.discard(adrp)
                 elif adrp == source - 4:

@@ -37,6 +37,12 @@ class BasicSet(ABC):
     def effects(self, instruction: Instruction) -> list[Effect]:
         return [Clobber(tuple(range(len(self.ABI.registers))))]
 
+    def lane_effects(self, instruction: Instruction) -> list[Effect]:
+        return []
+
+    def checked_type(self, before: bytes) -> bytes | None:
+        return None
+
     def sets_frame_pointer(self, instruction: Instruction) -> bool:
         return False
 

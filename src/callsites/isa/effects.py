@@ -69,8 +69,12 @@ class Load:
 class Store:
     """Without a source, the value is unknown. Without a size, so is the extent."""
 
-    def __init__(self, source: int | None, base: int, offset: int, size: int | None) -> None:
+    def __init__(
+        self, source: int | None, base: int, offset: int, size: int | None, value: int | None = None
+    ) -> None:
         self.source = source
+        self.value = value
+        """The constant that is stored, if the instruction holds one."""
         self.base = base
         self.offset = offset
         self.size = size
@@ -137,6 +141,11 @@ Effect = (
 
 SCRATCH: Final = 32
 """A register of our own, for what an instruction computes on the way."""
+
+
+FIRST_LANE: Final = SCRATCH + 1
+LANES: Final = 32
+"""The two low words of each vector register follow the general ones, for those who ask."""
 
 
 def reads_of(effect: Effect) -> list[int]:

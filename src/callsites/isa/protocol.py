@@ -31,6 +31,12 @@ class InstructionSet(Protocol):
 
     def effects(self, instruction: Instruction) -> list[Effect]: ...
 
+    def lane_effects(self, instruction: Instruction) -> list[Effect]:
+        """How it moves pointers through vector registers. Empty if it does not."""
+
+    def checked_type(self, before: bytes) -> bytes | None:
+        """The tag that the code before an indirect branch demands of its target, as kCFI does."""
+
     def sets_frame_pointer(self, instruction: Instruction) -> bool: ...
 
     def calls_tls_descriptor(self, code: bytes) -> bool:

@@ -141,6 +141,15 @@ class Mentions:
         self.called = vec[i64]()
         self.pointers = MentionList()
         """Addresses that code computes, or that data holds in some form."""
+        self.data_start: i64 = 0
+        self.data_end: i64 = 0
+        self.bound_start: i64 = 0
+        self.bound_end: i64 = 0
+        """Around the data that only the loader writes: tables of imports and of pointers."""
+        self.addressed = vec[i64]()
+        """The words of data, by number, whose own address is taken."""
+        self.accesses = MentionList()
+        """Instructions that may write a word of data, read a constant one, or jump through one."""
 
     def is_start(self, target: i64) -> bool:
         return 0 <= target < self.size and i64(self._starts[target >> 3]) >> (target & 7) & 1 != 0
@@ -163,6 +172,15 @@ class Mentions:
         """For bytes that are an address only if they happen to be read in one way."""
         if self.is_start(target):
             self.pointers.add(source, target)
+
+    def add_data_address(self, target: i64) -> None:
+        if self.data_start <= target < self.data_end:
+            self.addressed = append(self.addressed, (target - self.data_start) >> 3)
+
+    def add_access(self, source: i64, target: i64, is_plain_read: bool) -> None:
+        is_bound = self.bound_start <= target < self.bound_end
+        if is_bound or (not is_plain_read and self.data_start <= target < self.data_end):
+            self.accesses.add(source, target - self.data_start)
 
     def offset_of(self, address: int) -> i64:
         """-1 for an address outside the code."""

@@ -1,10 +1,13 @@
 """What x86-64 code means. Operands are in Intel order, as capstone prints them."""
 
+import re
+
 from callsites.isa import instructions as generic
 from callsites.isa.abi import Abi, SignalFrame
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
 from callsites.isa.x86_effects import effects as effects
+from callsites.isa.x86_effects import lane_effects as lane_effects
 from callsites.isa.x86_scan import find_mentions as find_mentions
 from callsites.isa.x86_scan import scan as scan
 
@@ -59,3 +62,11 @@ def sets_frame_pointer(instruction: Instruction) -> bool:
 
 def calls_tls_descriptor(code: bytes) -> bool:
     return b"\x48\x8d\x05" in code and code[-2:] == b"\xff\x10"  # lea rax; call [rax]
+
+
+def checked_type(before: bytes) -> bytes | None:
+    """mov r10d, -tag; add r10d, [target - 4]; je +2; ud2"""
+    match = re.search(
+        rb"\x41[\xba\xbb](....)[\x44\x45]\x03.\x24?\xfc\x74\x02\x0f\x0b\Z", before, re.S
+    )
+    return match and (-int.from_bytes(match[1], "little") % 2**32).to_bytes(4, "little")

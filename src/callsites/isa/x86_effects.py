@@ -4,6 +4,8 @@ import re
 from typing import Final, final
 
 from callsites.isa.effects import (
+    FIRST_LANE,
+    LANES,
     SCRATCH,
     Add,
     CallOut,
@@ -141,7 +143,10 @@ def _operation(
     mnemonic: str, operands: list[str], prefixes: list[str], instruction: Instruction
 ) -> list[Effect]:
     if mnemonic in ("push", "pushfq"):
-        return [Store(_register(operands[0]), _RSP, -8, 8), Move(_RSP, _RSP, -8)]
+        return [
+            Store(_register(operands[0]), _RSP, -8, 8, _number(operands[0])),
+            Move(_RSP, _RSP, -8),
+        ]
     if mnemonic in ("pop", "popfq"):
         popped: list[Effect] = [Load(SCRATCH, _RSP, 0, 64), Move(_RSP, _RSP, 8)]
         target = _register(operands[0])
@@ -175,7 +180,13 @@ def _written(mnemonic: str, operands: list[str], instruction: Instruction) -> li
     sources = _named(operands[1:])
     if memory := _memory(operands[0], instruction):
         is_copy = mnemonic == "mov" and REGISTERS.get(operands[1], (0, 0))[1] > 0
-        store = Store(sources[0] if is_copy else None, memory.base, memory.offset, memory.size)
+        store = Store(
+            sources[0] if is_copy else None,
+            memory.base,
+            memory.offset,
+            memory.size,
+            _number(operands[-1]) if mnemonic == "mov" else None,
+        )
         return [*memory.before, store] if is_copy else [*memory.before, Clobber((), sources), store]
     if operands[0] not in REGISTERS:
         return [Clobber((), sources)]
@@ -223,3 +234,37 @@ def _followed(
     elif mnemonic == "xor" and source == target:
         return [Move(target, None)]
     return None
+
+
+def lane_effects(instruction: Instruction) -> list[Effect]:
+    """How it moves pointers through vector registers, as GCC does to store two at once."""
+    mnemonic, operands = instruction.mnemonic.removeprefix("v"), instruction.operands.split(", ")
+    operands = operands[:-1] if mnemonic == "pinsrq" else operands
+    target, source = _lane(operands[0]), _lane(operands[-1])
+    is_whole = mnemonic.startswith(("movdq", "movap", "movup"))
+    if target is None:
+        memory = _memory(operands[0], instruction)
+        if memory is None or source is None or not (is_whole or mnemonic == "movq"):
+            return []
+        stores = [Store(source + n, memory.base, memory.offset + 8 * n, 8) for n in (0, 1)]
+        return [*memory.before, *(stores if is_whole else stores[:1])]
+    found: list[Effect] = []
+    if mnemonic in ("punpcklqdq", "movhps", "movlhps", "pinsrq"):
+        found.append(Move(target, _lane(operands[-2])))
+        target += 1
+    elif not (is_whole or mnemonic == "movq"):
+        return [Clobber((target, target + 1))]
+    memory = _memory(operands[-1], instruction)
+    for n in (0, 1) if is_whole else (0,):
+        if memory is not None:
+            found += [*memory.before, Load(target + n, memory.base, memory.offset + 8 * n, 64)]
+        else:
+            found.insert(
+                0, Move(target + n, _register(operands[-1]) if source is None else source + n)
+            )
+    return found
+
+
+def _lane(operand: str) -> int | None:
+    number = int(operand[3:]) if operand.startswith("xmm") and operand[3:].isdigit() else LANES
+    return FIRST_LANE + 2 * number if 2 * number < LANES else None

@@ -79,6 +79,8 @@ _VECTOR: Final = 0x200
 _REX_W: Final = 8
 _DWARF_NUMBERS: Final = bytes([0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15])
 _LEGACY_NUMBERS: Final = bytes(range(16))
+# The last opcode bytes of the usual instructions that only read an integer from their operand.
+_READS: Final = b"\x03\x0b\x23\x2b\x33\x38\x39\x3a\x3b\x63\x85\x8a\x8b\xaf\xb6\xb7\xbe\xbf\xf6"
 _LONGEST: Final = 15
 _SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
 
@@ -298,6 +300,8 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
                 found.add_pointer(source, (operand - low_half) & 0xFFFFFFFF)
             else:
                 found.add_guess(source, (operand - low_half) & 0xFFFFFFFF)
+        elif span != 0:
+            found.add_data_address((operand & 0xFFFFFFFF) - low_half)
         if opcode == 0xE8:
             found.add_call(source, source + 5 + operand)
         elif opcode == 0xE9 or (opcode & 0xF0 == 0x80 and code[at - 2] == 0x0F):
@@ -305,6 +309,13 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
                 found.add_jump(source, source + 5 + operand)
         elif opcode & 0xC7 == 0x05 and code[at - 2] == 0x8D:  # lea, from rip
             found.add_pointer(source, source + 5 + operand)
+            found.add_data_address(source + 5 + operand)
+        elif opcode & 0xC7 == 0x05:  # Any other operand at a distance from rip.
+            action = i64(code[at - 2])
+            if action != 0xFF or opcode != 0x15:  # A call through the word keeps no copy of it.
+                immediate: i64 = 4 if action in (0xC7, 0x81) else 1 if action in (0xC6, 0x83) else 0
+                is_read = action in _READS or (action in (0x80, 0x81, 0x83) and opcode == 0x3D)
+                found.add_access(source, source + 5 + immediate + operand, is_read)
         elif opcode & 0xF8 == 0xB8 and code[at - 2] & 0xFE == 0x48 and at + 8 <= size:  # movabs
             address = int(read_i64_le(code, at)) + (found.offset_table or 0)
             found.add_guess(source, found.offset_of(address))

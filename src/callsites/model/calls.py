@@ -23,6 +23,10 @@ class Call(NamedTuple):
     die_offset: int | None = None
     instruction: str | None = None
     parameters: tuple[str, ...] | None = None
+    targets: tuple[str, ...] | None = None
+    """Where an indirect call can lead."""
+    evidence: str | None = None
+    """Whether those targets are `proven` to be all, or only `likely`."""
 
 
 class Listing(NamedTuple):

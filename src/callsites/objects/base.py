@@ -27,6 +27,11 @@ class Section(NamedTuple):
     holds_unwind_data: bool
 
 
+def is_constant(section: Section) -> bool:
+    """Whether only the loader writes to it, if anyone does. It may hold tables of pointers."""
+    return section.constant or section.name.startswith((".data.rel.ro", "__const"))
+
+
 class Import(NamedTuple):
     """A symbol that the loader looks up."""
 
@@ -101,6 +106,14 @@ class ObjectFile(ABC):
     def notices(self) -> list[str]:
         """What the user could do to get more out of this kind of file."""
         return []
+
+    def import_slots(self) -> dict[str, list[int]]:
+        """By symbol, the words that the loader fills with its address."""
+        return {}
+
+    def private_variable_at(self, address: int) -> int | None:
+        """The size of the variable that starts there, if its symbol shows that it is private."""
+        return None
 
     def debug_map(self) -> list[DebugMapEntry]:
         return []

@@ -14,6 +14,7 @@ from callsites.objects.symbols import Symbol, read_elf_symbols
 from callsites.objects.views import View
 
 _DF_1_PIE = 0x08000000
+_LOCAL_OBJECT = 0x01
 _PAGE_MASK = ~0xFFF
 _STUB_SECTIONS = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"}
 _BINDING_SECTIONS = {".got", ".got.plt"}
@@ -107,6 +108,25 @@ class ElfFile(ObjectFile):
 
     def imported_names(self) -> list[str]:
         return self._linking.imported_names()
+
+    def import_slots(self) -> dict[str, list[int]]:
+        return self._linking.import_slots()
+
+    def private_variable_at(self, address: int) -> int | None:
+        table = self._stored.get(".symtab")
+        rows = self.headers.data(table) if table and self.address_size == 8 else b""
+        sizes = [
+            size
+            for match in re.finditer(
+                re.escape(struct.pack(self.headers.layout("Q"), address)), rows
+            )
+            if match.start() % 24 == 8 and match.start() + 16 <= len(rows)
+            for info, size in [
+                struct.unpack_from(self.headers.layout("B11xQ"), rows, match.start() - 4)
+            ]
+            if info == _LOCAL_OBJECT
+        ]
+        return max(sizes, default=None)
 
     def slot_value(self, address: int) -> Pointer | Import | None:
         relocation = self._linking.relocation_at(address)

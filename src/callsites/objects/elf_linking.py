@@ -17,6 +17,7 @@ _SHT_DYNAMIC, _SHT_DYNSYM = 6, 11
 _SHT_GNU_VERDEF, _SHT_GNU_VERNEED, _SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _SHT_ANDROID_REL, _SHT_ANDROID_RELA = 0x60000001, 0x60000002
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
+_DT_RELACOUNT = 0x6FFFFFF9
 DT_PLTGOT, DT_FLAGS_1 = 3, 0x6FFFFFFB
 
 _RELATIVE = {"x86_64": 8, "arm64": 1027, "x86": 8, "arm": 23, "riscv64": 3}
@@ -139,6 +140,21 @@ class ElfLinking:
             for s in headers.sections
             if s.type in sizes and s.flags & SHF_ALLOC
         ]
+
+    def import_slots(self) -> dict[str, list[int]]:
+        headers, slots = self._headers, dict[str, list[int]]()
+        kinds = _SYMBOL_ADDRESS.get(headers.arch, ())
+        table, names = self._symbol_table
+        for section in headers.sections if headers.address_size == 8 else ():
+            if section.type == SHT_RELA and section.flags & SHF_ALLOC:
+                # Nearly all are relative, and the linker puts those first.
+                skipped = self.dynamic_value(_DT_RELACOUNT) if section.name == ".rela.dyn" else 0
+                rows = headers.data(section)[24 * (skipped or 0) : section.size - section.size % 24]
+                for address, info, addend in struct.iter_unpack(headers.layout("QQq"), rows):
+                    if info & 0xFFFFFFFF in kinds and not addend:
+                        name = string_at(names, self._cursor(table, (info >> 32) * 24).u32())
+                        slots.setdefault(name, []).append(address)
+        return slots
 
     def relocation_at(self, address: int) -> tuple[int, int, int | None] | None:
         """The type, symbol index and addend, unless that is stored in the place itself."""

@@ -189,6 +189,13 @@ class MachOFile(ObjectFile):
         bound = [fixup.name for fixup in self._fixups.values() if isinstance(fixup, Import)]
         return bound + self._externals.names()
 
+    def import_slots(self) -> dict[str, list[int]]:
+        slots: dict[str, list[int]] = {}
+        for address, fixup in self._fixups.items():
+            if isinstance(fixup, Import):
+                slots.setdefault(fixup.name, []).append(address)
+        return slots
+
     def slot_value(self, address: int) -> Pointer | Import | None:
         return (
             self._externals.at(address) or self._fixups.get(address) or self.stored_pointer(address)

@@ -6,6 +6,7 @@ from callsites.isa.abi import Abi
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.model.dump import Dump
 from callsites.model.errors import DamagedDataError
+from callsites.objects.base import Pointer
 from callsites.process.address_space import AddressSpace, LoadedModule
 
 
@@ -64,3 +65,30 @@ class Process:
             if section is not None:
                 return section.executable
         return module is not None if region is None else region.is_executable
+
+
+class ConstantMemory(Process):
+    """A process of which there is no dump. Only what its modules' files fix is known."""
+
+    def __init__(self, space: AddressSpace, abi: Abi) -> None:
+        self.space = space
+        self.abi = abi
+
+    def read(self, address: int, size: int) -> bytes:
+        module = self.space.module_at(address)
+        if module is None or module.index is None or not self.is_read_only(address):
+            return b""
+        found = self._from_file(address, size)
+        value = (
+            None
+            if found
+            else module.index.binary.slot_value(module.to_file(RuntimeAddress(address)))
+        )
+        if isinstance(value, Pointer) and not value.is_resolver and size == self.abi.word:
+            return module.to_runtime(FileAddress(value.address)).to_bytes(size, "little")
+        return found
+
+    def is_read_only(self, address: int) -> bool:
+        module = self.space.module_at(address)
+        index = module and module.index
+        return bool(module and index and index.is_constant(module.to_file(RuntimeAddress(address))))

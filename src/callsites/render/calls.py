@@ -58,6 +58,8 @@ def listing_lines(listing: Listing, palette: Palette) -> Iterator[str]:
         ]
         for call, row in zip(calls, table(rows, "<<<<<<"), strict=True):
             yield palette.added(row) if call.kind == "tail_call" else row
+            if call.targets:
+                yield palette.faint(printable(f"      {call.evidence}: {', '.join(call.targets)}"))
             yield from (palette.faint(f"      {each}") for each in call.parameters or ())
     tail_calls = counted(sum(call.kind == "tail_call" for call in listing.calls), "tail call")
     total = counted(len(listing.calls), "call site")

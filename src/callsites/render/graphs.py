@@ -32,12 +32,16 @@ _STYLES = {
 _NODES = {"function": "", "external": ', style="rounded,dashed"', "indirect": ", shape=plain"}
 
 
-def _bundles(graph: Graph) -> Counter[tuple[str, str, tuple[bool, bool]]]:
-    """A picture has one arrow for like calls between two functions."""
-    return Counter(
-        (caller, callee, (call["kind"] == "tail_call", call["indirect"]))
+def _bundles(graph: Graph) -> dict[tuple[str, str, tuple[bool, bool], str], str]:
+    """The label of each arrow. An indirect call has one to each target, with its grade."""
+    counts = Counter(
+        (caller, target, (call["kind"] == "tail_call", call["indirect"]), call.get("evidence", ""))
         for caller, callee, call in graph.edges(data=True)
+        for target in call.get("targets", [callee])
     )
+    return {
+        key: f"{key[3]} {count}x".strip() if count > 1 else key[3] for key, count in counts.items()
+    }
 
 
 def _quoted(text: str) -> str:
@@ -57,8 +61,8 @@ def dot_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
         )
         yield f"  {_quoted(node)} [label={_quoted(node)}{style}];"
     bundles = _bundles(graph)
-    for (caller, callee, kind), count in bundles.items():
-        label = f', label="{count}x"' if count > 1 else ""
+    for (caller, callee, kind, _), text in bundles.items():
+        label = f', label="{text}"' if text else ""
         yield f"  {_quoted(caller)} -> {_quoted(callee)} [{_STYLES[kind][1]}{label}];"
     yield '  subgraph cluster_legend { label="Legend"; color="#cccccc";'
     yield "    node [shape=plain, fontsize=10];"
@@ -95,8 +99,8 @@ def mermaid_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
         yield f"  n{numbers[node]}" + (f'["{text}"]' if kind == "function" else f'(["{text}"])')
         yield from [f"  style n{numbers[node]} fill:#ffe9a8"] * (node in chosen)
     bundles = _bundles(graph)
-    for (caller, callee, kind), count in bundles.items():
-        label = f"|{count}x|" if count > 1 else ""
+    for (caller, callee, kind, _), text in bundles.items():
+        label = f"|{text}|" if text else ""
         yield f"  n{numbers[caller]} {_STYLES[kind][2]}{label} n{numbers[callee]}"
     yield "  subgraph Legend"
     for n, (name, _, arrow) in enumerate(
@@ -110,6 +114,7 @@ def graphml_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
     """Addresses are text, since GraphML's numbers are signed."""
 
     def plain(fields: dict[str, Any]) -> dict[str, object]:
+        fields = {k: ", ".join(v) if isinstance(v, tuple) else v for k, v in fields.items()}
         return {
             k: printable(v) if isinstance(v, str) else v for k, v in known_fields(fields).items()
         }

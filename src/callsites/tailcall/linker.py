@@ -1,11 +1,12 @@
 """Which definitions an imported symbol can be bound to, among the modules of one process."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from callsites.index.destinations import Destinations, Unknown
+from callsites.index.destinations import Destination, Destinations, Tagged, Unknown
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.objects.base import Import, Pointer
@@ -40,13 +41,26 @@ class Linker:
     def __init__(self, members: Sequence[Member], is_closed: bool) -> None:
         self._members = members
         self._is_closed = is_closed
-        self._bound: dict[Import, Destinations] = {}
+        self._needed: dict[ModuleIndex, set[ModuleIndex]] = {}
+        self._bound: dict[Import | Tagged, Destinations] = {}
 
     def bind(self, symbol: Import) -> Destinations:
         """Every definition, since which one the loader chose is not on record."""
         if symbol not in self._bound:
             self._bound[symbol] = self._bind(symbol)
         return self._bound[symbol]
+
+    def tagged(self, wanted: Tagged) -> Destinations:
+        """The functions of every module that carry a tag."""
+        if wanted not in self._bound:
+            found: Destinations = ()
+            for member in self._members:
+                if member.module is not None and member.module.binary.isa is not None:
+                    found += _tagged(member.module, wanted.tag)
+                elif not is_loader(member.name) and not is_from_kernel(member.name):
+                    found += (Unknown(f"{member.name} was not found", is_unlikely=True),)
+            self._bound[wanted] = found
+        return self._bound[wanted]
 
     def first_export(self, name: str) -> Function | None:
         """The function that the first of the members exports by this name."""
@@ -71,17 +85,29 @@ class Linker:
             is_system = is_loader(member.name) or is_from_kernel(member.name)
             # One that nothing needs may have been preloaded, and so come before all the others.
             if is_unread and not is_system and order.get(member, -1) < first_definer:
-                return (*found, Unknown(f"{member.name} was not found"))
+                return (*found, Unknown(f"{member.name} was not found", is_unlikely=bool(found)))
         return found if found or self._is_closed else (Unknown(f"no module defines {symbol.name}"),)
 
     @cached_property
     def _lookup_order(self) -> dict[Member, int]:
         """The loader tries the program, then what it needs, breadth first."""
-        order = [m for m in self._members if m.module and m.module.binary.main.is_program][:1]
+        programs = [m for m in self._members if m.module and m.module.binary.main.is_program]
+        order = self._with_needed(programs[:1])
+        return {member: position for position, member in enumerate(order)}
+
+    def _with_needed(self, first: list[Member]) -> list[Member]:
+        order = list(first)
         for member in order:
             for needed in member.module.binary.dependencies.needed if member.module else []:
                 order += [m for m in self._members if m not in order and m.is_called(needed)]
-        return {member: position for position, member in enumerate(order)}
+        return order
+
+    def needed_by(self, module: ModuleIndex) -> set[ModuleIndex]:
+        """The libraries that a module needs, directly or not."""
+        if module not in self._needed:
+            members = self._with_needed([m for m in self._members if m.module is module])
+            self._needed[module] = {m.module for m in members if m.module} - {module}
+        return self._needed[module]
 
 
 def _exports(member: Member, symbol: Import) -> list[Symbol]:
@@ -99,3 +125,13 @@ def _definitions(member: Member, symbol: Import) -> Destinations:
             Pointer(export.address, export.is_resolver)
         )
     )
+
+
+def _tagged(module: ModuleIndex, tag: bytes) -> Destinations:
+    binary, found = module.binary, list[Destination]()
+    for start, end in binary.code_ranges:
+        for match in re.finditer(re.escape(tag), binary.read(start, end - start)):
+            piece = binary.layout.piece_at(start + match.end())
+            if piece is None or piece.start == start + match.end():
+                found += module.resolver.of_address(start + match.end())
+    return tuple(found)

@@ -84,6 +84,12 @@ class Activation:
         transfer = self.transfer
         return transfer and self.body.site_of(transfer)
 
+    def passes_arguments_to(self, function: Function) -> bool:
+        """False if its transfer goes into the function's middle."""
+        branch = self.transfer and self.transfer.branch
+        target = branch.target if branch and function.binary is self.body.function.binary else None
+        return target is None or target == function.entry or target not in function
+
     def target(self, trust: Trust) -> int | None:
         """The run-time address to which its indirect transfer went."""
         branch = self.transfer and self.transfer.branch

@@ -10,7 +10,8 @@ from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.places import Place
 from callsites.index.functions import Function
 from callsites.model.report import FrameState
-from callsites.process.memory import Process
+from callsites.process.address_space import AddressSpace
+from callsites.process.memory import ConstantMemory, Process
 
 
 class Span(NamedTuple):
@@ -39,23 +40,34 @@ def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[
         bridge = bridge_above(places, depth, bridges, evidence)
         chain = [caller if evidence and not places[depth].is_signal_return else None]
         for item in reversed(bridge.items):
-            chain.append(_erased(item, chain[-1], process) if isinstance(item, Erased) else None)
+            if isinstance(item, Erased):
+                chain.append(_erased(item, _entering(chain[-1], item.function, bridge), process))
+            else:
+                chain.append(None)
         if callee is not None:
-            callee.entered_by = _entering(chain[-1], callee.body.function)
+            callee.entered_by = _entering(chain[-1], callee.body.function, bridge)
         spans[depth] = Span(bridge, callee, tuple(chain[:0:-1]))
     return spans
+
+
+def bridge_with_callers(places: list[Place], bridges: Bridges) -> Bridge:
+    """The gap above the first of a report's frames, given the constants that others pass down."""
+    modules = list(dict.fromkeys(place.module for place in places if place.module is not None))
+    isa = places[1].code.module.binary.isa if places[1].code else None
+    assert isa is not None
+    return span_stack(places, bridges, ConstantMemory(AddressSpace(modules), isa.ABI))[0].bridge
 
 
 def _physical(places: list[Place], depth: int, process: Process) -> Activation | None:
     place = places[depth]
     code, state = place.code, place.frame.state
-    if code is None or code.function is None or place.module is None or state is None:
+    if code is None or code.function is None or place.module is None:
         return None
     call = (
         code.module.body(code.function).call_returning_to(code.address) if place.is_caller else None
     )
-    if place.is_caller and call is None:  # Nothing is known of what the callee was free to change.
-        state = FrameState({}, {})
+    if place.is_caller and call is None and state is not None:
+        state = FrameState({}, {})  # Nothing is known of what the callee was free to change.
     address = (call and call.address) if place.is_caller else code.address
     activation = Activation(process, place.module, code.function, address, call, None)
     activation.walked = state
@@ -76,20 +88,15 @@ def _erased(erased: Erased, entered_by: Activation | None, process: Process) -> 
         erased.function,
         jump and jump.address,
         jump,
-        _entering(entered_by, erased.function),
+        entered_by,
     )
 
 
-def _entering(caller: Activation | None, function: Function) -> Activation | None:
-    """The caller, unless it branches into the function's middle, and so passes no arguments."""
-    branch = caller and caller.transfer and caller.transfer.branch
-    target = branch and branch.target
-    is_own_module = caller is not None and caller.body.function.binary is function.binary
-    return (
-        None
-        if is_own_module and target and target != function.entry and target in function
-        else caller
-    )
+def _entering(caller: Activation | None, function: Function, bridge: Bridge) -> Activation | None:
+    """The caller, if what it passed is what the function's last run was entered with."""
+    if caller is None or function in bridge.looping or not caller.passes_arguments_to(function):
+        return None
+    return caller
 
 
 def _reports_smashing(function: Function) -> bool:

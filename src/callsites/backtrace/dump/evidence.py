@@ -1,11 +1,15 @@
 """What registers and memory say about where indirect calls and jumps went."""
 
+from collections import Counter
+
 from callsites.backtrace.dump.activation import Activation, Trust
 from callsites.index.destinations import Destinations, Transit, Unknown
 from callsites.index.functions import Function
 from callsites.index.transfers import Transfer
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.process.memory import Process
+from callsites.tailcall.program import EdgeLabel
+from callsites.tailcall.solver import ANY, Solution
 
 
 class MemoryEvidence:
@@ -15,14 +19,17 @@ class MemoryEvidence:
         self._caller = caller
         self._process = caller.process
         self._entered_by: dict[Function, Activation] = {}
+        self._surely_entered: set[Function] = set()
+        self._settled_by_arguments: set[Function] = set()
+        self._trusts_arguments = True
 
     def call(self) -> Transfer:
         """A target in a preserved register or in read-only memory is proof. Others are likely."""
         assert self._caller.transfer is not None
-        return self._narrowed(self._caller, self._caller.transfer, Trust.READ_ONLY)
+        return self._narrowed(self._caller, self._caller.transfer, is_sure=True)
 
     def jump(self, function: Function, transfer: Transfer) -> Transfer:
-        """Its registers are gone, and it may have been entered in several ways: few are proven."""
+        """The jumper's registers are gone, but what it was passed may be known."""
         module = self._process.space.holding_binary(function.binary)
         if module is None:
             return transfer
@@ -30,24 +37,48 @@ class MemoryEvidence:
         activation = Activation(
             self._process, module, function, transfer.address, transfer, entered_by
         )
-        is_fixed = transfer.branch is not None and transfer.branch.slot is not None
-        return self._narrowed(activation, transfer, Trust.READ_ONLY if is_fixed else None)
+        is_sure = self._trusts_arguments and function in self._surely_entered
+        narrowed = self._narrowed(activation, transfer, is_sure)
+        if narrowed.owner is not transfer.owner and not _is_fixed(transfer):
+            self._settled_by_arguments.add(function)
+        return narrowed
 
-    def _narrowed(
-        self, activation: Activation, transfer: Transfer, proof: Trust | None
-    ) -> Transfer:
+    def holds_for(self, solution: Solution[EdgeLabel]) -> bool:
+        """Whether each function whose arguments settled a jump can be entered in one way only.
+
+        If not, those arguments count as no more than likely from now on.
+        """
+        entries = Counter(
+            n for each in solution.considered.values() for e in each for n in e.targets
+        )
+        relied_on = self._surely_entered if self._settled_by_arguments else ()
+        if any(entries[function] > 1 or entries[ANY] for function in relied_on):
+            self._trusts_arguments = False
+        return self._trusts_arguments
+
+    def _narrowed(self, activation: Activation, transfer: Transfer, is_sure: bool) -> Transfer:
         found = _bound(activation, transfer)
+        evidence = "by the slot that the loader has bound"
         if found is None and any(isinstance(d, Unknown) for d in transfer.destinations):
-            if proof is not None:
-                found = destinations_at(self._process, activation.target(proof))
-            likely = found or destinations_at(self._process, activation.target(Trust.ALL))
-            transfer = transfer._replace(likely=likely or transfer.likely)
+            if is_sure or _is_fixed(transfer):
+                found = destinations_at(self._process, activation.target(Trust.READ_ONLY))
+                evidence = "by a register or a constant, here or in a frame above"
+            if likely := found or destinations_at(self._process, activation.target(Trust.ALL)):
+                transfer = transfer._replace(likely=likely)
         if found is not None:
-            transfer = transfer._replace(destinations=found, likely=None)
-        for destination in transfer.likely or transfer.destinations:
-            if isinstance(destination, Function):
-                self._entered_by.setdefault(destination, activation)
+            transfer = transfer._replace(
+                destinations=found, likely=None, owner=None, evidence=evidence
+            )
+        for each in transfer.likely or transfer.destinations:
+            if isinstance(each, Function) and each not in self._entered_by:
+                self._entered_by[each] = activation
+                if is_sure and transfer.likely is None and activation.passes_arguments_to(each):
+                    self._surely_entered.add(each)
         return transfer
+
+
+def _is_fixed(transfer: Transfer) -> bool:
+    return transfer.branch is not None and transfer.branch.slot is not None
 
 
 def _bound(activation: Activation, transfer: Transfer) -> Destinations | None:

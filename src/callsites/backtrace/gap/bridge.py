@@ -20,7 +20,7 @@ from callsites.model.addresses import FileAddress, within_call
 from callsites.model.frames import Evidence as Grade
 from callsites.model.frames import Gap, GapReason
 from callsites.model.report import Source
-from callsites.tailcall.program import EdgeLabel, Narrowing, Program
+from callsites.tailcall.program import EdgeLabel, Program
 from callsites.tailcall.solver import Link, Node, SearchLimitError, Solution
 
 if TYPE_CHECKING:
@@ -58,6 +58,10 @@ class Bridge(NamedTuple):
     is_doubtful: bool = False
     """More knowledge of where calls and jumps went could settle more."""
     has_path: bool = False
+    needs_callers: bool = False
+    """A target that is not known comes from an argument, which a frame above may settle."""
+    looping: tuple[Node, ...] = ()
+    """The functions that may have jumped to themselves, with other arguments."""
 
 
 def unbridged(gap: Gap) -> Bridge:
@@ -71,6 +75,8 @@ class Bridges:
     def __init__(self, program: Program, options: Options) -> None:
         self.program = program
         self._options = options
+        self.with_callers: dict[object, Bridge] = {}
+        """The gaps of reports, by the frames above them that were asked as well."""
         self._known: dict[tuple[Function | None, int, Node], Bridge] = {}
 
     def between(
@@ -82,7 +88,7 @@ class Bridges:
     ) -> Bridge:
         bridge = self._from_files(caller, return_address, running)
         if evidence is not None and bridge.is_doubtful:
-            informed = self._search(caller, evidence.call(), running, evidence.jump)
+            informed = self._search(caller, evidence.call(), running, evidence)
             # Evidence that leaves no path is false: a register was not saved as the tables say.
             return informed if informed.has_path else bridge
         return bridge
@@ -115,19 +121,18 @@ class Bridges:
         caller: Function | None,
         call: Transfer,
         running: Node,
-        narrow: Narrowing | None = None,
+        evidence: "MemoryEvidence | None" = None,
     ) -> Bridge:
+        narrow = None if evidence is None else evidence.jump
         try:
-            proven = self.program.solve(call, running, False, narrow)
-            has_guesses = any(
-                edge.label.transfer.likely is not None
-                for edges in proven.considered.values()
-                for edge in edges
-            )
-            likely = self.program.solve(call, running, True, narrow) if has_guesses else proven
+            proven = self.program.solve(call, running, narrow)
+            if evidence is not None and not evidence.holds_for(proven):
+                proven = self.program.solve(call, running, narrow)
+            is_open = any(link.doubtful for link in proven.links)
+            likely = self.program.guess(call, running, narrow) if is_open else proven
         except SearchLimitError:
             return unbridged(Gap("possible", "the search is over the limit"))
-        explanation = explain(caller, running, proven) if self._options.explain else ()
+        explanation = explain(caller, running, proven, likely) if self._options.explain else ()
         if not proven.links:
             return Bridge([self._no_path(caller, running, proven)], explanation)
 
@@ -156,20 +161,45 @@ class Bridges:
                         )
                     )
                 if step.between:
-                    gap = _gap(step, guessed[1:] if step is link else [])
+                    gap = _gap(step, guessed if step is link else [])
                     items.append(gap if self._is_plain(step) else gap._replace(missing="possible"))
                 entered = self._identify(step, caller)
             # A guess may settle which functions ran, but it cannot prove that no others did.
             if links != [link] and not any(step.between for step in links):
                 items.append(_gap(link, [])._replace(missing="possible", candidates=()))
+        looping = tuple(
+            [
+                node
+                for node, edges in proven.considered.items()
+                if any(node in e.targets for e in edges)
+            ]
+        )
         is_doubtful = any(link.between or len(link.edges) > 1 for link in proven.links)
-        return Bridge(items[::-1], explanation, entered, is_doubtful, has_path=True)
+        return Bridge(
+            items[::-1],
+            explanation,
+            entered,
+            is_doubtful,
+            True,
+            self._needs_callers(proven),
+            looping,
+        )
+
+    def _needs_callers(self, proven: Solution[EdgeLabel]) -> bool:
+        for link in proven.links:
+            transfer = link.doubtful.label.transfer if link.doubtful is not None else None
+            if transfer is not None and transfer.owner and transfer.branch:
+                body = self.program.module_of(transfer.owner).body(transfer.owner)
+                if body.origin_of_target(transfer.branch).is_from_caller:
+                    return True
+        return False
 
     def _no_path(
         self, caller: Function | None, running: Node, searched: Solution[EdgeLabel]
     ) -> Gap:
         """That no path exists is a claim too, and holds only for code that we understand."""
-        for node in (caller, running, *searched.considered):
+        nodes = [caller, running, *searched.considered]
+        for node in nodes:
             if isinstance(node, Function):
                 module = self.program.module_of(node)
                 if not module.is_compiled(node) or module.functions.is_fragment(node.entry):
@@ -181,7 +211,8 @@ class Bridges:
 
         It may be a shared part's owner, or a stretch of a runtime's code that is no function.
         """
-        functions = [node for node in (link.source, *link.between) if isinstance(node, Function)]
+        nodes = [link.source, *link.between]
+        functions = [node for node in nodes if isinstance(node, Function)]
         is_compiled = all(self.program.module_of(each).is_compiled(each) for each in functions[:2])
         return is_compiled and not self._is_part(link.target)
 
@@ -255,8 +286,9 @@ def _erased(body: Body, link: Link[EdgeLabel], is_proven: bool, entered: Identif
 
 
 def _gap(link: Link[EdgeLabel], guessed: list[Link[EdgeLabel]]) -> Gap:
-    likely = [step.source for step in reversed(guessed) if isinstance(step.source, Function)]
-    others = [n for n in link.between if isinstance(n, Function) and n is not link.target]
+    likely = [step.source for step in reversed(guessed[1:]) if isinstance(step.source, Function)]
+    nodes = [node for step in reversed(guessed) for node in step.between] + link.between
+    others = [node for node in nodes if isinstance(node, Function) and node is not link.target]
     candidates = list(dict.fromkeys(likely + others))[: limits.GAP_CANDIDATES]
     return Gap(
         "certain" if link.needs_more else "possible",

@@ -10,7 +10,10 @@ _MOST_LISTED = 12
 
 
 def explain(
-    caller: Function | None, running: Node, solution: Solution[EdgeLabel]
+    caller: Function | None,
+    running: Node,
+    solution: Solution[EdgeLabel],
+    likely: Solution[EdgeLabel],
 ) -> tuple[str, ...]:
     """Addresses are those of the file, as a disassembler shows them."""
     lines = [
@@ -31,7 +34,15 @@ def explain(
     if not solution.links:
         lines.append(f"not settled: none of these leads to {_name(running)}")
     lines += [_verdict(link) for link in solution.links]
+    if likely is not solution:
+        lines += [f"likely: {_guess(link)}" for link in likely.links]
     return tuple(lines)
+
+
+def _guess(link: Link[EdgeLabel]) -> str:
+    edges = _listed([_edge(edge) for edge in link.edges], "; ")
+    verdict = f", and nothing tells which way leads to {_name(link.target)}" if link.between else ""
+    return f"{_name(link.source)} goes to {edges}{verdict}"
 
 
 def _verdict(link: Link[EdgeLabel]) -> str:
@@ -53,7 +64,9 @@ def _edge(edge: Edge[EdgeLabel]) -> str:
         if node is not Transit.STUB
     ]
     place = "" if transfer.address is None else f" at {transfer.address:#x}"
-    return _listed(targets, " or ") + place
+    return (
+        _listed(targets, " or ") + place + (f" ({transfer.evidence})" if transfer.evidence else "")
+    )
 
 
 def _name(node: Node) -> str:

@@ -20,6 +20,8 @@ _NOTHING: Final = Bridge([])
 _PLANTED: Final = FoundBy.PLANTED
 _SCANNING: Final = FoundBy.SCANNING
 _FRAME_POINTER: Final = FoundBy.FRAME_POINTER
+_FRAMES_ASKED: Final = 6
+_MOST_REMEMBERED: Final = 20_000
 _LAZY_BINDERS = ("_dl_runtime_", "dyld_stub_binder")
 # Here the stubs push words for the binder, so that it alone starts with a frame on the stack.
 _STUBS_PUSH = ("x86_64", "x86", "arm64")
@@ -44,7 +46,9 @@ def bridge_above(
     reason = _doubt_about_frames(callee, caller)
     if reason is not None:
         return unbridged(Gap("possible", reason))
-    if caller.code is None and caller.frame.found_by is FoundBy.CFI and callee.code is not None:
+    # An address in no module may be junk, unless unwind tables led to it.
+    is_real = caller.module is not None or caller.frame.found_by is FoundBy.CFI
+    if caller.code is None and is_real and callee.code is not None and not callee.code.is_stub():
         function = callee.code.function
         bridge = None if function is None else bridges.from_outside(function)
         if bridge is not None:
@@ -57,9 +61,37 @@ def bridge_above(
     if running is None:
         return unbridged(Gap("possible", "the loader may still be binding the call"))
     bridge = bridges.between(caller.code.function, caller.code.address, running, evidence)
+    if bridge.needs_callers and evidence is None and depth + 2 < len(places):
+        return _with_callers(places[depth : depth + _FRAMES_ASKED], running, bridges)
     if callee.module is None and bridge.items == [Gap("certain", GapReason.NO_PATH)]:
         # It may well be the function called, in a module whose place the report does not give.
         return unbridged(Gap("possible", "the running code is in no known module"))
+    return bridge
+
+
+def _with_callers(places: list[Place], running: Node, bridges: Bridges) -> Bridge:
+    key = (
+        running,
+        tuple(
+            [
+                (
+                    place.code,
+                    place.is_caller,
+                    place.doubt,
+                    place.frame.found_by,
+                    place.frame.follows_omission,
+                )
+                for place in places
+            ]
+        ),
+    )
+    bridge = bridges.with_callers.get(key)
+    if bridge is None:
+        from callsites.backtrace.dump.call_chain import bridge_with_callers
+
+        if len(bridges.with_callers) > _MOST_REMEMBERED:
+            bridges.with_callers.clear()
+        bridge = bridges.with_callers[key] = bridge_with_callers(places, bridges)
     return bridge
 
 

@@ -1,0 +1,270 @@
+"""Where a module puts the addresses of functions: in which tables, fields and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from callsites.dataflow.terms import Constant, Loaded, Term, plus, split_sum
+from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.isa.effects import CallOut, Compare, Effect, Jump, Return, Store
+from callsites.isa.instructions import Instruction
+from callsites.objects.base import Import, Pointer
+
+if TYPE_CHECKING:
+    from callsites.index.module import ModuleIndex
+
+_WORD = 8
+_LONGEST_TABLE = 1024
+_LONGEST_RECORD = 48
+_FOLLOWED_BYTES = 192
+_MOST_FOLLOWED = 24
+_IMPORT_TABLES = (".got", "__got", "__la_symbol_ptr", "__auth_got")
+
+
+class Kind(Enum):
+    VIRTUAL = "in a vtable"
+    TABLE = "in a table"
+    FIELD = "stored in a field"
+    VARIABLE = "in a variable"
+    PASSED = "passed on"
+    """It is an argument or a result, or we lost track of it. It may end up anywhere."""
+
+
+class Use(NamedTuple):
+    kind: Kind
+    place: int = 0
+    """The offset in the table or the object, or the variable's address."""
+    table: int | None = None
+
+
+class Mentioned(NamedTuple):
+    """What a module does with one function's address."""
+
+    uses: list[Use]
+    jumps: list[int]
+    """The instructions that jump to it through a stub or a slot."""
+    resolvers: list[int]
+    """The IFUNC resolvers that may choose it."""
+
+
+_PASSED = Use(Kind.PASSED)
+
+
+class PointerUses:
+    def __init__(self, module: ModuleIndex) -> None:
+        self._module = module
+        self._binary = module.binary
+        self._known: dict[int | str, Mentioned] = {}
+
+    @cached_property
+    def import_slots(self) -> dict[str, list[int]]:
+        none: dict[str, list[int]] = {}
+        return self._binary.unless_damaged("its relocations", self._binary.main.import_slots, none)
+
+    def of(self, function: int | str) -> Mentioned:
+        """For a function of this module, by its address, or of any module, by its symbol."""
+        if function not in self._known:
+            found = self._known[function] = Mentioned([], [], [])
+            if self._binary.references is None:
+                found.uses.append(_PASSED)
+            elif isinstance(function, int):
+                self._add_address(function, found)
+            else:
+                for slot in self.import_slots.get(function, ()):
+                    self._add_word(slot, found)
+        return self._known[function]
+
+    def _add_address(self, address: int, found: Mentioned) -> None:
+        main, references = self._binary.main, self._binary.references
+        assert references is not None
+        words, followed = set(), 0
+        for _, source in references.pointers_into(address, address + 1):
+            section, piece = main.section_at(source), self._binary.layout.piece_at(source)
+            if piece and any(symbol.is_resolver for symbol in piece.symbols):
+                found.resolvers.append(piece.start)
+            elif piece and (followed := followed + 1) <= _MOST_FOLLOWED:
+                self._follow(source, address, None, found)
+            elif piece or (main.format == "macho" and address not in self._binary.export_names):
+                found.uses.append(_PASSED)
+            elif section is not None and section.name.startswith(".rela"):
+                words.add(int.from_bytes(main.read(source - 2 * _WORD, _WORD), "little"))
+            elif section is not None and not section.executable and section.name != ".dynsym":
+                words.add(source)
+        for word in sorted(words):
+            if self._binary.slot_value(word) == Pointer(address):
+                self._add_word(word, found)
+            elif (section := main.section_at(word)) and not section.is_written:
+                found.uses.append(Use(Kind.TABLE, -1))  # Its entries are distances.
+
+    def _add_word(self, word: int, found: Mentioned) -> None:
+        """A word of data that holds the address."""
+        main, references = self._binary.main, self._binary.references
+        section = main.section_at(word)
+        if references is None or section is None:
+            return
+        is_import = section.name.startswith(_IMPORT_TABLES)
+        accesses = references.accesses_to(word if is_import else word - _WORD, word + 1)
+        for number, (_, source) in enumerate(accesses):
+            holder = main.section_at(source)
+            if holder is not None and holder.holds_stubs:
+                self._add_stub(source, word, found)
+            elif main.arch == "x86_64" and main.read(source - 1, 2) == b"\xff\x25":
+                found.jumps.append(source)
+            elif number < _MOST_FOLLOWED:
+                self._follow(source, None, word, found)
+        if not is_import:
+            found.uses.extend([Use(Kind.VARIABLE, word), *self._in_table(word)])
+
+    def _add_stub(self, load: int, slot: int, found: Mentioned) -> None:
+        references, resolver = self._binary.references, self._module.resolver
+        assert references is not None
+
+        def is_its_start(address: int) -> bool:
+            jump = resolver.stub_jump(address)
+            return jump is not None and jump.slot == slot
+
+        near = (load - 12, load + 1)
+        found.jumps.extend(s for stub, s in references.branches_into(*near) if is_its_start(stub))
+        # In a program that is not relocated, the stub's address stands for the function's.
+        for stub in {stub for stub, _ in references.pointers_into(*near)}:
+            if self._binary.main.position_dependent and is_its_start(stub):
+                self._add_address(stub, found)
+
+    def _in_table(self, word: int) -> list[Use]:
+        """The table starts at the nearest word whose address is taken, or after a vtable's head."""
+        references = self._binary.references
+        assert references is not None
+        is_all_code = self._module.is_constant(word)
+        for start in range(word, word - _LONGEST_TABLE, -_WORD):
+            is_all_code = is_all_code and self._holds_code(start)
+            if is_all_code and self._is_vtable(start):
+                return [Use(Kind.VIRTUAL, word - start, start)]
+            if references.is_addressed(start):
+                return [Use(Kind.TABLE, (word - start) % self._record_size(start), start)]
+        return [Use(Kind.TABLE, -1)]
+
+    def _record_size(self, table: int) -> int:
+        """If the table is an array of records that mix functions and data, the size of one."""
+        words = range(table, table + 3 * _LONGEST_RECORD, _WORD)
+        is_code = [self._holds_code(w) and self._binary.slot_value(w) is not None for w in words]
+        for size in range(2, _LONGEST_RECORD // _WORD + 1):
+            is_repeated = is_code[:size] * 3 == is_code[: 3 * size]
+            if is_repeated and any(is_code[:size]) and not all(is_code[:size]):
+                return size * _WORD
+        return _LONGEST_TABLE
+
+    def _holds_code(self, word: int) -> bool:
+        """An empty slot counts too: an abstract class's destructors are left out."""
+        value = self._binary.slot_value(word)
+        if isinstance(value, Pointer):
+            section = self._binary.main.section_at(value.address)
+            return section is not None and section.executable
+        return (
+            value is None
+            or not value.name.startswith("_ZT")
+            or value.name.startswith(("_ZTh", "_ZTv"))
+        )
+
+    def _is_vtable(self, start: int) -> bool:
+        """Before its first slot stand a small distance to the object's top, and its type's info."""
+        top = int.from_bytes(self._binary.read(start - 2 * _WORD, _WORD), "little", signed=True)
+        if not -4096 < top <= 0 or (not top and self._binary.slot_value(start - 2 * _WORD)):
+            return False
+        info = self._binary.slot_value(start - _WORD)
+        if isinstance(info, Import):
+            return info.name.startswith("_ZTI")
+        if (
+            info is None
+            or self._binary.main.section_at(info.address) is None
+            or info.address < 4096
+        ):
+            return False
+        kind = self._binary.slot_value(info.address)
+        # The type's info is itself an object, of a class that has a vtable.
+        is_object = kind is None or (isinstance(kind, Pointer) and self._holds_code(kind.address))
+        return is_object and not self._holds_code(start - _WORD)
+
+    def _follow(self, source: int, address: int | None, word: int | None, found: Mentioned) -> None:
+        """Notes what the code at `source` does with the address that it computes, or loads."""
+        isa = self._binary.isa
+        assert isa is not None
+
+        def is_it(term: Term) -> bool:
+            if isinstance(term, Loaded):
+                return word is not None and term.address == Constant(word, True)
+            return isinstance(term, Constant) and term.value == address
+
+        uses: list[Use] = []
+        is_called = is_seen = False
+        for effect, state in Trace(isa, Surroundings(), False).watch(self._path_from(source)):
+            is_seen = is_seen or any(map(is_it, state.registers))
+            through = effect.through if isinstance(effect, CallOut | Jump) else None
+            if through is not None and is_it(state.registers[through]):
+                is_called = True
+                found.jumps.extend([source] if isinstance(effect, Jump) else [])
+            elif isinstance(effect, Store):
+                if is_it(
+                    state.registers[effect.source]
+                    if effect.source is not None
+                    else Constant(effect.value or 0)
+                ):
+                    uses.append(self._stored_at(plus(state.registers[effect.base], effect.offset)))
+            elif isinstance(effect, Compare) and effect.register is not None:
+                is_called = is_called or is_it(state.registers[effect.register])
+            # Once it has been stored, a register that still holds it is only a leftover.
+            elif not uses and self._hands_over(effect, state, is_it):
+                uses.append(_PASSED)
+        found.uses.extend(uses or ([_PASSED] if is_seen and not is_called else []))
+
+    def _path_from(self, source: int) -> list[Instruction]:
+        """The instructions from the one at `source`, on past conditional jumps, to a way out."""
+        binary = self._binary
+        start, end, _ = binary.layout.run_at(source)
+        assert binary.isa is not None
+        address = (
+            start + binary.references.scan(start, end).start_before(source - start)
+            if binary.references
+            else source
+        )
+        if binary.main.arch == "arm64":  # The page's address was made a little earlier.
+            address = max(start, address - 32)
+        path: list[Instruction] = []
+        for _ in range(3):
+            for instruction in binary.isa.disassemble(
+                binary.read(address, _FOLLOWED_BYTES), address
+            ):
+                path.append(instruction)
+                last = [e for e in binary.isa.effects(instruction) if isinstance(e, Jump | Return)]
+                if instruction.address < source or not last or getattr(last[0], "condition", None):
+                    continue
+                target = last[0].target if isinstance(last[0], Jump) else None
+                if target is None or not start < target < end:
+                    return path
+                address = target
+                break
+            else:
+                break
+        return path
+
+    def _stored_at(self, address: Term) -> Use:
+        assert self._binary.isa is not None
+        if isinstance(address, Constant):
+            return Use(Kind.VARIABLE, address.value)
+        base, offset = split_sum(address)
+        abi = self._binary.isa.ABI
+        is_local = getattr(base, "kind", "") == "entry" and base[0] == abi.stack_pointer
+        return _PASSED if is_local or offset < 0 else Use(Kind.FIELD, offset)
+
+    def _hands_over(self, effect: Effect, state: State, is_it: Callable[[Term], bool]) -> bool:
+        assert self._binary.isa is not None
+        abi = self._binary.isa.ABI
+        if isinstance(effect, Return):
+            return is_it(state.registers[abi.result])
+        is_leaving = isinstance(effect, CallOut) or (
+            isinstance(effect, Jump) and not effect.condition
+        )
+        through = getattr(effect, "through", None)
+        return is_leaving and any(is_it(state.registers[n]) for n in abi.arguments if n != through)

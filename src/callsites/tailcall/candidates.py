@@ -1,0 +1,133 @@
+"""The functions to which an indirect branch probably went, given the one found running below it.
+
+The search goes backwards from the running function, across modules, to all that can reach it by
+jumps. Each is then graded by how well the uses of its address fit where the branch read its target.
+"""
+
+from collections.abc import Sequence, Set
+from enum import IntEnum
+from typing import NamedTuple
+
+from callsites.index.functions import Function
+from callsites.index.indirect import Origin
+from callsites.index.layout import Piece
+from callsites.index.module import ModuleIndex
+from callsites.index.pointers import Kind, Use
+from callsites.index.symbolize import declaration_of
+from callsites.index.transfers import Body
+from callsites.index.types import PointerType
+from callsites.isa.scan import Branch
+from callsites.model import limits
+
+_MOST_TYPED = 32
+
+
+class Fit(IntEnum):
+    NONE = 0
+    """No module takes its address, or it stands only in other slots of vtables."""
+    POOR = 1
+    """It stands elsewhere, and would have had to be copied. Only its type can speak for it."""
+    POSSIBLE = 2
+    """Its address goes where we cannot follow, or stands at the same offset in some object."""
+    EXACT = 3
+    """It stands in the very variable, table, field or slot of a vtable. Then no other counts."""
+
+
+class Candidate(NamedTuple):
+    module: ModuleIndex
+    entry: int
+    uses: list[tuple[ModuleIndex, Use]]
+
+
+def candidates_for(
+    running: Function, home: ModuleIndex, modules: Sequence[ModuleIndex]
+) -> list[Candidate] | None:
+    """The running function and all that can jump to it. None if they are too many, or not known."""
+    layout = home.binary.layout
+    pending = [(home, piece) for start, _ in running.ranges if (piece := layout.piece_at(start))]
+    seen, found = set(pending), list[Candidate]()
+    for module, piece in pending:
+        references = module.binary.references
+        jumpers = references and references.jumpers(piece)
+        if jumpers is None or len(pending) > limits.LIKELY_CANDIDATES:
+            return None
+        own = module.pointers.of(piece.start)
+        mentions = [(module, own)]
+        for address in (piece.start, *own.resolvers):
+            for name in module.binary.export_names.get(address, ()):
+                users = [each for each in modules if name in each.pointers.import_slots]
+                mentions += [(user, user.pointers.of(name)) for user in users]
+        uses = [(user, use) for user, mentioned in mentions for use in mentioned.uses]
+        found.append(Candidate(module, piece.start, uses))
+        sources: list[tuple[ModuleIndex, Piece | None]] = [(module, each) for each in jumpers]
+        for user, mentioned in mentions:
+            sources += [(user, user.binary.layout.piece_at(jump)) for jump in mentioned.jumps]
+        for user, source in sources:
+            if source is not None and (user, source) not in seen:
+                seen.add((user, source))
+                pending.append((user, source))
+    return [candidate for candidate in found if candidate.uses]
+
+
+def fitting(
+    candidates: list[Candidate], body: Body, branch: Branch, libraries: Set[ModuleIndex]
+) -> list[Candidate]:
+    """Those to which a branch may have gone. `libraries` are those that its module needs."""
+    origin = body.origin_of_target(branch)
+    fits = [
+        max(_fit(use, origin, user, body.module, libraries) for user, use in each.uses)
+        for each in candidates
+    ]
+    graded = [(each, fit) for each, fit in zip(candidates, fits, strict=True) if fit >= Fit.POOR]
+    if 1 < len(graded) <= _MOST_TYPED and body.function.subprogram is not None:
+        called = body.module.types.called_by(body, branch)
+        graded = [(each, _by_type(each, fit, called)) for each, fit in graded]
+    least = Fit.EXACT if any(fit is Fit.EXACT for _, fit in graded) else Fit.POSSIBLE
+    return [each for each, fit in graded if fit >= least]
+
+
+def _fit(
+    use: Use, origin: Origin, user: ModuleIndex, caller: ModuleIndex, libraries: Set[ModuleIndex]
+) -> Fit:
+    # What a library does with a function of its own choosing seldom reaches the library's users.
+    possible = Fit.POOR if user in libraries else Fit.POSSIBLE
+    if use.kind is Kind.PASSED:
+        return possible
+    if use.kind is Kind.VARIABLE:
+        return Fit.EXACT if user is caller and use.place == origin.variable else Fit.POOR
+    if use.kind is Kind.VIRTUAL:
+        if origin == Origin():
+            return possible
+        return Fit.EXACT if origin.slot == use.place else Fit.NONE
+    if origin.table is not None and user is caller and use.table is not None:
+        return Fit.EXACT if 0 <= origin.table - use.table < (origin.stride or 1) else Fit.POOR
+    if origin.slot is None:
+        return possible
+    place = use.place if origin.stride is None else use.place % origin.stride
+    return Fit.POSSIBLE if place == origin.slot else Fit.POOR
+
+
+def _by_type(candidate: Candidate, fit: Fit, called: PointerType) -> Fit:
+    """The same method or field settles it, and another signature rules it out."""
+    function, types = candidate.module.functions.at(candidate.entry), candidate.module.types
+    if function is None or function.subprogram is None or called == PointerType():
+        return fit
+    if called.method is not None:
+        declaration = declaration_of(function)
+        name = (declaration and declaration.name) or called.method
+        is_same = name == called.method or name[0] == called.method[0] == "~"
+        return fit if is_same or candidate.module.twins.of(function) else Fit.NONE
+    shape = types.shape(function)
+    # C lets a function ignore its last arguments, and a caller the result.
+    if shape and called.shape and not called.shape[1:].startswith(shape[1:]):
+        return Fit.NONE
+    own = [
+        u.place
+        for user, u in candidate.uses
+        if u.kind is Kind.VARIABLE and user is candidate.module
+    ]
+    fields = {types.field_holding(function, word) for word in own} if called.field else set()
+    if called.field in fields:
+        return Fit.EXACT
+    is_only_in_tables = all(use.kind in (Kind.VARIABLE, Kind.TABLE) for _, use in candidate.uses)
+    return Fit.POOR if fields and None not in fields and is_only_in_tables else fit

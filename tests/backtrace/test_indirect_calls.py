@@ -1,0 +1,91 @@
+"""What settles a call through a pointer, from addresses alone. Real runs give the truth."""
+
+import json
+
+import pytest
+from support import command, frames_of, replay, with_tools
+from truth.building import Toolchain, record_elf
+from truth.judging import event_for
+
+from callsites import Session
+
+GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
+ARM_GCC, ARM_CLANG = Toolchain("gcc", "arm64"), Toolchain("clang", "arm64")
+
+
+def build(toolchain, out, source, *flags):
+    toolchain.compile("hazards", "-c", "sink.c", *flags, "-o", out / "sink.o")
+    cxx = source.endswith(".cpp")
+    toolchain.compile("hazards", source, out / "sink.o", *flags, "-o", out / "program", cxx=cxx)
+    return record_elf(out / "program", toolchain.arch)
+
+
+def added(recording):
+    """For each run of sink: the frames added above it, each of which must have run."""
+    replay(recording)
+    session, found = Session(likely=True), []
+    for sample in recording["landmarks"]:
+        frames = [f for f in frames_of(session, recording, sample) if f.kind == "tail_call"]
+        assert {f.address for f in frames} <= {e["jump"] for e in sample[0]["erased"]}
+        found.append(" ".join(f"{f.function} {f.evidence}" for f in frames))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "flag"),
+    [
+        *(with_tools(t, "-pie") for t in (GCC, CLANG, ARM_GCC, ARM_CLANG)),
+        with_tools(GCC, "-static", id="static"),
+        with_tools(GCC._replace(dwarf=0), "-pie"),
+    ],
+)
+def test_each_kind_of_evidence(toolchain, flag, tmp_path):
+    found = added(build(toolchain, tmp_path, "evidence.c", flag))
+    table, argument, variable, slot, field, either = found
+    assert (table, argument) == ("in_table proven", "passed_down proven")
+    # On arm64 a variable's writes are not known to be all.
+    assert variable == "in_variable " + ("likely" if toolchain.arch == "arm64" else "proven")
+    assert slot == ("writes likely" if toolchain.dwarf else "")
+    assert field == ("in_other_type likely" if toolchain.dwarf else "")
+    assert either == ""
+
+
+@pytest.mark.parametrize(
+    "toolchain", [*map(with_tools, (GCC, CLANG, ARM_CLANG, CLANG._replace(dwarf=0)))]
+)
+def test_virtual_calls_by_slot_and_by_method(toolchain, tmp_path):
+    flags = ["-fno-devirtualize-speculatively"] if toolchain is GCC else []
+    assert added(build(toolchain, tmp_path, "methods.cpp", *flags)) == [
+        "Reader::open likely",
+        "Reader::read likely" if toolchain.dwarf else "",
+    ]
+
+
+@pytest.mark.parametrize("toolchain", [*map(with_tools, (CLANG, ARM_CLANG))])
+def test_a_checked_type_is_proof(toolchain, tmp_path):
+    recording = build(toolchain, tmp_path, "checked.c", "-fsanitize=kcfi")
+    event = json.loads(event_for(recording, recording["landmarks"][0]))
+    frames = Session().backtrace_report(json.dumps(event).encode()).threads[0].frames
+    assert [(f.function, f.evidence) for f in frames if f.kind == "tail_call"] == [
+        ("takes_long", "proven")
+    ]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+def test_what_the_user_is_told(toolchain, tmp_path):
+    recording = build(toolchain, tmp_path, "evidence.c")
+
+    def text(landmark, *options):
+        (tmp_path / "event").write_bytes(event_for(recording, recording["landmarks"][landmark]))
+        return command("backtrace", *options, tmp_path / "event").out
+
+    assert "by the read-only table at" in text(0, "--explain")
+    assert "frames missing: likely writes" in text(3)
+    assert "one_of_two or other_of_two" in text(5, "--explain")
+    calls = command("dump", "--format", "json", tmp_path / "program").objects[0]["call_sites"]
+    targets = {c["caller"]: (c["evidence"], set(c["targets"])) for c in calls if "targets" in c}
+    assert targets["by_table"] == ("proven", {"idle", "in_table", "rests"})
+    assert targets["by_slot"] == ("likely", {"writes"})
+    assert '"by_table" -> "in_table"' in command("graph", tmp_path / "program").out
+    assert "idle, in_table" in command("graph", "--format", "graphml", tmp_path / "program").out
+    assert "by_table" not in command("graph", "--report", "gaps", tmp_path / "program").out
