@@ -184,7 +184,7 @@ def _may_reach_copy(code: CodePoint, callee: _Callee, bridges: Bridges, bridge: 
         return False
     program, call = bridges.program, code.module.body(code.function).call_returning_to(code.address)
     assert call is not None
-    reached = program.solve(call, callee.function, False).considered
+    reached = program.solve(call, callee.function).considered
     if any(ANY in edge.targets for edges in reached.values() for edge in edges):
         return True
     return any(
