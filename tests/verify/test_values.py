@@ -119,6 +119,11 @@ SNIPPETS = {
     "through a vector register": ("66480f6ec3 66480f7ec7", "c3", RBX, None),
     "a product": ("488d3c5b", "c3", RBX + b"\x33\x1e", None),
     "another product": ("488d3c9b", "c3", RBX + b"\x33\x1e", "wrong-value"),
+    "a long chain of sums": ("4801f7 4801fe " * 20, "c3", RBX, None),
+    "a sum with a slot": ("4889df 48037c2408", "c3", RBX + b"\x77\x08\x06\x22", None),
+    "a sum in place of a slot": ("48037c2408", "c3", b"\x77\x08\x06", "wrong-value"),
+    "a sum stored back": ("48037d08 48897d08", "c3", b"\x76\x08\x06", None),
+    "a load after a store": ("488b06 488d5801 48891e 488b3e", "c3", RBX, None),
     "-1 for an int": ("bfffffffff", "c3", b"\x09\xff", None),
 }
 

@@ -46,6 +46,8 @@ ANYWHERE: Final = "anywhere"
 WORD: Final = 1 << 64
 _STACK_ADDRESS: Final = 0x7FFC_1234_5000
 _LARGEST_FRAME: Final = 1 << 32
+# Terms share their parts, so a few dozen additions can make one of astronomical size.
+_MOST_TERMS: Final = 200
 # Compilers know that these return their first argument.
 _RETURN_ARGUMENT: Final = ("memcpy", "memmove", "memset", "strcpy", "strncpy", "strcat", "strncat")
 _MOVES: Final = ("mov", "vmov", "fmov", "umov", "kmov", "xchg", "pextr", "vpextr", "ld")
@@ -76,6 +78,10 @@ class TracedPath:
 
     def instruction(self, address: int) -> Instruction:
         return self._path[self._positions[address]]
+
+    def calls_after(self, address: int) -> bool:
+        later = self._path[self._positions[address] :]
+        return any(isinstance(e, CallOut) for each in later for e in self.isa.effects(each))
 
     def source_of(self, term: Term) -> str:
         if isinstance(term, AtEntry):
@@ -122,10 +128,13 @@ class Numbers(Machine):
         self._is_wide = is_wide
         self._is_simple = is_simple
         """The claim computes no address, so any slot that it reads is a fixed one."""
+        self._terms_seen = 0
         self._numbers: dict[object, int] = {}
         self.inputs: dict[object, str] = {}
         """Those used so far, with where each comes from."""
         self.claimed_memory: list[int] = []
+        self.readers: dict[object, set[int]] = {}
+        """By address: the instructions that read it, with -1 for the claim."""
 
     def _input(self, key: object, source: str) -> int:
         self.inputs[key] = source
@@ -135,6 +144,9 @@ class Numbers(Machine):
         return self._numbers[key]
 
     def of(self, term: Term) -> int:
+        self._terms_seen += 1
+        if self._terms_seen > _MOST_TERMS:
+            return self._input(-self._terms_seen, ANYWHERE)
         if isinstance(term, Constant):
             return term.value % WORD
         if isinstance(term, Sum):
@@ -159,17 +171,18 @@ class Numbers(Machine):
                 return pointer.address
         address = self.of(term.address)
         self.inputs = used
+        self.readers.setdefault(address, set()).add(term.at)
         if not self._path.is_from_entry:
             # Any register may be the frame pointer, and a slot may hold a copy of anything.
-            may_be_frame = isinstance(split_sum(term.address)[0], AtEntry) or _is_in_frame(address)
+            may_be_frame = isinstance(split_sum(term.address)[0], AtEntry) or is_in_frame(address)
             source = MAYBE_FRAME if may_be_frame else MEMORY
-        elif _is_in_frame(address):
+        elif is_in_frame(address):
             slot = self._path.trace.slot_of(term.address)
             is_unwritten = slot is not None and not self._path.trace.is_written(slot, 8)
             source = MEMORY if is_unwritten else ANYWHERE
         else:
             source = MEMORY
-        state = self._path.before(term.at) if _is_in_frame(address) else None
+        state = self._path.before(term.at) if is_in_frame(address) else None
         return self._read(address, term.bits, state, source)
 
     def _read(self, address: int, bits: int, state: State | None, source: str) -> int:
@@ -184,9 +197,10 @@ class Numbers(Machine):
 
     def memory(self, address: int, size: int) -> int | None:
         self.claimed_memory.append(address)
+        self.readers.setdefault(address, set()).add(-1)
         source = MAYBE_FRAME
         if self._path.is_from_entry:
-            is_slot = self._is_simple and _is_in_frame(address)
+            is_slot = self._is_simple and is_in_frame(address)
             is_unwritten = is_slot and not self._path.trace.is_written(address - _STACK_ADDRESS, 8)
             source = MEMORY if is_unwritten else ANYWHERE
         return self._read(address, 8 * min(size, 8), self._path.end, source)
@@ -194,7 +208,7 @@ class Numbers(Machine):
     def special(self, operation: Operation) -> int | None:
         if operation.opcode == dw.OP_fbreg and self._frame_base is not None:
             used, base = self.inputs.copy(), self.register(self._frame_base[0])
-            if base is not None and _is_in_frame(base):
+            if base is not None and is_in_frame(base):
                 self.inputs = used
             return None if base is None else base + self._frame_base[1] + operation.operands[0]
         register = entry_register(operation)
@@ -206,5 +220,5 @@ class Numbers(Machine):
         return address_in(operation, self._unit)
 
 
-def _is_in_frame(address: int) -> bool:
+def is_in_frame(address: int) -> bool:
     return abs(address - _STACK_ADDRESS) < _LARGEST_FRAME

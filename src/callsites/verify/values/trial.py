@@ -38,6 +38,7 @@ from callsites.verify.values.inputs import (
     WORD,
     Numbers,
     TracedPath,
+    is_in_frame,
 )
 
 # Verdicts.
@@ -108,9 +109,18 @@ class Trial:
         said = {key: s for key, s in self._said_inputs.items() if key not in self._passed_inputs}
         passed = {key: s for key, s in self._passed_inputs.items() if key not in self._said_inputs}
         sources = {*said.values(), *passed.values()}
-        claimed = [] if self._numbers is None else self._numbers.claimed_memory
-        if any(self._operand_address(k) in claimed for k, s in passed.items() if s == ARITHMETIC):
-            return FALSE_BY_ARITHMETIC
+        numbers = self._numbers
+        assert numbers is not None
+        for key, source in self._said_inputs.items():
+            # Between two reads of one place may lie a store that the tracer does not follow.
+            if key in self._passed_inputs and len(numbers.readers.get(key, ())) > 1:
+                sources.add(source if source == MAYBE_FRAME else ANYWHERE)
+        for key, source in passed.items() if claim.loaded_bits else ():
+            if isinstance(key, Opaque) and source == ARITHMETIC:
+                address = self._operand_address(key, numbers)
+                # The result may have been stored back, which the tracer sees only in the frame.
+                if address in numbers.claimed_memory and not self._path.calls_after(key.at):
+                    return FALSE_BY_ARITHMETIC if is_in_frame(address) else NEEDS_LONGER_PATH
         is_bare = claim.base != COMPUTED and not claim.offset and bool(said) and bool(passed)
         if ANYWHERE in sources or (ARITHMETIC in sources and not is_bare):
             return UNDECIDED
@@ -132,15 +142,14 @@ class Trial:
         is_repeated = sources == {ARITHMETIC} and len(mnemonics) == 1
         return UNDECIDED if is_repeated else FALSE
 
-    def _operand_address(self, result: object) -> int | None:
+    def _operand_address(self, result: Opaque, numbers: Numbers) -> int:
         """Of the memory that an instruction such as `add rsi, [rsp + 8]` reads. No effect tells."""
-        assert isinstance(result, Opaque)
         match = re.search(_MEMORY_OPERAND, self._path.instruction(result.at).operands)
         base = None if match is None else self._path.isa.ABI.number(match[1])
-        if match is None or base is None or base < 0 or self._numbers is None:
-            return None
+        if match is None or base is None or base < 0:
+            return -1
         offset = int((match[2] or "0").replace(" ", ""), 0)
-        return (self._numbers.of(self._path.before(result.at).registers[base]) + offset) % WORD
+        return (numbers.of(self._path.before(result.at).registers[base]) + offset) % WORD
 
     def passed_text(self) -> str:
         """What the code passes, for a message."""
