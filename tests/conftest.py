@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,16 @@ def pytest_runtest_setup(item):
     if missing:
         stop = pytest.fail if os.environ.get("CALLSITES_REQUIRE_TOOLS") else pytest.skip
         stop(f"needs {', '.join(missing)}")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says what the skipped tests needed, since a run that skips them all still passes."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} skipped: {reason}")
+    if any("cores" in reason for reason in reasons):
+        terminalreporter.write_line(
+            "The kernel writes no core files here, as under systemd-coredump or Apport. "
+            "To test dumps, run `sysctl kernel.core_pattern=core`."
+        )

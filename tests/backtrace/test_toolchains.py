@@ -151,6 +151,20 @@ def test_chains_across_libraries(toolchain, tmp_path):
     expected = replay(
         fixture_recording("elf-x86_64-gcc-dwarf5"), Session([PROGRAMS.parent / "built"])
     )
-    found = replay(build_situations(toolchain, tmp_path))
+    recording = build_situations(toolchain, tmp_path)
+    found = replay(recording)
     assert len(found) == len(expected)
-    assert any("*" in stack for stack in found)
+    # Where this run made the same jumps as the one on x86-64, the same frames are proven.
+    reference = fixture_recording("elf-x86_64-gcc-dwarf5")["landmarks"]
+    alike = [
+        n
+        for n, pair in enumerate(zip(recording["landmarks"], reference, strict=True))
+        if _ran(pair[0]) == _ran(pair[1])
+    ]
+    is_frugal = toolchain == Toolchain("clang", "x86")  # It makes few tail calls in PIC code.
+    assert len(alike) >= (1 if is_frugal else 8)
+    assert [found[n] for n in alike] == [expected[n] for n in alike]
+
+
+def _ran(sample):
+    return [(f["function"], [each["function"] for each in f["erased"] or ()]) for f in sample]

@@ -6,6 +6,7 @@ from typing import Final
 from callsites.backtrace.gap.bridge import Bridge, Erased
 from callsites.backtrace.places import Place
 from callsites.index.names import function_name
+from callsites.model.addresses import RuntimeAddress
 from callsites.model.frames import Frame, Gap
 from callsites.model.records import make_record
 from callsites.model.report import Source
@@ -66,11 +67,13 @@ def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Fra
 def _erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:
     index = program.module_of(erased.function)
     module = space.holding_binary(index.binary)
-    address = erased.address if module is None else module.to_runtime(erased.address)
-    frames = _frames("tail_call", erased.sources, module, address, erased.evidence)
-    if module is None:  # A library that the report does not list has no load address.
-        name, offset = program.name_of(index), erased.address - index.binary.main.base_address
-        frames = [frame._replace(module=name, module_offset=offset) for frame in frames]
+    # A library that the report does not list, or does not place, has no load address.
+    holder = LoadedModule.unlisted(index) if module is None else module
+    frames = _frames(
+        "tail_call", erased.sources, holder, holder.to_runtime(erased.address), erased.evidence
+    )
+    if module is None:
+        frames = [frame._replace(module=program.name_of(index)) for frame in frames]
     if not erased.identified.is_settled and (twins := index.twins.of(erased.function)):
         frames[-1] = frames[-1]._replace(folded_with=_other_names(twins, erased.sources[-1]))
     return frames
@@ -88,8 +91,9 @@ def _frames(
     evidence: str | None,
 ) -> list[Frame]:
     name = None if module is None else module.name or None
-    is_counted = module is not None and module.size != 0
-    offset = address - module.start if module and is_counted and address is not None else None
+    offset = None
+    if module is not None and module.size != 0 and address is not None:
+        offset = module.offset_of(module.to_file(RuntimeAddress(address)))
     frames: list[Frame] = []
     for number in range(len(sources)):
         at = sources[number]

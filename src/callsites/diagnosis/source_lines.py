@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from callsites.debugfiles.finder import FileFinder
 from callsites.model import limits
-from callsites.model.addresses import RuntimeAddress
+from callsites.model.addresses import RuntimeAddress, within_call
 from callsites.model.crash import SourceLines
 from callsites.model.frames import Backtrace, Frame
 from callsites.process.address_space import AddressSpace, LoadedModule
@@ -70,7 +70,7 @@ def _built(frame: Frame, module: LoadedModule | None) -> float | None:
     if module is None or module.index is None:
         return None
     address = module.to_file(RuntimeAddress(frame.address or 0))
-    sources = [*module.index.describe(address), *module.index.describe(address - 1)]
+    sources = [*module.index.describe(address), *module.index.describe(within_call(address))]
     if all(source.file != frame.file for source in sources):
         return None
     try:

@@ -14,7 +14,7 @@ _POINTERS: Final = (dw.TAG_pointer_type, dw.TAG_reference_type, dw.TAG_rvalue_re
 _RECORDS: Final = (dw.TAG_structure_type, dw.TAG_class_type)
 
 
-class Content(NamedTuple):
+class FieldType(NamedTuple):
     """What lies at some offset in an object."""
 
     type: Entry | None
@@ -30,7 +30,7 @@ def pointee(described: Entry | None) -> Entry | None:
     return type_of(described) if described is not None and described.tag in _POINTERS else None
 
 
-def member_at(described: Entry | None, offset: int) -> Content:
+def member_at(described: Entry | None, offset: int) -> FieldType:
     """Looks through nested records and arrays, down to a scalar."""
     field: str | None = None
     for _ in range(limits.REFERENCE_DEPTH):
@@ -40,7 +40,7 @@ def member_at(described: Entry | None, offset: int) -> Content:
             described = type_of(described)
             offset %= _size(described) or 1
         elif described.tag not in _RECORDS:
-            return Content(described, field) if offset == 0 else Content(None, None)
+            return FieldType(described, field) if offset == 0 else FieldType(None, None)
         else:
             members = [each for each in _parts(described) if _offset(each) <= offset]
             if not members:
@@ -49,7 +49,7 @@ def member_at(described: Entry | None, offset: int) -> Content:
             record = described.string(dw.AT_name)
             field = f"{record}.{member.string(dw.AT_name)}" if record else None
             described, offset = type_of(member), offset - _offset(member)
-    return Content(None, None)
+    return FieldType(None, None)
 
 
 def _parts(record: Entry) -> list[Entry]:

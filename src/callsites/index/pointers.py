@@ -24,7 +24,7 @@ _MOST_FOLLOWED = 24
 _IMPORT_TABLES = (".got", "__got", "__la_symbol_ptr", "__auth_got")
 
 
-class Kind(Enum):
+class UseKind(Enum):
     VIRTUAL = "in a vtable"
     TABLE = "in a table"
     FIELD = "stored in a field"
@@ -34,7 +34,7 @@ class Kind(Enum):
 
 
 class Use(NamedTuple):
-    kind: Kind
+    kind: UseKind
     place: int = 0
     """The offset in the table or the object, or the variable's address."""
     table: int | None = None
@@ -50,7 +50,7 @@ class Mentioned(NamedTuple):
     """The IFUNC resolvers that may choose it."""
 
 
-_PASSED = Use(Kind.PASSED)
+_PASSED = Use(UseKind.PASSED)
 
 
 class PointerUses:
@@ -97,7 +97,7 @@ class PointerUses:
             if self._binary.slot_value(word) == Pointer(address):
                 self._add_word(word, found)
             elif (section := main.section_at(word)) and not section.is_written:
-                found.uses.append(Use(Kind.TABLE, -1))  # Its entries are distances.
+                found.uses.append(Use(UseKind.TABLE, -1))  # Its entries are distances.
 
     def _add_word(self, word: int, found: Mentioned) -> None:
         """A word of data that holds the address."""
@@ -116,7 +116,7 @@ class PointerUses:
             elif number < _MOST_FOLLOWED:
                 self._follow(source, None, word, found)
         if not is_import:
-            found.uses.extend([Use(Kind.VARIABLE, word), *self._in_table(word)])
+            found.uses.extend([Use(UseKind.VARIABLE, word), *self._in_table(word)])
 
     def _add_stub(self, load: int, slot: int, found: Mentioned) -> None:
         references, resolver = self._binary.references, self._module.resolver
@@ -141,10 +141,10 @@ class PointerUses:
         for start in range(word, word - _LONGEST_TABLE, -_WORD):
             is_all_code = is_all_code and self._holds_code(start)
             if is_all_code and self._is_vtable(start):
-                return [Use(Kind.VIRTUAL, word - start, start)]
+                return [Use(UseKind.VIRTUAL, word - start, start)]
             if references.is_addressed(start):
-                return [Use(Kind.TABLE, (word - start) % self._record_size(start), start)]
-        return [Use(Kind.TABLE, -1)]
+                return [Use(UseKind.TABLE, (word - start) % self._record_size(start), start)]
+        return [Use(UseKind.TABLE, -1)]
 
     def _record_size(self, table: int) -> int:
         """If the table is an array of records that mix functions and data, the size of one."""
@@ -252,11 +252,11 @@ class PointerUses:
     def _stored_at(self, address: Term) -> Use:
         assert self._binary.isa is not None
         if isinstance(address, Constant):
-            return Use(Kind.VARIABLE, address.value)
+            return Use(UseKind.VARIABLE, address.value)
         base, offset = split_sum(address)
         abi = self._binary.isa.ABI
         is_local = getattr(base, "kind", "") == "entry" and base[0] == abi.stack_pointer
-        return _PASSED if is_local or offset < 0 else Use(Kind.FIELD, offset)
+        return _PASSED if is_local or offset < 0 else Use(UseKind.FIELD, offset)
 
     def _hands_over(self, effect: Effect, state: State, is_it: Callable[[Term], bool]) -> bool:
         assert self._binary.isa is not None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from callsites.dataflow.terms import Constant, Indexed, Loaded, Term, split_sum
 from callsites.dataflow.tracer import Trace
 from callsites.dwarf.pointer_types import (
-    Content,
+    FieldType,
     member_at,
     method_in_slot,
     pointee,
@@ -29,7 +29,7 @@ from callsites.model.errors import DamagedDataError
 if TYPE_CHECKING:
     from callsites.index.transfers import Body
 
-_UNKNOWN = Content(None, None)
+_UNKNOWN = FieldType(None, None)
 
 
 class PointerType(NamedTuple):
@@ -68,7 +68,7 @@ class Types:
         content = self._content(term, branch.address, trace, subprogram)
         return PointerType(shape_of(pointee(content.type)), content.field)
 
-    def _content(self, term: Term, at: int, trace: Trace, subprogram: Subprogram) -> Content:
+    def _content(self, term: Term, at: int, trace: Trace, subprogram: Subprogram) -> FieldType:
         """The type of a value that the instruction `at` uses."""
         if isinstance(term, Loaded):
             base, offset = split_sum(term.address)
@@ -82,10 +82,10 @@ class Types:
         for register, variable in variables_in_registers(subprogram.entry, at):
             holds_it = state and state.registers[register : register + 1] == [term]
             if holds_it and pointee(described := type_of(variable)) is not None:
-                return Content(described, None)
+                return FieldType(described, None)
         return _UNKNOWN
 
-    def _static(self, unit: Unit, address: int) -> Content:
+    def _static(self, unit: Unit, address: int) -> FieldType:
         if unit not in self._statics:
             self._statics[unit] = static_variables(unit)
         statics = self._statics[unit]

@@ -12,7 +12,7 @@ from callsites.index.functions import Function
 from callsites.index.indirect import Origin
 from callsites.index.layout import Piece
 from callsites.index.module import ModuleIndex
-from callsites.index.pointers import Kind, Use
+from callsites.index.pointers import Use, UseKind
 from callsites.index.symbolize import declaration_of
 from callsites.index.transfers import Body
 from callsites.index.types import PointerType
@@ -91,11 +91,11 @@ def _fit(
 ) -> Fit:
     # What a library does with a function of its own choosing seldom reaches the library's users.
     possible = Fit.POOR if user in libraries else Fit.POSSIBLE
-    if use.kind is Kind.PASSED:
+    if use.kind is UseKind.PASSED:
         return possible
-    if use.kind is Kind.VARIABLE:
+    if use.kind is UseKind.VARIABLE:
         return Fit.EXACT if user is caller and use.place == origin.variable else Fit.POOR
-    if use.kind is Kind.VIRTUAL:
+    if use.kind is UseKind.VIRTUAL:
         if origin == Origin():
             return possible
         return Fit.EXACT if origin.slot == use.place else Fit.NONE
@@ -124,10 +124,12 @@ def _by_type(candidate: Candidate, fit: Fit, called: PointerType) -> Fit:
     own = [
         u.place
         for user, u in candidate.uses
-        if u.kind is Kind.VARIABLE and user is candidate.module
+        if u.kind is UseKind.VARIABLE and user is candidate.module
     ]
     fields = {types.field_holding(function, word) for word in own} if called.field else set()
     if called.field in fields:
         return Fit.EXACT
-    is_only_in_tables = all(use.kind in (Kind.VARIABLE, Kind.TABLE) for _, use in candidate.uses)
+    is_only_in_tables = all(
+        use.kind in (UseKind.VARIABLE, UseKind.TABLE) for _, use in candidate.uses
+    )
     return Fit.POOR if fields and None not in fields and is_only_in_tables else fit

@@ -33,5 +33,5 @@ def _pointee(process: Process, value: int) -> str | None:
         return None
     in_file = module.to_file(address)
     function = module.index.functions.at(in_file) if module.index else None
-    place = f"{module.name}+{address - module.start:#x}"
+    place = f"{module.name}+{module.offset_of(in_file):#x}"
     return f"{place} in {label(function)}" if function and function.symbol else place

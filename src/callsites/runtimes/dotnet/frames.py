@@ -3,6 +3,7 @@
 from callsites.debugfiles.finder import FileFinder
 from callsites.isa.abi import PC
 from callsites.model import limits
+from callsites.model.addresses import within_call
 from callsites.model.errors import DamagedDataError
 from callsites.model.frames import Frame, Gap, GapReason
 from callsites.model.report import FoundBy, FrameState, ReportedFrame, Stack
@@ -113,7 +114,9 @@ class DotNet(Runtime):
         return (
             None
             if is_native
-            else self._code.at(address - (depth > 0 and frame.found_by is not FoundBy.SIGNAL))
+            else self._code.at(
+                within_call(address, depth > 0 and frame.found_by is not FoundBy.SIGNAL)
+            )
         )
 
     def _name(self, method: Located) -> Named:
