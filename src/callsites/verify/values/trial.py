@@ -113,10 +113,10 @@ class Trial:
         assert numbers is not None
         for key, source in self._said_inputs.items():
             # Between two reads of one place may lie a store that the tracer does not follow.
-            if key in self._passed_inputs and len(numbers.readers.get(key, ())) > 1:
+            if key in self._passed_inputs and len(numbers.readers.get(key, set())) > 1:
                 sources.add(source if source == MAYBE_FRAME else ANYWHERE)
-        for key, source in passed.items() if claim.loaded_bits else ():
-            if isinstance(key, Opaque) and source == ARITHMETIC:
+        for key, source in passed.items():
+            if claim.loaded_bits and isinstance(key, Opaque) and source == ARITHMETIC:
                 address = self._operand_address(key, numbers)
                 # The result may have been stored back, which the tracer sees only in the frame.
                 if address in numbers.claimed_memory and not self._path.calls_after(key.at):
