@@ -22,6 +22,7 @@ from callsites.reports.formats import FORMATS
 if TYPE_CHECKING:
     import networkx
 
+    from callsites.model.dump import Dump
     from callsites.model.findings import Audit
 
 StrPath = str | os.PathLike[str]
@@ -152,6 +153,35 @@ class Session:
         )
         parts = self._sound(report, Request(executable, input_format, starts), name)
         return merged([part.backtrace for part in parts if part.backtrace])
+
+    def backtrace_process(
+        self,
+        pid: int,
+        *,
+        registers: Mapping[str, int] | None = None,
+        contexts: Iterable[str] = (),
+        goroutines: bool = False,
+    ) -> Backtrace:
+        """Rebuild every stack of a running process, as of a core. It is stopped for a moment."""
+        from callsites.live.snapshots import examine
+
+        starts = Starts(
+            registers, [contexts] if isinstance(contexts, str) else [*contexts], goroutines
+        )
+        with self._lock:
+            self._fresh_finder()
+            return examine(pid, lambda dump: self.backtrace_dump(dump, starts))
+
+    def backtrace_dump(self, dump: "Dump", starts: Starts | None = None) -> Backtrace:
+        """The result for a dump that is open already."""
+        from callsites.backtrace.dump.job import rebuild_dump
+
+        with self._lock:
+            backtrace = rebuild_dump(
+                dump, self._catalogue_for(()), self._options, starts or Starts()
+            )
+            backtrace.notices.extend(self._finder.take_notices())
+        return backtrace
 
     def rewrite_report(
         self,

@@ -9,6 +9,7 @@ examples:
   callsites backtrace --strings --thread crashed ./server core
   callsites backtrace -d build/ event.json
   ./tests 2>&1 | callsites backtrace --format same -
+  callsites backtrace --pid 4242
   perf script | callsites backtrace --format folded - > stacks.folded
   callsites backtrace --format same --output-dir done/ reports/
   callsites backtrace --exe ./server --load-address 0x55d0c3a00000 addresses.txt
@@ -39,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="`same` writes the input back with the frames added; `folded` is for flame graphs",
     )
     add("--annotate", action="store_true", help="like `same`, but JSON gets a side field instead")
-    crash_options.add_input_options(parser)
+    crash_options.add_input_options(parser, "*")
+    add("-p", "--pid", type=common.positive, metavar="N", help="read a running process instead")
+    parser.set_defaults(refuse=parser.error)
     add("--output-dir", metavar="DIR", help="write each input's result to a file there")
     add("--likely", action="store_true", help="also show frames that are likely, but not proven")
     add("--explain", action="store_true", help="show every gap, and the reasoning about each")
@@ -75,7 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="name the first frame to distrust; exit status 1 if any",
     )
-    add = parser.add_argument_group("for cores and minidumps").add_argument
+    add = parser.add_argument_group("for cores, minidumps and running processes").add_argument
     add("--args", action="store_true", help="show the integers and pointers that were passed")
     add("--slots", action="store_true", help="show each frame's words on the stack")
     add(
@@ -102,6 +105,12 @@ def registers(text: str) -> dict[str, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.pid is not None:
+        from callsites.cli import backtrace_pid
+
+        backtrace_pid.settle_options(arguments)
+    elif not arguments.inputs:
+        arguments.refuse("give an INPUT, or --pid")
     executable = crash_options.take_executable(arguments)
     if arguments.annotate and arguments.format not in ("text", "same"):
         raise InputError("--annotate", "it writes the input's own format", "use --format same")
@@ -134,6 +143,8 @@ def run(arguments: argparse.Namespace) -> int:
         Selection(arguments.thread, arguments.max_frames),
         len(inputs) > 1 and arguments.output_dir is None,
     )
+    if arguments.pid is not None:
+        return backtrace_pid.show_process(arguments.pid, work)
     if arguments.scheduler is None:
         work.session()  # A wrong option is one error, not one for each input.
     status = Run(inputs, work, arguments.output_dir, arguments.jobs, arguments.scheduler).run()

@@ -53,7 +53,7 @@ class Work(InputWork[Outcome]):
             if in_log and (
                 part.is_separate or part.deferred or (part.pause and part.pause.is_quiet)
             ):
-                yield self._success(merged(in_log), b"")
+                yield self.success(merged(in_log), b"")
                 in_log = []
             if part.error is not None:
                 yield self.failure(part.error, part.output)
@@ -63,11 +63,11 @@ class Work(InputWork[Outcome]):
                 elif part.output or part.pause:
                     yield Outcome(part.output, is_pause=part.pause is not None)
             elif part.is_separate or self.format in ("same", "folded"):
-                yield self._success(part.backtrace, part.output)
+                yield self.success(part.backtrace, part.output)
             else:
                 in_log.append(part.backtrace)
         if in_log:
-            yield self._success(merged(in_log), b"")
+            yield self.success(merged(in_log), b"")
 
     def failure(self, error: InputError, unchanged: bytes) -> Outcome:
         output = unchanged if self.format == "same" else b""
@@ -75,7 +75,7 @@ class Work(InputWork[Outcome]):
             output = f"{json.dumps(failure_to_json(error.path, error))}\n".encode()
         return Outcome(output, [("error", str(error))], common.FAILED)
 
-    def _success(self, backtrace: Backtrace, output: bytes) -> Outcome:
+    def success(self, backtrace: Backtrace, output: bytes) -> Outcome:
         is_doubted = any(thread.check and thread.check.reason for thread in backtrace.threads)
         if self.format != "same":
             try:

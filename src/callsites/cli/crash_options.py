@@ -13,9 +13,9 @@ from callsites.model.report import Module
 from callsites.reports.formats import FORMATS
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser, count: str = "+") -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, or - for standard input")
+    add("inputs", nargs=count, metavar="INPUT", help="a file, a folder, or - for standard input")
     add("--input-format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
     common.add_search_options(parser)
     add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")

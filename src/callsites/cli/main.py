@@ -19,6 +19,7 @@ from callsites.tasks.signals import Stopped, stopping
 _COMMANDS = {
     "backtrace": "say why it crashed, and show the stacks with the frames that tail calls erased",
     "group": "sort many crashes into a few bugs",
+    "plugin": "print the path of a script that adds those frames to `bt` in GDB or LLDB",
     "verify": "audit call-site information against the standard and the machine code",
     "rules": "list or explain the rules of verify",
     "dump": "list the call sites of a binary",

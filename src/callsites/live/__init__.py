@@ -1,0 +1,1 @@
+"""A running Linux process, read as if it were a dump."""

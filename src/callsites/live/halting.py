@@ -1,0 +1,107 @@
+"""Holding all the threads of a process still, for just long enough to copy what they are doing.
+
+A short-lived thread of ours does the tracing, and never collects a stop with `wait`. However it
+ends, the kernel then lets every thread go on, and delivers any signal that was on its way.
+"""
+
+import ctypes
+import errno
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Generic, NamedTuple, TypeVar
+
+from callsites.live.procfs import Task, read_task, task_ids
+
+T = TypeVar("T")
+
+_GETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4206, 0x4207
+_NT_PRSTATUS = 1
+_REGISTER_BYTES = 512
+_PATIENCE_SECONDS = 0.25
+_USUAL_SECONDS = 0.005
+
+
+class Halt(NamedTuple, Generic[T]):
+    """What was read while the threads stood still."""
+
+    registers: dict[int, bytes]
+    """By thread, as in a core. Empty for one that would not stop, since it waits in the kernel."""
+    copied: T
+
+
+def halted(pid: int, waves: list[list[Task]], copy: Callable[[dict[int, bytes]], T]) -> Halt[T]:
+    """Stops the threads wave by wave, calls `copy` with their registers, and lets all go on."""
+    result: Future[Halt[T]] = Future()
+
+    def trace() -> None:
+        try:
+            registers = _Tracer(pid).stop_all([[task.id for task in wave] for wave in waves])
+            result.set_result(Halt(registers, copy(registers)))
+        except BaseException as error:
+            result.set_exception(error)
+
+    tracer = threading.Thread(target=trace, name="callsites tracer")
+    tracer.start()
+    tracer.join()
+    # `join` returns a moment before the kernel has ended the thread.
+    while os.path.exists(f"/proc/self/task/{tracer.native_id}"):
+        time.sleep(0.0001)
+    return result.result()
+
+
+class _Tracer:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._ptrace = ctypes.PyDLL(None, use_errno=True).ptrace
+        self._ptrace.argtypes = [ctypes.c_long] * 4
+        self._buffer = ctypes.create_string_buffer(_REGISTER_BYTES)
+        self._vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
+        self._registers: dict[int, bytes] = {}
+
+    def stop_all(self, waves: list[list[int]]) -> dict[int, bytes]:
+        seen = {task for wave in waves for task in wave}
+        # To seize a thread does not stop it, so a refusal comes before any has lost time.
+        for wave in [self._seize(wave) for wave in waves]:
+            self._stop(wave)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline and (new := set(task_ids(self._pid)) - seen):
+            seen |= new
+            self._stop(self._seize(sorted(new)))
+        return self._registers
+
+    def _seize(self, tasks: list[int]) -> list[int]:
+        seized = []
+        for task in tasks:
+            if self._ptrace(_SEIZE, task, 0, 0) == 0:
+                seized.append(task)
+            elif (code := ctypes.get_errno()) != errno.ESRCH and self._exists(task):
+                raise OSError(code, os.strerror(code))
+        return seized
+
+    def _stop(self, tasks: list[int]) -> None:
+        started = time.monotonic()
+        for task in tasks:
+            self._ptrace(_INTERRUPT, task, 0, 0)
+        while tasks := [task for task in tasks if not self._read_registers(task)]:
+            waited = time.monotonic() - started
+            if waited > _USUAL_SECONDS:
+                tasks = list(filter(self._exists, tasks))
+            if waited > _PATIENCE_SECONDS:
+                self._registers.update(dict.fromkeys(tasks, b""))
+                return
+            time.sleep(waited / 10)  # The threads need a processor to stop.
+
+    def _read_registers(self, task: int) -> bool:
+        """False until the thread has stopped."""
+        self._vector[1] = _REGISTER_BYTES
+        if self._ptrace(_GETREGSET, task, _NT_PRSTATUS, ctypes.addressof(self._vector)):
+            return False
+        self._registers[task] = self._buffer.raw[: self._vector[1]]
+        return True
+
+    def _exists(self, task: int) -> bool:
+        found = read_task(self._pid, task)
+        return found is not None and not found.has_ended

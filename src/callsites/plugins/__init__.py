@@ -1,0 +1,1 @@
+"""Shows our frames in the `bt` of GDB and of LLDB."""
