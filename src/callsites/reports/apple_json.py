@@ -55,7 +55,7 @@ class _Listing(NamedTuple):
     """For each recursion that is left out, the index of the frame that follows it."""
 
 
-class Reader:
+class IpsReport:
     """An .ips report."""
 
     def __init__(self, name: str, source: str, root: Json) -> None:

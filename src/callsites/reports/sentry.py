@@ -63,7 +63,7 @@ def recognises(root: Json) -> bool:
     return any(key in root for key in ("exception", "threads", "stacktrace", "debug_meta"))
 
 
-class Reader:
+class SentryEvent:
     """A Sentry event."""
 
     def __init__(self, name: str, source: str, root: Json) -> None:

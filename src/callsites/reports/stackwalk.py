@@ -25,7 +25,7 @@ def recognises(root: Json) -> bool:
     return "threads" in root and any(k in root for k in ("crash_info", "system_info", "status"))
 
 
-class Reader:
+class StackwalkReport:
     """A report of `minidump-stackwalk`."""
 
     def __init__(self, name: str, source: str, root: Json) -> None:

@@ -17,7 +17,6 @@ from gdb.FrameDecorator import FrameDecorator
 sys.path.append(os.path.dirname(os.path.realpath(__file__)))
 from callsites_client import Client, TailCalls
 
-
 _LONGEST_JUMP = 15
 
 

@@ -38,7 +38,7 @@ class TailCallFrame(ScriptedFrame):
 
     def get_pc(self) -> None:
         """Given one, LLDB would name the code just before it, whatever we say."""
-        return None
+        return
 
     def get_symbol_context(self) -> Any:
         place = self.target.ResolveLoadAddress(self._fields["address"])

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Final, final
 
 from callsites.model import limits
@@ -15,7 +16,11 @@ from callsites.reports.stream import envelopes
 from callsites.reports.stream.json_lines import FRAMES
 from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded
 
-_FORMATS: Final = {"apple": apple_json, "stackwalk": stackwalk, "sentry": sentry}
+_FORMATS: Final[dict[str, tuple[ModuleType, Callable[[str, str, Json], Document]]]] = {
+    "apple": (apple_json, apple_json.IpsReport),
+    "stackwalk": (stackwalk, stackwalk.StackwalkReport),
+    "sentry": (sentry, sentry.SentryEvent),
+}
 _REPORT_KEYS: Final = frozenset({"event_id", "platform", "debug_meta", "crash_info", "usedImages"})
 _DECODER: Final = json.JSONDecoder()
 _OPENING: Final = re.compile(r'\{\s*(?:"|$)')
@@ -79,10 +84,10 @@ def _parse(name: str, text: str, start: int, line: int) -> tuple[Json, int]:
 
 
 def _read(name: str, data: bytes, source: str, root: Json, hints: Hints) -> Stretch:
-    for key, reader in _FORMATS.items():
+    for key, (reader, document_type) in _FORMATS.items():
         if key == hints.format or (hints.format is None and reader.recognises(root)):
             try:
-                document: Document = reader.Reader(name, source, root)
+                document: Document = document_type(name, source, root)
             except DamagedDataError as damage:
                 if hints.format is None and _is_log_record(data, root):
                     return Stretch(data)
