@@ -85,7 +85,8 @@ class Server:
                 f"process {pid}", "it is not on this machine", "debug it where it runs"
             )
         process = LiveProcess(pid, task_id)
-        numbers = {process.abi.number(name): value for name, value in registers.items()}
+        # The whole register comes first. x86 also has parts of them, one of which is called `sp`.
+        numbers = {process.abi.number(name): value for name, value in reversed(registers.items())}
         known = {number: value for number, value in numbers.items() if number is not None}
         return process.dump([DumpThread(task.own_id, known)], PagedMemory(self._page, {}), [])
 

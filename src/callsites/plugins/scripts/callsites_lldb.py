@@ -5,6 +5,7 @@ Load it with `command script import`.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from lldb.plugins.scripted_process import ScriptedFrame
 
 _client = Client()
 _targets: list[Any] = []
+_first_registers: dict[tuple[int, int], dict[str, int]] = {}
+"""Those at the stop at which the provider was registered, by the ids of the stop and the thread."""
 
 
 class _Row(NamedTuple):
@@ -52,19 +55,36 @@ class TailCallFrame(ScriptedFrame):
 
     def get_function_name(self) -> str:
         mark = "[inlined in tail call]" if self._fields["is_inlined"] else "[tail call]"
-        return f"{self._fields['function']} {mark}"
+        return "(end of stack)" if self.is_hidden() else f"{self._fields['function']} {mark}"
+
+    def is_hidden(self) -> bool:
+        return not self._fields["function"]
 
     def get_register_context(self) -> None:
         return None
 
 
 class Provider(ScriptedFrameProvider):
-    """LLDB makes one for each thread, each time that the process has stopped."""
+    """LLDB makes one for each thread, each time that the process has stopped.
+
+    LLDB 22 has two traps. It aborts if a frame is looked up here, or its registers are read, after
+    its position has been given back. And when the provider is registered, its thread for events
+    asks for the first frame, perhaps while a command holds the lock that most of its API takes.
+    """
 
     def __init__(self, input_frames: Any, args: Any) -> None:
-        super().__init__(input_frames, args)
-        self._pending = self._merged()
-        self._frames: list[Any] = []
+        self._input_frames = input_frames
+        self._innermost = input_frames.GetFrameAtIndex(0)
+        self._registers = None
+        with contextlib.ExitStack() as held:
+            for lock in [target.GetAPIMutex() for target in _targets]:  # They differ by thread.
+                if not lock.try_lock():
+                    break
+                held.callback(lock.unlock)
+            else:
+                self._registers = _registers_of(self._innermost)
+        self._pending = self._outer_frames()
+        self._frames: list[Any] = [0]
 
     @staticmethod
     def get_description() -> str:
@@ -75,36 +95,35 @@ class Provider(ScriptedFrameProvider):
             self._frames.append(next(self._pending, None))
         return self._frames[index]
 
-    def _merged(self) -> Iterator[Any]:
-        """The positions of LLDB's own frames, and ours between them.
-
-        LLDB aborts if a frame is asked anything here after its position has been given back.
-        """
-        innermost, tail_calls = self.input_frames.GetFrameAtIndex(0), None
-        first_pc, general = innermost.GetPC(), innermost.GetRegisters()[0]
-        registers = {each.GetName(): each.GetValueAsUnsigned() for each in general}
-        for depth, rows in enumerate(self._physical_frames()):
-            if depth == 1:  # Most of the stops within a step need only the innermost frame.
-                tail_calls = _client.ask(lambda: self._question(registers), self._read)
-                if tail_calls is not None:
-                    tail_calls.before(first_pc)
+    def _outer_frames(self) -> Iterator[Any]:
+        """The positions of LLDB's own frames after the first, and ours between them."""
+        super().__init__(self._input_frames, None)
+        tail_calls = _client.ask(self._question, self._read)
+        for rows in self._physical_frames():
             if tail_calls is not None:
                 rows = [row for row in rows if not row.is_guess]
                 for fields in tail_calls.before(rows[0].pc):
                     yield TailCallFrame(self.thread, len(self._frames), fields)
-            yield from (row.position for row in rows)
+            yield from (row.position for row in rows if row.position)
+        # At the next stop, LLDB would take these frames over from the outermost inwards, with
+        # their old numbers and addresses. A last one that matches none of its own prevents that.
+        if not self.process.GetCoreFile().fullpath:
+            end = {"function": "", "address": 0, "file": None, "is_inlined": False}
+            yield TailCallFrame(self.thread, len(self._frames), end)
 
     def _physical_frames(self) -> Iterator[list[_Row]]:
         """For each, the rows of LLDB's guesses below it, of its inlined calls, and its own."""
-        rows, position = [], 0
-        while (frame := self.input_frames.GetFrameAtIndex(position)).IsValid():
+        rows, position, frame = [], 0, self._innermost
+        while frame.IsValid():
             rows.append(_Row(position, frame.GetPC(), frame.IsArtificial()))
-            position += 1
             if not (rows[-1].is_guess or frame.IsInlined()):
                 yield rows
                 rows = []
+            position += 1
+            frame = self._input_frames.GetFrameAtIndex(position)
 
-    def _question(self, registers: dict[str, int]) -> dict[str, Any]:
+    def _question(self) -> dict[str, Any]:
+        moment = (self.process.GetStopID(), self.thread.GetThreadID())
         core = self.process.GetCoreFile().fullpath or None
         files = [(each.GetFileSpec(), each.GetSymbolFileSpec()) for each in self.target.modules]
         return {
@@ -113,7 +132,7 @@ class Provider(ScriptedFrameProvider):
             "thread": self.thread.GetThreadID(),
             "program": self.target.GetExecutable().fullpath,
             "files": [file.fullpath for pair in files for file in pair if file.fullpath],
-            "registers": registers,
+            "registers": self._registers or _first_registers[moment],
         }
 
     def _read(self, address: int, size: int) -> bytes:
@@ -131,9 +150,17 @@ class Registration:
         return True
 
 
+def _registers_of(frame: Any) -> dict[str, int]:
+    return {each.GetName(): each.GetValueAsUnsigned() for each in frame.GetRegisters()[0]}
+
+
 def _register(target: Any) -> None:
     if target.IsValid() and target not in _targets:
         _targets.append(target)
+        process = target.GetProcess()
+        for thread in process:
+            moment = (process.GetStopID(), thread.GetThreadID())
+            _first_registers[moment] = _registers_of(thread.GetFrameAtIndex(0))
         arguments, error = lldb.SBStructuredData(), lldb.SBError()
         target.RegisterScriptedFrameProvider(f"{__name__}.Provider", arguments, error)
 
