@@ -11,7 +11,7 @@ import pytest
 from pipelines import envelope
 from support import DEMO, FIXTURES, ROOT, fixture_recording
 from truth import reports
-from truth.building import Toolchain
+from truth.building import LLVM, Toolchain
 from truth.crashing import crash
 
 RECIPES = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
@@ -80,3 +80,35 @@ def test_flame_graphs(follow, tmp_path):
     GCC.compile("crashes", "reported.c", "-o", tmp_path / "build/real")
     follow("perf record", **{"build/server": "exec build/real spin"})
     assert ";main;work;gate;relay;sink " in (tmp_path / "stacks.folded").read_text()
+
+
+@pytest.mark.needs("g++", "/usr/include/glog")
+def test_a_services_log(follow, tmp_path):
+    GCC.compile("traces", "glog.cc", "-lglog", "-lstdc++", "-o", tmp_path / "build/server")
+    journal = "ulimit -c 0; build/server 2>&1 | sed 's/^/Mar 01 10:11:12 web server[77]: /'"
+    output = follow("journalctl", journalctl=journal).stdout
+    assert re.findall(r"(?m)^Mar 01 .* (\w+)\(\) \[tail call\]$", output) == ["relay", "gate"]
+
+
+def test_a_process_that_hangs(follow, tmp_path):
+    GCC.compile("traces", "hang.c", "-w", "-o", tmp_path / "build/server")
+    with subprocess.Popen(
+        [tmp_path / "build/server", "deadlock"], stdout=subprocess.PIPE
+    ) as server:
+        try:
+            server.stdout.readline()
+            (tmp_path / "server.pid").write_text(str(server.pid))
+            output = follow("--pid").stdout
+        finally:
+            server.kill()
+    assert output.startswith("Deadlock")
+    assert re.search(r"relay .*tail call", output)
+
+
+@pytest.mark.needs("cores", "gdb", LLVM / "lldb")
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_a_debugger(debugger, follow, tmp_path):
+    GCC.compile("traces", "plain.c", "-o", tmp_path / "build/server")
+    shutil.copy(crash(tmp_path / "run", tmp_path / "build/server")[0], tmp_path / "core")
+    output = follow(f"plugin {debugger}", lldb=f'exec {LLVM}/lldb "$@"').stdout
+    assert re.findall(r"(\w+) \[tail call\]", output) == ["relay", "gate"]

@@ -77,7 +77,8 @@ def session(tmp_path):
 
 
 def added(text):
-    return re.findall(r"(\w+) \[(?:inlined in )?tail call\]", text)
+    rows = re.sub(r"Stepped out past: .*", "", text)
+    return re.findall(r"(\w+) \[(?:inlined in )?tail call\]", rows)
 
 
 @debuggers("gdb", GDB18, LLDB)
