@@ -150,7 +150,7 @@ def test_python_frames():
 def test_the_process_goes_on_if_we_are_killed(hang):
     dies = (
         "import os, sys; from callsites.live import snapshots\n"
-        "snapshots._Snapshot._copy = lambda *_: os.kill(os.getpid(), 9)\n"
+        "snapshots._Snapshot._copy = lambda _, spans, held: held and os.kill(os.getpid(), 9)\n"
         "snapshots.examine(int(sys.argv[1]), print)"
     )
     with started(hang, "read") as child:
@@ -159,7 +159,8 @@ def test_the_process_goes_on_if_we_are_killed(hang):
         assert answer(child) == 0
 
 
-def test_a_signal_that_stops_a_traced_thread_is_delivered(hang, monkeypatch):
+@pytest.mark.parametrize("is_together", [False, True])
+def test_a_signal_that_stops_a_traced_thread_is_delivered(is_together, hang, monkeypatch):
     from callsites.live.halting import _Tracer
 
     stop = _Tracer._stop
@@ -174,7 +175,8 @@ def test_a_signal_that_stops_a_traced_thread_is_delivered(hang, monkeypatch):
     monkeypatch.setattr(_Tracer, "_stop", signal_first)
     with started(hang, "read") as child:
         sent = []
-        snapshots.examine(child.pid, lambda dump: None)
+        with snapshots._Snapshot(child.pid, set(), True) as snapshot:
+            snapshot.take(is_together)
         settle(child.pid, "SS")
         assert answer(child) == len(sent) > 0
 

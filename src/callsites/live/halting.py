@@ -1,4 +1,4 @@
-"""Holding all the threads of a process still, for just long enough to copy what they are doing.
+"""Holding the threads of a process still, for just long enough to copy what they are doing.
 
 A short-lived thread of ours does the tracing, and never collects a stop with `wait`. However it
 ends, the kernel then lets every thread go on, and delivers any signal that was on its way.
@@ -7,39 +7,49 @@ ends, the kernel then lets every thread go on, and delivers any signal that was 
 import ctypes
 import errno
 import os
+import struct
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Generic, NamedTuple, TypeVar
 
 from callsites.live.procfs import Task, read_task, task_ids
 
-T = TypeVar("T")
+Registers = dict[int, bytes]
+"""By thread, as in a core. Empty for one that would not stop, since it waits in the kernel."""
 
-_GETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4206, 0x4207
+_DETACH, _GETSIGINFO, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4202, 0x4204, 0x4206, 0x4207
+_EVENT_STOP = 128
 _NT_PRSTATUS = 1
 _REGISTER_BYTES = 512
 _PATIENCE_SECONDS = 0.25
 _USUAL_SECONDS = 0.005
+_SPIN_SECONDS = 0.00005
 
 
-class Halt(NamedTuple, Generic[T]):
-    """What was read while the threads stood still."""
-
-    registers: dict[int, bytes]
-    """By thread, as in a core. Empty for one that would not stop, since it waits in the kernel."""
-    copied: T
+def halt_together(pid: int, waves: list[list[Task]], copy: Callable[[Registers], None]) -> None:
+    """Stops the threads wave by wave, calls `copy` once all stand still, and lets them go on."""
+    _traced(lambda: copy(_Tracer(pid).stop_all([[task.id for task in wave] for wave in waves])))
 
 
-def halted(pid: int, waves: list[list[Task]], copy: Callable[[dict[int, bytes]], T]) -> Halt[T]:
-    """Stops the threads wave by wave, calls `copy` with their registers, and lets all go on."""
-    result: Future[Halt[T]] = Future()
+def halt_in_turn(pid: int, groups: list[list[Task]], copy: Callable[[Registers], None]) -> None:
+    """Stops each group alone, and calls `copy` for it, while all the other threads run."""
+
+    def visit() -> None:
+        tracer = _Tracer(pid)
+        for group in groups:
+            tracer.visit([task.id for task in group], copy)
+
+    _traced(visit)
+
+
+def _traced(work: Callable[[], None]) -> None:
+    result: Future[None] = Future()
 
     def trace() -> None:
         try:
-            registers = _Tracer(pid).stop_all([[task.id for task in wave] for wave in waves])
-            result.set_result(Halt(registers, copy(registers)))
+            work()
+            result.set_result(None)
         except BaseException as error:
             result.set_exception(error)
 
@@ -49,7 +59,7 @@ def halted(pid: int, waves: list[list[Task]], copy: Callable[[dict[int, bytes]],
     # `join` returns a moment before the kernel has ended the thread.
     while os.path.exists(f"/proc/self/task/{tracer.native_id}"):
         time.sleep(0.0001)
-    return result.result()
+    result.result()
 
 
 class _Tracer:
@@ -61,7 +71,7 @@ class _Tracer:
         self._vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
         self._registers: dict[int, bytes] = {}
 
-    def stop_all(self, waves: list[list[int]]) -> dict[int, bytes]:
+    def stop_all(self, waves: list[list[int]]) -> Registers:
         seen = {task for wave in waves for task in wave}
         # To seize a thread does not stop it, so a refusal comes before any has lost time.
         for wave in [self._seize(wave) for wave in waves]:
@@ -71,6 +81,16 @@ class _Tracer:
             seen |= new
             self._stop(self._seize(sorted(new)))
         return self._registers
+
+    def visit(self, tasks: list[int], copy: Callable[[Registers], None]) -> None:
+        self._registers = {}
+        self._stop(self._seize(tasks))
+        copy(self._registers)
+        for task in self._registers:
+            # If it stopped for a signal before it could for us, it must still get that.
+            if not self._ptrace(_GETSIGINFO, task, 0, ctypes.addressof(self._buffer)):
+                signal, _, code = struct.unpack_from("3i", self._buffer)
+                self._ptrace(_DETACH, task, 0, 0 if code >> 8 == _EVENT_STOP else signal)
 
     def _seize(self, tasks: list[int]) -> list[int]:
         seized = []
@@ -92,7 +112,8 @@ class _Tracer:
             if waited > _PATIENCE_SECONDS:
                 self._registers.update(dict.fromkeys(tasks, b""))
                 return
-            time.sleep(waited / 10)  # The threads need a processor to stop.
+            if waited > _SPIN_SECONDS:  # The threads may need our processor to stop.
+                time.sleep(waited / 10)
 
     def _read_registers(self, task: int) -> bool:
         """False until the thread has stopped."""

@@ -1,28 +1,27 @@
 """A dump of a running process, which holds only the memory that its backtrace needs.
 
-What that is shows only once the backtrace is made, and by then the process runs again. A result
-that read writable memory so late would mix two moments, and prove nothing. It is made again from
-another snapshot, which copies that memory too.
+At first each thread is stopped alone, to copy its stack. Whether more is needed shows only once the
+backtrace is made, and by then the process runs again. A result that read writable memory so late
+would mix two moments, and prove nothing. It is made again, with all the threads stopped together
+while that memory is copied too.
 """
 
 import os
 import struct
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
 from callsites.isa.abi import PC
-from callsites.live.halting import halted
+from callsites.live.halting import Registers, halt_in_turn, halt_together
 from callsites.live.memory import PAGE, PagedMemory
 from callsites.live.procfs import LiveProcess, Mapping, Task, read_file, read_task, running_tasks
 from callsites.model import limits
 from callsites.model.dump import Dump, DumpThread
 from callsites.model.errors import InputError
+from callsites.model.frames import Backtrace
 from callsites.model.intervals import IntervalMap
 
-T = TypeVar("T")
 _Span = tuple[int, int]
 
 _RED_ZONE = 128
@@ -36,7 +35,7 @@ _ALLOW = (
 )
 
 
-def examine(pid: int, use: Callable[[Dump], T]) -> T:
+def examine(pid: int, use: Callable[[Dump], Backtrace]) -> Backtrace:
     """Gives what `use` makes of the process. It may be called a few times."""
     name = f"process {pid}"
     if not os.path.exists("/proc/self/task"):
@@ -46,8 +45,9 @@ def examine(pid: int, use: Callable[[Dump], T]) -> T:
     try:
         while True:
             with _Snapshot(pid, wanted, may_read_late=stops < limits.PROCESS_STOPS) as snapshot:
-                result = use(snapshot.take())
-            if not snapshot.read_late:
+                result = use(snapshot.take(is_together=stops > 1))
+            # Threads that were each seen waiting need not have waited at the same time.
+            if not snapshot.read_late and not (result.deadlocks and stops == 1):
                 return result
             wanted |= snapshot.read_late
             stops += 1
@@ -68,7 +68,7 @@ def _refusal(pid: int) -> InputError:
 
 
 class _Snapshot:
-    """The registers, stacks and `wanted` memory of a process, all from one moment."""
+    """The registers, stacks and `wanted` memory of a process."""
 
     def __init__(self, pid: int, wanted: set[_Span], may_read_late: bool) -> None:
         self._pid = pid
@@ -76,6 +76,8 @@ class _Snapshot:
         self._may_read_late = may_read_late
         self.read_late: set[_Span] = set()
         self._notices: list[str] = []
+        self._registers: Registers = {}
+        self._copies: list[tuple[int, bytes]] = []
         self._earlier = {task.id: task for task in running_tasks(pid)}
         if not self._earlier:
             raise ProcessLookupError
@@ -94,14 +96,19 @@ class _Snapshot:
     def __exit__(self, *exception: object) -> None:
         os.close(self._memory)
 
-    def take(self) -> Dump:
+    def take(self, is_together: bool) -> Dump:
         planned = sorted(self._wanted | set(_globals(self._process.mappings)))
-        registers, copies = halted(self._pid, self._waves(), partial(self._copy, planned))
-        pages = {
-            start + at: data[at : at + PAGE]
-            for start, data in copies
-            for at in range(0, len(data), PAGE)
-        }
+        stuck, idle, busy = waves = self._waves()
+        if is_together:
+            halt_together(self._pid, waves, lambda registers: self._copy(planned, registers))
+            pages = _pages(self._copies)
+        else:
+            before = _pages(self._read_all(planned))
+            groups = [stuck, *([task] for task in idle + busy)]
+            halt_in_turn(self._pid, groups, lambda registers: self._copy([], registers))
+            unchanged = dict(before.items() & _pages(self._read_all(planned)).items())
+            pages = unchanged | _pages(self._copies)
+        registers = self._registers
         order = {task: position for position, task in enumerate(self._tasks)}
         ids = sorted(registers, key=lambda task: order.get(task, len(order)))
         threads = [self._thread(task, registers[task]) for task in ids]
@@ -118,8 +125,8 @@ class _Snapshot:
             (stuck if task.state == "D" else idle if is_idle else busy).append(task)
         return waves
 
-    def _copy(self, planned: list[_Span], registers: dict[int, bytes]) -> list[tuple[int, bytes]]:
-        """All the threads wait for this."""
+    def _copy(self, planned: list[_Span], registers: Registers) -> None:
+        """The threads wait for this."""
         at = self._order.index(self._process.abi.stack_pointer) * self._word.size
         spans = list(planned)
         for raw in filter(None, registers.values()):
@@ -128,6 +135,10 @@ class _Snapshot:
             found = self._mappings.covering(pointer)
             low, high = (found[0].start, found[0].end) if found else (start, start + _CHUNK)
             spans.append((max(start, low), min(start + _CHUNK, high)))
+        self._copies += self._read_all(spans)
+        self._registers.update(registers)
+
+    def _read_all(self, spans: list[_Span]) -> list[tuple[int, bytes]]:
         return [(start, self._read(start, end - start)) for start, end in spans]
 
     def _read(self, address: int, size: int) -> bytes:
@@ -170,6 +181,14 @@ class _Snapshot:
         abi, values = self._process.abi, tuple(int(each, 16) for each in arguments)
         known = abi.numbered(_SYSTEM_CALL_ARGUMENTS.get(self._process.headers.arch, ""), values)
         return known | {abi.stack_pointer: int(pointer, 16), PC: int(pc, 16)}
+
+
+def _pages(copies: list[tuple[int, bytes]]) -> dict[int, bytes]:
+    return {
+        start + at: data[at : at + PAGE]
+        for start, data in copies
+        for at in range(0, len(data), PAGE)
+    }
 
 
 def _globals(mappings: list[Mapping]) -> Iterable[_Span]:
