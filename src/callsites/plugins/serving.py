@@ -18,6 +18,7 @@ from callsites.model.dump import Dump, DumpThread
 from callsites.model.errors import InputError, as_input_error
 from callsites.model.escaping import printable
 from callsites.model.frames import Frame, Thread
+from callsites.objects.disk import current_stamp
 from callsites.objects.opening import open_objects
 from callsites.session import Session
 
@@ -34,6 +35,8 @@ class Server:
         self._settings = settings
         self._session = Session(**settings)
         self._files: list[str] = []
+        self._last_answer: dict[object, _Message] = {}
+        """Kept only for a core, which does not change between one `bt` and the next."""
 
     def run(self) -> None:
         while line := self._questions.readline():
@@ -49,14 +52,19 @@ class Server:
 
     def _answer(self, question: _Message) -> _Message:
         self._search_in(question["files"])
+        key = (question["core"] and current_stamp(question["core"]), question["thread"])
+        if key in self._last_answer:
+            return self._last_answer[key]
         with self._dump(question) as dump:
             (thread,) = self._session.backtrace_dump(dump).threads
-        return {"frames": _physical_frames(thread)}
+        answer = {"frames": _physical_frames(thread)}
+        self._last_answer = {key: answer} if question["core"] else {}
+        return answer
 
     def _search_in(self, files: list[str]) -> None:
         """What the debugger has found, by its own settings, is ours to use too."""
         if not set(files) <= set(self._files):
-            self._files = files
+            self._files, self._last_answer = files, {}
             settings = dict(self._settings)
             settings["search_paths"] = [*settings["search_paths"], *filter(_is_binary, files)]
             self._session.close()

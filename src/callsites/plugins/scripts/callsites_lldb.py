@@ -25,6 +25,8 @@ class _Row(NamedTuple):
 
     position: int
     pc: int
+    cfa: int
+    is_inlined: bool
     is_guess: bool
 
 
@@ -99,26 +101,30 @@ class Provider(ScriptedFrameProvider):
         """The positions of LLDB's own frames after the first, and ours between them."""
         super().__init__(self._input_frames, None)
         tail_calls = _client.ask(self._question, self._read)
-        for rows in self._physical_frames():
+        host_cfa = None
+        for row in self._own_rows():
             if tail_calls is not None:
-                rows = [row for row in rows if not row.is_guess]
-                for fields in tail_calls.before(rows[0].pc):
-                    yield TailCallFrame(self.thread, len(self._frames), fields)
-            yield from (row.position for row in rows if row.position)
+                if row.is_guess:
+                    continue
+                # LLDB now and then loses the row into which the last one was inlined.
+                if row.cfa != host_cfa:
+                    for fields in tail_calls.before(row.pc):
+                        yield TailCallFrame(self.thread, len(self._frames), fields)
+                host_cfa = row.cfa if row.is_inlined else None
+            if row.position:
+                yield row.position
         # At the next stop, LLDB would take these frames over from the outermost inwards, with
         # their old numbers and addresses. A last one that matches none of its own prevents that.
         if not self.process.GetCoreFile().fullpath:
             end = {"function": "", "address": 0, "file": None, "is_inlined": False}
             yield TailCallFrame(self.thread, len(self._frames), end)
 
-    def _physical_frames(self) -> Iterator[list[_Row]]:
-        """For each, the rows of LLDB's guesses below it, of its inlined calls, and its own."""
-        rows, position, frame = [], 0, self._innermost
+    def _own_rows(self) -> Iterator[_Row]:
+        position, frame = 0, self._innermost
         while frame.IsValid():
-            rows.append(_Row(position, frame.GetPC(), frame.IsArtificial()))
-            if not (rows[-1].is_guess or frame.IsInlined()):
-                yield rows
-                rows = []
+            yield _Row(
+                position, frame.GetPC(), frame.GetCFA(), frame.IsInlined(), frame.IsArtificial()
+            )
             position += 1
             frame = self._input_frames.GetFrameAtIndex(position)
 

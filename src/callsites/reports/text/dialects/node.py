@@ -19,7 +19,8 @@ from callsites.reports.text.dialect import (
 
 
 class Node(Dialect):
-    SIGNS = (Sign(" 0x", rf"(?<=\d: 0x){HEX}"),)
+    # A row without a module looks like any numbered value, so it cannot start a stack.
+    SIGNS = (Sign(" 0x", rf"(?<=\d: 0x){HEX}++ [^\[\r\n]{{0,2000}}+\["),)
     START = rf"{ALIGNED_NUMBER}: 0x"
     ROW = (
         rf"{ALIGNED_NUMBER}: (?P<address>{ADDRESS})"
