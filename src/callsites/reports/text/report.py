@@ -243,6 +243,8 @@ class TextReport:
 
     def _mark_single_frames(self) -> None:
         """A frame that a debugger shows on its own is no thread."""
+        # LLDB may show the selected frame late, when the next command has started to print.
+        tops = {(each.stack.id, each.lines[0].row) for each in self._listings if each.lines[1:]}
         for listing, following in zip_longest(self._listings, self._listings[1:]):
             first = listing.lines[0]
             if self.dialect.SHOWS_SINGLE_FRAMES and len(listing.lines) == 1:
@@ -250,7 +252,8 @@ class TextReport:
                 is_other_thread = self._context.thread is not None and (
                     following is not None and following.stack.id != listing.stack.id
                 )
-                if listing.is_announcement or first.number or (is_repeated and not is_other_thread):
+                is_announced = listing.is_announcement or (listing.stack.id, first.row) in tops
+                if is_announced or first.number or (is_repeated and not is_other_thread):
                     listing.stack = listing.stack._replace(is_copy=True)
 
     def _note_module(self, row: Row) -> None:
