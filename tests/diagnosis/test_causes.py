@@ -34,12 +34,19 @@ def session():
         ("wild", "invalid-access", "poke", ""),  # The kernel gives it the address 0.
         ("far", "invalid-access", "poke", ""),
         ("wild-call", "bad-call", "enter", "bad pointer"),
-        ("data-call", "bad-call", "enter", "bad pointer"),
+        ("data-call", "bad-call", "enter", "bad pointer (or a callee's tail call through one)"),
         ("quotient", "division-overflow", "divide", ""),
         ("library", "null-dereference", "measure", ""),
         ("raised", None, "main", ""),
         ("sent", "sent-signal", None, ""),
         ("raised-again", "null-dereference", "poke", ""),
+        ("raised-later", "null-dereference", "poke", ""),
+        ("raised-elsewhere", "null-dereference", "poke", ""),
+        ("divided-later", "division-by-zero", "divide", "by zero"),
+        ("watched", None, "spin", "SIGSEGV was raised or sent"),
+        ("bare-throw", "abort", "rethrow", "or nothing caught it"),
+        ("panic", "null-dereference", "panic", ""),
+        ("descriptor", "buffer-overflow", "mark", ""),
         ("faulty-handler", "null-dereference", "faulty_handler", ""),
         ("asserting-handler", "assertion", "asserting_handler", ": zero"),
         ("hook", "uncaught-exception", "toss", "of type int"),
@@ -60,6 +67,11 @@ def test_only_what_the_evidence_shows(which, kind, function, ending, program, se
     assert cause.sender != backtrace.threads[0].id
     if which in ("wild", "far", "sent"):
         assert cause.address == (0x123456780 if which == "far" else None)
+
+
+def test_a_name_that_opens_the_summary_keeps_its_case(program, tmp_path):
+    core, _ = crash(tmp_path / "run", program, "terminate")
+    assert "std::terminate was called" in command(core).out
 
 
 def test_arguments_are_shown_as_their_types(program, tmp_path):

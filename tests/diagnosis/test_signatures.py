@@ -8,10 +8,51 @@ from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Thread
 
 
-def signature(names, signal="SIGSEGV"):
-    frames = [Frame("physical", None, name) for name in names.split()]
+def diagnosed(frames, signal):
     scene = reported_scene(Fault(signal), frames, True)
-    return diagnose(scene, Thread(1, None, True, frames), False)[1]
+    return diagnose(scene, Thread(1, None, True, frames), False)
+
+
+def named(names):
+    return [Frame("physical", None, name) for name in names.split()]
+
+
+def signature(names, signal="SIGSEGV"):
+    return diagnosed(named(names), signal)[1]
+
+
+def test_a_clone_is_its_function():
+    assert signature("f.part.0 f a main") == signature("f a main")
+
+
+def test_aborts_without_names_differ_by_their_far_frames():
+    def aborted(*offsets):
+        frames = [Frame("physical", None, module="app", module_offset=at) for at in offsets]
+        return diagnosed(frames, "SIGABRT")
+
+    (crash, one), (_, other) = aborted(1, 2, 3, 4, 5, 6, 7), aborted(1, 2, 3, 4, 5, 6, 8)
+    assert one != other
+    assert crash.frame is None
+
+
+GO_PANIC = "runtime.raise runtime.dieFromSignal runtime.fatalpanic runtime.gopanic"
+
+
+@pytest.mark.parametrize(
+    ("names", "signal", "kind", "function"),
+    [
+        ("__restore_sigs raise abort __assert_fail f main", "SIGABRT", "assertion", "f"),
+        ("get_meta __libc_free free f main", "SIGSEGV", None, "f"),
+        ("get_meta f main", "SIGSEGV", None, "get_meta"),
+        ("raise abort panic f main", "SIGABRT", "abort", "f"),
+        (f"{GO_PANIC} runtime.panicmem runtime.sigpanic m.f", "SIGABRT", "null-dereference", "m.f"),
+        (f"{GO_PANIC} runtime.panicdivide m.f", "SIGABRT", "division-by-zero", "m.f"),
+        (f"{GO_PANIC} runtime.mapassign_fast64 m.f", "SIGABRT", "go-panic", "m.f"),
+    ],
+)
+def test_the_machinery_of_musl_and_go(names, signal, kind, function):
+    crash, _ = diagnosed(named(names), signal)
+    assert (crash.kind, crash.function) == (kind, function)
 
 
 def test_recursion_machinery_and_far_callers_play_no_part():

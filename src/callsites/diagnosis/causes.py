@@ -9,6 +9,7 @@ from callsites.diagnosis.kinds import (
     buffer_overflow,
     cxx_exception,
     division,
+    go_panic,
     heap_check,
     illegal_instruction,
     null_dereference,
@@ -24,6 +25,7 @@ from callsites.diagnosis.signatures import blamed_functions, recursing_functions
 from callsites.model.crash import Crash, Fault
 from callsites.model.frames import SIGNAL_ROLE, Frame, Gap, Thread
 from callsites.model.records import make_record
+from callsites.model.signals import SENT_CODES
 
 # The first verdict counts, so the more particular evidence comes first.
 _KINDS: Final[list[Callable[[Scene], Verdict | None]]] = [
@@ -32,6 +34,7 @@ _KINDS: Final[list[Callable[[Scene], Verdict | None]]] = [
     smashed_stack.examine,
     buffer_overflow.examine,
     rust_panic.examine,
+    go_panic.examine,
     cxx_exception.examine,
     assertion.examine,
     heap_check.examine,
@@ -89,18 +92,19 @@ def diagnose(scene: Scene, thread: Thread, with_strings: bool) -> tuple[Crash | 
     if verdict is None and scene.start:
         verdict = Verdict(None, "a signal's handler was running")
     kind = None if verdict is None else verdict.kind
-    signature = signature_of(
-        kind or fault.signal or "", blamed_functions(kind, frames, scene.blamed)
-    )
+    is_opaque = scene.has_unnamed_machinery
+    functions = blamed_functions(kind, frames, scene.blamed, is_opaque)
+    signature = signature_of(kind or fault.signal or "", functions)
     if verdict is None:
         return None, signature
     message = instruction = None
     if with_strings:
         message = verdict.message or fault.message or (remains.abort_message if remains else None)
-    is_at_fault = fault.signal is not None and kind != stated.SENT and not scene.has_raised
+    is_sent = kind == stated.SENT or fault.code in SENT_CODES or scene.has_raised
+    is_at_fault = fault.signal is not None and not is_sent
     if remains is not None and is_at_fault and remains.instruction is not None:
         instruction = str(remains.instruction)
-    blamed = None if kind == stated.SENT else _blamed_frame(scene, kind)
+    blamed = None if kind == stated.SENT or is_opaque else _blamed_frame(scene, kind)
     # fmt: off
     fields = (
         verdict.summary, kind, fault.signal, fault.code, fault.address, fault.sender, instruction,

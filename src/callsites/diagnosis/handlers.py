@@ -1,5 +1,8 @@
 """The fault that a crash handler was called for, which its own signal or abort would hide."""
 
+from collections.abc import Iterator
+
+from callsites.isa.abi import PC
 from callsites.model.crash import Fault
 from callsites.model.signals import read_siginfo
 from callsites.process.memory import Process
@@ -16,6 +19,7 @@ _OTHER_TRAPS = {
     6: Fault("SIGILL", "ILL_ILLOPN"),
     13: Fault("SIGSEGV", "SI_KERNEL"),
 }
+_LARGEST_SIGNAL_FRAME, _MOST_SEARCHED = 1 << 15, 1 << 26
 
 
 def handled_fault(process: Process, stack_pointer: int, last: Fault) -> Fault | None:
@@ -34,6 +38,40 @@ def handled_fault(process: Process, stack_pointer: int, last: Fault) -> Fault | 
     if is_record:
         return fault
     return _x86_trap(process, stack_pointer, last) if process.dump.arch == "x86_64" else None
+
+
+def returned_fault(process: Process, registers: dict[int, int], last: Fault) -> Fault | None:
+    """The signal whose handler raised it again and returned, which let `last` arrive.
+
+    The thread is back where it was, and the dead signal frame still has that pc and stack pointer.
+    """
+    pointer, pc = registers.get(process.abi.stack_pointer), registers.get(PC)
+    if process.dump.arch not in _PLACES or pointer is None or pc is None:
+        return None
+    saved = pointer.to_bytes(8, "little") + pc.to_bytes(8, "little")
+    saved_at = _PLACES[process.dump.arch][1] - 8
+    for start, end in _handler_stacks(process, pointer):
+        data = process.dump.memory.read(start, end - start)
+        at = data.rfind(saved)
+        while at >= 0:
+            fault = handled_fault(process, start + at - saved_at, last)
+            if fault is not None and fault.signal == last.signal:
+                return fault
+            at = data.rfind(saved, 0, at)
+    return None
+
+
+def _handler_stacks(process: Process, pointer: int) -> Iterator[tuple[int, int]]:
+    """Where a handler may have run. No dump says where a thread's alternate stack is."""
+    memory, budget = process.dump.memory, _MOST_SEARCHED
+    if stack := memory.region_at(pointer):
+        yield max(stack.start, pointer - _LARGEST_SIGNAL_FRAME), pointer
+    for region in sorted(memory.regions, key=lambda each: each.end - each.start):
+        if region.is_writable:
+            budget -= region.end - region.start
+            if budget < 0:
+                return
+            yield region.start, region.end
 
 
 def _x86_trap(process: Process, context: int, last: Fault) -> Fault | None:

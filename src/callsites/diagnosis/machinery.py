@@ -19,7 +19,8 @@ _FUNCTIONS: Final = (
     r"__(?:libc_|pthread|cxa_|cxxabi|gnu_cxx::|gxx_|assert|stack_chk|fortify|\w*chk(?:_fail)?$"
     r"|(?:a|hwa|l|m|t|ub)san|sanitizer|_?interceptor_|clang_call_terminate|lll_|futex|restore_rt"
     r"|(?:mem|str|stp|wcs)[a-z]+_(?:sse|ssse|avx|evex|erms|generic|a?simd|sve)|v?[fs]?n?printf"
-    r"|clone|malloc_assert)|_+pthread_|_int_(?:free|malloc|realloc)|_IO_|_Unwind_|std::"
+    r"|clone|malloc_|fdelt_|restore_sigs|block_(?:all|app)_sigs|syscall_cp)"
+    r"|libc_start_main_stage2$|_start_c$|_+pthread_|_int_(?:free|malloc|realloc)|_IO_|_Unwind_|std::"
     r"|operator (?:new|delete)|(?:je|tc|mi)_(?:malloc|calloc|realloc|free|sdallocx)|tcmalloc::"
     r"|(?:abort|raise|gsignal|kill|tgkill|pthread_kill|pthread_mutex_\w*lock|_start|start_thread"
     r"|clone3?|_sigtramp|malloc|calloc|realloc|c?free|malloc_printerr|malloc_consolidate|sysmalloc"
@@ -29,12 +30,16 @@ _FUNCTIONS: Final = (
     r"|core::(?:panicking|panic|option|result|ptr|ops|slice|str|fmt|iter|cell|num|intrinsics)::"
     r"|alloc::(?:vec|raw_vec|alloc|boxed|string|sync|rc|collections)::"
     # How well-known programs and libraries give up.
-    r"|(?:die|fatal|panic|_serverAssert\w*|_serverPanic|ExceptionalCondition|errfinish|V8_Fatal"
-    r"|_?Py_FatalError\w*|fatal_error(?:_exit)?|g_assertion_message\w*|report_fatal"
+    r"|(?:_serverAssert\w*|_serverPanic|ExceptionalCondition|errfinish|V8_Fatal"
+    r"|_?Py_FatalError\w*|g_assertion_message\w*"
     r"|report_vm_error|os::abort|VMError::report_and_die|v8::base::OS::Abort|qAbort|qt_assert"
-    r"|node::(?:Abort|Assert|OnFatalError|OOMErrorHandler)|llvm::report_fatal_error"
-    r"|runtime\.(?:raise|dieFromSignal|crash|throw|fatal\w*|gopanic|sigpanic|panic\w+))$"
+    r"|node::(?:Abort|Assert|OnFatalError|OOMErrorHandler)|llvm::report_fatal_error)$"
     r"|google::LogMessage|absl::(?:\w+::)?log_internal::"
+    # Go's runtime.
+    r"|runtime\.|internal/runtime/"
+)
+_GIVING_UP: Final = frozenset(
+    ["die", "fatal", "panic", "fatal_error", "fatal_error_exit", "report_fatal"]
 )
 _HEADERS: Final = ("/usr/include/", "/usr/lib/gcc/", "/usr/bin/../", "/rustc/")
 _MOST_REMEMBERED: Final = 30_000
@@ -53,6 +58,12 @@ def is_machinery(frame: Frame) -> bool:
     if function is not None and _matches(_FUNCTIONS, plain_name(function), _system_functions):
         return True
     return file is not None and file.startswith(_HEADERS)
+
+
+def may_give_up(frame: Frame) -> bool:
+    """Whether it has a name that programs often give the function with which they abort."""
+    function = frame.function
+    return function is not None and frame.runtime is None and plain_name(function) in _GIVING_UP
 
 
 def _matches(pattern: str, name: str, memo: dict[str, bool]) -> bool:

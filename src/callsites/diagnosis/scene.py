@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Final, final
 
-from callsites.diagnosis.machinery import is_machinery
+from callsites.diagnosis.machinery import is_machinery, may_give_up
 from callsites.diagnosis.naming import plain_name
 from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Gap
+from callsites.model.signals import SENT_CODES
 
 if TYPE_CHECKING:
     from callsites.diagnosis.remains import Remains
@@ -21,7 +22,12 @@ _HOOK_CALLERS: Final = frozenset(
         "_serverPanic",
     ]
 )
-_RAISERS: Final = frozenset(["abort", "raise", "gsignal", "kill", "pthread_kill", "__pthread_kill"])
+_RAISERS: Final = frozenset(
+    ["abort", "raise", "gsignal", "kill", "pthread_kill", "__pthread_kill", "runtime.raise"]
+)
+# What musl's allocator calls has plain names such as `get_meta`, but is never the program's.
+_ALLOCATORS: Final = frozenset(["__libc_free", "__libc_malloc_impl", "__libc_realloc"])
+_DEEPEST_IN_ALLOCATOR: Final = 5
 _DEEPEST_HOOK: Final = 16
 _ACCESS_CODES: Final = frozenset(
     ["SEGV_MAPERR", "SEGV_ACCERR", "KERN_INVALID_ADDRESS", "KERN_PROTECTION_FAILURE"]
@@ -65,11 +71,24 @@ class Scene:
             frame = self.frames[index]
             if isinstance(frame, Gap) or frame.evidence == "likely":
                 continue
-            if is_machinery(frame):
+            if is_machinery(frame) or self._gives_up(frame) or self._is_in_allocator(index, frame):
                 self.machinery.append(plain_name(frame.function or ""))
             elif frame.function is not None or frame.module is not None:
                 return index
         return len(self.frames)
+
+    def _gives_up(self, frame: Frame) -> bool:
+        """A function with a name such as `panic` is to blame for a fault of its own."""
+        return may_give_up(frame) and (self.has_raised or not any(self.fault))
+
+    def _is_in_allocator(self, index: int, frame: Frame) -> bool:
+        for caller in self.frames[index + 1 : index + 1 + _DEEPEST_IN_ALLOCATOR]:
+            if isinstance(caller, Frame):
+                if caller.role is not None or caller.module != frame.module:
+                    return False
+                if caller.function in _ALLOCATORS:
+                    return True
+        return False
 
     def _pass_hook(self) -> None:
         for index in range(self.blamed, min(self.blamed + _DEEPEST_HOOK, len(self.frames))):
@@ -86,6 +105,15 @@ class Scene:
     def has_raised(self) -> bool:
         """Whether the thread stands in a call that raises a signal."""
         return self.ran(_RAISERS)
+
+    @property
+    def has_unnamed_machinery(self) -> bool:
+        """Whether the top frames may be those of `raise`, in a static program without symbols."""
+        if self.machinery or self.blamed >= len(self.frames) or self.fault.sender is not None:
+            return False
+        top = self.frames[self.blamed]
+        is_raised = self.fault.signal == "SIGABRT" or self.fault.code in SENT_CODES
+        return is_raised and isinstance(top, Frame) and top.function is None
 
     @property
     def is_bad_access(self) -> bool:

@@ -13,6 +13,7 @@ from callsites.model.frames import Frame, Gap
 
 VERSION: Final = 1
 _FUNCTIONS: Final = 3
+_FUNCTIONS_WITH_MACHINERY: Final = 16
 _CYCLE_WINDOW: Final = 240
 _FEWEST_TURNS: Final = 3
 _MOST_REMEMBERED: Final = 10_000
@@ -39,12 +40,16 @@ def _hash(data: bytes) -> int:
     return value
 
 
-def blamed_functions(kind: str | None, frames: list[Frame | Gap], blamed: int) -> list[str]:
+def blamed_functions(
+    kind: str | None, frames: list[Frame | Gap], blamed: int, has_unnamed_machinery: bool = False
+) -> list[str]:
     """The blamed function and its nearest callers, as if no recursion had taken place."""
     if kind == stack_overflow.KIND and (cycle := recursing_functions(frames, blamed)):
         return cycle
     has_own = blamed < len(frames)
     wanted = 1 if kind == smashed_stack.KIND else _FUNCTIONS  # Its callers may be overwritten.
+    if has_unnamed_machinery:  # Every abort has the same top frames.
+        wanted = _FUNCTIONS_WITH_MACHINERY
     names: list[str] = []
     index = blamed if has_own else 0
     while index < len(frames) and len(names) < wanted:
@@ -53,7 +58,7 @@ def blamed_functions(kind: str | None, frames: list[Frame | Gap], blamed: int) -
             name = _name(frame)
             if name is not None:
                 names.append(name)
-                index = _outermost_run(frames, index, frame)
+                index = _outermost_run(frames, index, frame, name)
         index += 1
     return names
 
@@ -75,12 +80,12 @@ def _name(frame: Frame) -> str | None:
     return f"{frame.module}+{frame.module_offset:#x}"
 
 
-def _outermost_run(frames: list[Frame | Gap], index: int, frame: Frame) -> int:
-    """The index of the last frame of the same function."""
-    function = frame.function
+def _outermost_run(frames: list[Frame | Gap], index: int, frame: Frame, name: str) -> int:
+    """The index of the last frame of the same function, or of a clone of it."""
     for later in range(len(frames) - 1, index, -1):
         other = frames[later]
-        is_named_alike = isinstance(other, Frame) and other.function == function
-        if is_named_alike and (function is not None or other == frame):
-            return later
+        if isinstance(other, Frame):
+            function = other.function
+            if other == frame if function is None else plain_name(function) == name:
+                return later
     return index

@@ -16,7 +16,9 @@ def cause_lines(
     """`place` is where the blamed frame stands. Nothing, or lines that end with an empty one."""
     crash, lines = backtrace.crash, list[str]()
     if crash is not None:
-        summary = crash.summary[0].upper() + crash.summary[1:]
+        summary = crash.summary
+        if "::" not in summary.partition(" ")[0]:  # A function's name keeps its case.
+            summary = summary[0].upper() + summary[1:]
         lines.append(palette.wrong(printable(summary)))
         lines += _facts(crash, place, None if verbose else width)
     if backtrace.command is not None:

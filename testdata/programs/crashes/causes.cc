@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdexcept>
 #include <string>
+#include <sys/select.h>
 #include <unistd.h>
 
 #define APART extern "C" __attribute__((noipa))
@@ -28,6 +29,28 @@ APART void handle(int number, void (*handler)(int)) {
     action.sa_flags = SA_RESETHAND | SA_NODEFER;
     sigaction(number, &action, 0);
 }
+APART void again_later(int number) { signal(number, SIG_DFL), raise(number); }
+APART void handle_elsewhere(int number) {
+    stack_t stack = {malloc(1 << 16), 0, 1 << 16};
+    struct sigaction action = {};
+    action.sa_handler = again_later;
+    action.sa_flags = SA_ONSTACK | SA_SIGINFO;
+    sigaltstack(&stack, 0), sigaction(number, &action, 0);
+}
+APART void *watch(void *thread) {
+    while (!zero) {}
+    pthread_kill((pthread_t)thread, SIGSEGV);
+    return 0;
+}
+APART void spin() {
+    pthread_t watcher;
+    pthread_create(&watcher, 0, watch, (void *)pthread_self());
+    for (;;) zero = 1;
+}
+APART void rethrow() { throw; }
+APART int panic() { return *nowhere; }
+extern "C" long __fdelt_chk(long);
+APART long mark(long descriptor) { return __fdelt_chk(descriptor) + 1; }
 APART int poke(int *at) { return *at = 1; }
 APART int enter(int (*function)()) { return function() + 1; }
 APART int divide(int a, int b) { return a / b; }
@@ -66,6 +89,13 @@ int main(int, char **argv) {
     if (which == "raised") raise(SIGSEGV);
     if (which == "sent") be_sent(SIGSEGV), pause();
     if (which == "raised-again") handle(SIGSEGV, again), poke(nowhere);
+    if (which == "raised-later") signal(SIGSEGV, again_later), poke(nowhere);
+    if (which == "raised-elsewhere") handle_elsewhere(SIGSEGV), poke(nowhere);
+    if (which == "divided-later") signal(SIGFPE, again_later), divide(1, zero);
+    if (which == "watched") spin();
+    if (which == "bare-throw") rethrow();
+    if (which == "panic") panic();
+    if (which == "descriptor") mark(FD_SETSIZE);
     if (which == "faulty-handler") handle(SIGUSR1, faulty_handler), raise(SIGUSR1);
     if (which == "asserting-handler") handle(SIGUSR1, asserting_handler), raise(SIGUSR1);
     if (which == "hook") std::set_terminate(farewell), toss();

@@ -11,13 +11,14 @@ from callsites.backtrace.places import Place
 from callsites.backtrace.threads import is_trampoline
 from callsites.diagnosis import hangs
 from callsites.diagnosis.causes import diagnose, has_own_cause, signal_frames
-from callsites.diagnosis.handlers import handled_fault
+from callsites.diagnosis.handlers import handled_fault, returned_fault
 from callsites.diagnosis.naming import plain_name
 from callsites.diagnosis.remains import Remains
 from callsites.diagnosis.scene import Scene
 from callsites.index.symbolize import label
 from callsites.model.crash import Fault
 from callsites.model.frames import Backtrace, Frame, Gap, Thread
+from callsites.model.signals import SENT_CODES
 from callsites.process.memory import Process
 
 _FRAMES_FOR_ARGUMENTS = 24
@@ -80,6 +81,9 @@ def _scene(thread: WalkedThread, process: Process, bridges: Bridges) -> Scene:
         below = scene_from(Fault(last.signal), index + 1, depth + 1)
         if last.signal != "SIGABRT" or below.has_raised:  # It raised its own signal again.
             return below
+    if last.code in SENT_CODES and last.sender is None and scene.remains and not scene.has_raised:
+        first = returned_fault(process, scene.remains.registers, last)
+        return scene_from(first, 0, 0) if first else scene
     return scene
 
 

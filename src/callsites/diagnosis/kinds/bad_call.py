@@ -1,6 +1,7 @@
 """Control went to an address that holds no code."""
 
 from callsites.diagnosis.scene import Scene, Verdict
+from callsites.model.frames import Gap
 
 
 def examine(scene: Scene) -> Verdict | None:
@@ -22,4 +23,8 @@ def examine(scene: Scene) -> Verdict | None:
         return None
     if scene.blamed == len(scene.frames):  # Without a caller, it may as well have been a return.
         return Verdict("bad-jump", "jump or return to an address that holds no code")
-    return Verdict("bad-call", f"call through a {'bad' if scene.pc else 'null'} pointer")
+    summary = f"call through a {'bad' if scene.pc else 'null'} pointer"
+    between = scene.frames[scene.start + 1 : scene.blamed]
+    if any(isinstance(each, Gap) or each.evidence == "likely" for each in between):
+        summary += " (or a callee's tail call through one)"
+    return Verdict("bad-call", summary)

@@ -16,7 +16,7 @@ _TERMINATORS: Final = frozenset(
 )
 _THROWERS: Final = frozenset(
     [
-        *("__cxa_throw", "__cxa_rethrow", "std::rethrow_exception", "__clang_call_terminate"),
+        *("__cxa_throw", "std::rethrow_exception", "__clang_call_terminate"),
         *("__cxa_call_terminate", "__gxx_personality_v0"),
     ]
 )
@@ -37,4 +37,6 @@ def examine(scene: Scene) -> Verdict | None:
             return Verdict("uncaught-exception", summary, thrown.message)
     if scene.ran(_THROWERS):
         return Verdict("uncaught-exception", "uncaught C++ exception")
+    if "__cxa_rethrow" in scene.machinery:
+        return Verdict("abort", "a `throw;` had no exception to rethrow, or nothing caught it")
     return Verdict("abort", "std::terminate was called")

@@ -15,8 +15,8 @@ def examine(scene: Scene) -> Verdict | None:
         return Verdict("abort", "the program called abort")
     if signal is None:
         return None
-    if code in SENT_CODES or scene.has_raised:
-        return Verdict(None, f"{signal} was raised or sent, and is no fault of an instruction")
+    if code in SENT_CODES or scene.has_raised:  # A handler may have done so after a real fault.
+        return Verdict(None, f"{signal} was raised or sent")
     if signal in _MEMORY_SIGNALS and (code is not None or scene.is_bad_access):
         return Verdict("invalid-access", "invalid memory access")
     return Verdict(None, f"stopped by {signal}")
