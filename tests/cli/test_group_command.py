@@ -67,3 +67,16 @@ def test_threads_and_frames_can_be_picked():
     assert thread["omitted_frames"] == 4
     assert "... and 4 more frames" in command(PROGRAM, CORE, "--max-frames=2").out
     assert "no thread matches" in command(PROGRAM, CORE, "--thread=worker-*").err
+
+
+def test_each_leak_of_a_report_is_counted(tmp_path):
+    leaks = [
+        f"Direct leak of 7 byte(s) in 1 object(s) allocated from:\n"
+        f"    #0 0x7f2c7b2b89cf in malloc asan.cpp:69\n    #1 0x556967d9d60d in {name} a.c:1\n\n"
+        for name in ("load", "save")
+    ]
+    heading = "==1==ERROR: LeakSanitizer: detected memory leaks\n\n"
+    (tmp_path / "both.log").write_text(heading + "".join(leaks))
+    (tmp_path / "one.log").write_text(heading + leaks[1])
+    found = [(group.count, group.title) for group in group_crashes([tmp_path]).groups]
+    assert found == [(2, "memory leak in save"), (1, "memory leak in load")]

@@ -9,6 +9,7 @@ from callsites.backtrace.inputs import Request
 from callsites.backtrace.unpacking import Content
 from callsites.bulk.inputs import list_inputs, opened, status_of
 from callsites.bulk.work import InputWork, Task, whole_task
+from callsites.diagnosis.causes import diagnose
 from callsites.diagnosis.naming import plain_name
 from callsites.diagnosis.scene import Scene
 from callsites.model.crash import Fault
@@ -117,11 +118,11 @@ class _Tally:
 
     def count(self, backtrace: Backtrace) -> None:
         self._note(backtrace.notices)
-        signature = backtrace.signature
-        if signature is not None:
-            if signature not in self._groups:
-                self._groups[signature] = _new_group(signature, backtrace)
-            self._groups[signature].inputs.append(backtrace.input)
+        for crash in _crashes(backtrace):
+            if (signature := crash.signature) is not None:
+                if signature not in self._groups:
+                    self._groups[signature] = _new_group(signature, crash)
+                self._groups[signature].inputs.append(crash.input)
 
     def _note(self, notices: list[str]) -> None:
         if notices and len(self._notices) < _MOST_NOTICES:
@@ -129,6 +130,17 @@ class _Tally:
 
     def result(self) -> Grouping:
         return Grouping(list(self._groups.values()), self._errors, list(self._notices))
+
+
+def _crashes(backtrace: Backtrace) -> Iterator[Backtrace]:
+    """Each stack of a leak report is a bug of its own."""
+    kind = None if backtrace.crash is None else backtrace.crash.kind
+    if kind != "memory-leak" or len(backtrace.threads) == 1:
+        yield backtrace
+        return
+    for thread in backtrace.threads:
+        crash, signature = diagnose(Scene(Fault(kind=kind), thread.frames, 0, None), thread, False)
+        yield Backtrace(backtrace.input, [thread], [], crash, signature)
 
 
 def _new_group(signature: str, backtrace: Backtrace) -> Group:
