@@ -10,7 +10,7 @@ from truth.bugs import crash_bug
 from truth.building import LLVM, PROGRAMS, Toolchain
 from truth.crashing import gdb, lldb
 
-from callsites import Session
+from callsites import Session, group_crashes
 from callsites.dumps.minidump import read_minidump
 
 ROW = "#0  0x0000000000001000 in f () at f.c:1\n"
@@ -82,6 +82,23 @@ def test_synthetic_reports(report, expected):
 def test_a_report_that_states_nothing_has_no_cause():
     assert cause(f"we handle SIGSEGV here\n{ROW}") is None
     assert cause(event(mechanism={"handled": True})) is None
+
+
+def test_each_stop_in_gdb_is_a_report(tmp_path):
+    stops = ["Program received signal SIGABRT, x.", 'Thread 1 "a" received signal SIGBUS, x.']
+    stops.append("Breakpoint 1, f () at f.c:1")
+    log = "".join(f"{stop}\n{ROW}#1  0x0000000000002000 in g () at f.c:2\n" for stop in stops)
+    (tmp_path / "log").write_text(log)
+    samples = [group.sample for group in group_crashes([tmp_path]).groups]
+    found = [(each.crash and each.crash.signal, each.threads[0].crashed) for each in samples]
+    assert found == [("SIGABRT", True), ("SIGBUS", True), (None, False)]
+
+
+def test_undefined_behaviour_counts_only_right_above_its_stack():
+    line = "u.c:7:26: runtime error: signed integer overflow: 3 + 2147483647 cannot be\n"
+    found = cause(f"{line}    #0 0x55d4b8ddc585 in add u.c:7\n")
+    assert (found.kind, found.function, found.message) == ("signed-integer-overflow", "add", None)
+    assert cause(f"{line}served a request\n{ROW}") is None
 
 
 def test_a_message_needs_strings():

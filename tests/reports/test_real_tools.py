@@ -262,6 +262,16 @@ def test_a_process_title(title, flags, tmp_path):
         assert rows == (tmp_path / "log").read_text().splitlines()
 
 
+def test_text_that_touches_the_first_row_is_not_repeated(tmp_path):
+    program = built(tmp_path, LOGGING, "-DSIZE=1")
+    report = printed(program).decode()
+    for text in ("<a><system-err>", '1,"', "Backtrace:", "<![CDATA[", "at 10:00 stack="):
+        (tmp_path / "log").write_text(text + report)
+        rows = command("--format=same", "-d", tmp_path, tmp_path / "log").out.splitlines()
+        assert re.fullmatch(rf"{re.escape(str(program))}\(.* relay \[tail call\]", rows.pop(1))
+        assert rows == (text + report).splitlines()
+
+
 def test_a_title_is_not_taken_for_another_program(crashes, tmp_path):
     report = printed("bash", "-c", 'exec -a worker "$0"', built(tmp_path, LOGGING, "-DSIZE=1"))
     (tmp_path / "log").write_bytes(report)

@@ -16,6 +16,7 @@ ALIGNED_NUMBER = r"(?<! )(?P<indent> *+)(?<!\S)(?P<number>\d{1,9})"
 """A number that grows to the left, into the spaces before it."""
 BUILD_ID = rf"(?: \(BuildId: (?P<id>{HEX}+)\))?"
 FATAL_SIGNAL = r"SIG(?:SEGV|BUS|ILL|FPE|ABRT|SYS|TRAP)\b"
+GDB_BREAKPOINT = r"(?:Breakpoint|Temporary breakpoint|Catchpoint) \d+(?:\.\d+)?(?:,| \() ?"
 SPACE = r"[^\S\r\n]"
 MARK = re.compile(r" \[(?:likely )?tail call\]")
 _LONGEST_PREFIX, _MOST_STARTS, _LONGEST_NOTE = 1024, 24, 2048

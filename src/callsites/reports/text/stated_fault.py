@@ -4,8 +4,9 @@ import re
 
 from callsites.model.crash import Fault
 from callsites.reports.faults import spelled_fault
+from callsites.reports.text.dialect import GDB_BREAKPOINT
 
-_SIGNS = ("SIG", "Sanitizer: ", "EXC_", "Signal: ")
+_SIGNS = ("SIG", "Sanitizer: ", "EXC_", "Signal: ", ": runtime error: ")
 _MOST_CHARACTERS = 16_384
 _STATEMENT = (
     r"(?P<gdb>(?:received|terminated with) signal SIG\w+)"
@@ -14,6 +15,9 @@ _STATEMENT = (
     r"|\*\*\* SIG\w+ (?:\(@\w+\) )?received|action of signal \d+ \(SIG\w+|#  SIG\w+ \(0x"
     r"|Exception Type: +(?P<apple>.{0,80}(?:\nException (?:Subtype|Codes): .{0,120})?)"
     r"| Signal: \d+ \((?P<systemd>[A-Z]+)\)"
+    rf"|(?P<breakpoint>{GDB_BREAKPOINT})"
+    # UBSan prints a stack only on request, so its line counts only right above one.
+    r"|(?:\d|<unknown>|\)): runtime error: (?P<undefined>.*)\n(?:.*: note: .*\n(?:.*\n){0,3})?\Z"
     # Abseil, and glog, whose address may as well be a sender's id.
     r"|(?P<logger>\*\*\* SIG[A-Z]+ (?:\(@0x[0-9a-f]{1,16}\) )?received)"
     r"|(?P<hotspot>SIG[A-Z]+ \(0x[0-9a-f]+\)) at pc="
@@ -27,6 +31,15 @@ _DESCRIBED = {
     "integer divide by zero": "FPE_INTDIV",
     "EXC_BAD_ACCESS (code=1,": "KERN_INVALID_ADDRESS",
     "EXC_BAD_ACCESS (code=2,": "KERN_PROTECTION_FAILURE",
+}
+# How UBSan's messages start, and its names for those checks. The rest holds the process's values.
+_UNDEFINED = {
+    "signed integer overflow": "signed-integer-overflow",
+    "unsigned integer overflow": "unsigned-integer-overflow",
+    "division by zero": "division-by-zero",
+    "shift exponent": "invalid-shift-exponent",
+    "left shift of": "invalid-shift-base",
+    "index ": "out-of-bounds-index",
 }
 _SANITIZERS_SIGNALS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP")
 
@@ -44,12 +57,17 @@ def stated_fault(before: str, within: list[str]) -> Fault:
 def _read(statement: re.Match[str], rest: str) -> Fault:
     if statement["sanitizer"]:
         return _sanitizers(statement, rest)
+    if statement["breakpoint"]:
+        return Fault()
+    if message := statement["undefined"]:
+        kinds = (kind for start, kind in _UNDEFINED.items() if message.startswith(start))
+        return Fault(kind=next(kinds, "undefined-behavior"), message=message)
     if statement["systemd"]:
         return Fault(f"SIG{statement['systemd']}")
     words = statement[0].replace(", address=", ", at ")
     words += "".join(f" {code}" for text, code in _DESCRIBED.items() if text in words)
-    message = re.search(r"Abort message: '(.*)'", rest)
-    fault = spelled_fault(words, message[1] if message else None)
+    last_words = re.search(r"Abort message: '(.*)'", rest)
+    fault = spelled_fault(words, last_words[1] if last_words else None)
     sender = re.search(r" from pid (\d{1,9})", words)
     return fault._replace(sender=int(sender[1])) if sender else fault
 

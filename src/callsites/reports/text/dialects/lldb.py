@@ -36,6 +36,8 @@ class Lldb(Dialect):
         if line["program"] or line["loaded"]:
             context.start_process()
         super().note(line, context)
+        if line["stopped"]:
+            context.crashed_thread = None
         # Older versions give every thread of a core the signal of the first.
         if line["fatal"] and context.crashed_thread is None:
             context.crashed_thread = context.thread
