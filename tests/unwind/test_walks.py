@@ -56,3 +56,16 @@ def test_a_healthy_core_of_node_has_no_certain_gap(tmp_path):
     assert "node::Start" in [frame.function for frame in physical(thread)]
     assert [gap for gap in thread.frames if gap.kind == "gap" and gap.missing == "certain"] == []
     assert thread.check.reason is None
+
+
+def test_a_return_address_that_was_zeroed_is_damage(tmp_path):
+    flags = ("-fno-stack-protector", "-U_FORTIFY_SOURCE")
+    Toolchain("gcc").compile("crashes", "zeroed.c", *flags, "-o", tmp_path / "program")
+    thread = crashed(tmp_path, check=True)
+    assert notation(thread.frames) == "use clear"
+    assert thread.check.reason == "the saved return address is not in code"
+
+
+def test_raise_is_not_named_by_its_obsolete_alias(tmp_path):
+    run("gcc", "-O2", "-static", PROGRAMS / "crashes/walks.c", "-o", tmp_path / "program")
+    assert "raise" in [frame.function for frame in physical(crashed(tmp_path))]

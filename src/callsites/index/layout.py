@@ -34,10 +34,15 @@ class Piece:
         return min(self.symbols, key=_obscurity) if self.symbols else None
 
 
-def _obscurity(symbol: Symbol) -> tuple[bool, bool, bool, int, str]:
+# The C library still exports these for `free` and `raise`, and they would sort first.
+_OBSOLETE_ALIASES = ("cfree", "gsignal")
+
+
+def _obscurity(symbol: Symbol) -> tuple[bool, bool, bool, int, bool, str]:
     name = symbol.name
     underscores = len(name) - len(name.lstrip("_"))
-    return symbol.is_resolver, symbol.is_label, not symbol.is_global, underscores, name
+    is_obsolete = name in _OBSOLETE_ALIASES
+    return symbol.is_resolver, symbol.is_label, not symbol.is_global, underscores, is_obsolete, name
 
 
 def symbol_flags(symbol: Symbol) -> int:

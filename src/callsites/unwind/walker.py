@@ -200,6 +200,8 @@ class Walker:
             saved_at[PC] = saved_at.pop(row.return_column)
         if found_by is not FoundBy.SIGNAL:
             self._require_progress(state, cfa)
+            if pc == 0 and self._has_caller(old[PC]):
+                raise _WalkEndedError(End.NOT_CODE)
             pc, found_by = self._checked_return(pc, found_by)
         registers[PC] = pc
         return FrameState(registers, saved_at, cfa), found_by
@@ -307,6 +309,18 @@ class Walker:
         if module.index.is_signal_return(in_file) or module.index.conventions.at(in_file).outermost:
             return None
         return End.NO_CALL if module.index.follows_no_call(in_file) else None
+
+    def _has_caller(self, pc: int) -> bool:
+        """Whether only calls lead to the function, so that no stack can start with it."""
+        module = self._process.space.module_at(within_call(pc))
+        if module is None or module.index is None:
+            return False
+        index = module.index
+        function = index.functions.at(within_call(module.to_file(RuntimeAddress(pc))))
+        if function is None or index.jumpers(function) != []:
+            return False
+        references = index.binary.references
+        return references is not None and references.is_called(function.entry)
 
     def _is_planted(self, address: int) -> bool:
         """`makecontext` and its like start a stack with the address of a function to return to."""
