@@ -223,6 +223,7 @@ class Session:
         ignore: Iterable[str] = (),
         min_coverage: float | None = None,
         jobs: int = 1,
+        details: bool = False,
     ) -> list["Audit"]:
         """Audit a binary, or those in a folder: one result for each slice of each.
 
@@ -231,7 +232,7 @@ class Session:
         from callsites.verify.auditing import audit_paths, plan_for
 
         select, ignore = ([each] if isinstance(each, str) else each for each in (select, ignore))
-        plan = plan_for(select, ignore, min_coverage)._replace(jobs=jobs)
+        plan = plan_for(select, ignore, min_coverage)._replace(jobs=jobs, gives_details=details)
         audits = []
         with self._lock:
             for result in audit_paths([os.fspath(path)], self._fresh_finder(), plan):

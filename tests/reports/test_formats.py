@@ -306,10 +306,20 @@ def test_perf(flags, built, tmp_path):
 
 
 def test_reports_of_other_projects_come_back_unchanged():
-    """CALLSITES_SAMPLES may name a folder of them. Ours stand in for them otherwise."""
     folder = os.environ.get("CALLSITES_SAMPLES")
-    paths = [p for p in Path(folder).iterdir() if p.suffix not in (".md", ".dmp")] if folder else []
-    for report in [p.read_bytes() for p in paths] or [first_sample(w)[1].encode() for w in WRITTEN]:
+    if not folder:
+        pytest.skip("CALLSITES_SAMPLES names no folder of other projects' reports")
+    paths = [p for p in Path(folder).iterdir() if p.suffix not in (".md", ".dmp")]
+    assert_unchanged_without_binaries([path.read_bytes() for path in paths])
+
+
+def test_our_reports_come_back_unchanged():
+    assert_unchanged_without_binaries([first_sample(writer)[1].encode() for writer in WRITTEN])
+
+
+def assert_unchanged_without_binaries(reports):
+    assert reports
+    for report in reports:
         assert Session().backtrace_report(report).threads
         assert Session().rewrite_report(report) == report
 

@@ -289,6 +289,8 @@ def test_details_are_ready_for_a_bug_report():
     assert "producer: clang version 22" in out
     assert re.search(r'DW_AT_call_origin \[DW_FORM_ref4\] \(0x\w+ "other"\)', out)
     assert "0x1000: call 0x1014 <alias>" in out
+    (audit,) = Session().verify("lies", details=True)
+    assert any("call 0x1014 <alias>" in "".join(each.code or ()) for each in audit.findings)
 
 
 @pytest.mark.needs("clang++-14")
