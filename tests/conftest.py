@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from truth.crashing import kernel_writes_cores
 import callsites
 
 pytest.register_assert_rewrite("support")
+
+# A background job starts with these ignored. Children would inherit that, and tests wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_sessionstart():
