@@ -10,7 +10,6 @@ from typing import NamedTuple
 from callsites.backtrace.dump.activation import Activation, Trust
 from callsites.dataflow.terms import AtEntry, Low
 from callsites.dwarf import constants as dw
-from callsites.dwarf import forms
 from callsites.dwarf.expressions import Operation, decode
 from callsites.dwarf.parameters import POINTER, SIGNED, Parameter, may_return_in_memory
 from callsites.dwarf.ranges import location_at
@@ -167,11 +166,11 @@ def _arrived(activation: Activation, arrival: _Arrival, size: int) -> int | None
 def _folded_in(
     activation: Activation, parameter: Parameter, location: list[Operation]
 ) -> int | None:
-    """A clone is not passed a constant, or what it does not use, but DWARF says what that was."""
-    entry, unit, bits = parameter.entry, parameter.entry.unit, 8 * parameter.size
-    form = entry.form(dw.AT_const_value)
-    if form is not None:
-        return None if forms.is_block(form) else entry.number(dw.AT_const_value)
+    """A clone is not passed what it does not use, but its caller's DWARF says what that was.
+
+    A DW_AT_const_value is no evidence: GCC gives the value after an assignment to the parameter.
+    """
+    unit, bits = parameter.entry.unit, 8 * parameter.size
     caller = activation.entered_by
     if len(location) != 2 or location[0].opcode != dw.OP_GNU_parameter_ref or caller is None:
         return None
