@@ -148,3 +148,9 @@ def test_a_signal_frame_is_never_bridged(toolchain, libc, tmp_path):
     assert frames.startswith("report ")
     assert frames.endswith(" faults main")
     assert "*" not in frames
+
+
+def test_a_table_of_the_function_that_follows_is_no_switch(tmp_path):
+    flags = ("-Os", "-fno-pie", "-no-pie", "-fno-toplevel-reorder")
+    recording = build(GCC._replace(dwarf=0), tmp_path, "table_of_next.c", *flags)
+    assert replay(recording) == ["sink next* choose* main"]

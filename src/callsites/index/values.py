@@ -120,7 +120,9 @@ class Values(Surroundings):
                 return False
             if table := table_of(term, trace.before[jump.address].limits):
                 cases: Sequence[int | None] = self.cases(table) or [self._case(table, 0)]
-                return all(case is not None and self._is_label(case) for case in cases)
+                labels = [case for case in cases if case is not None and self._is_label(case)]
+                # The function's end is also where the next function starts.
+                return len(labels) == len(cases) and any(self._body.is_inside(at) for at in labels)
             term = split_sum(term)[0]
             # Assembly may compute a label from another, with no table.
             if isinstance(term, Indexed) and isinstance(term.base, Constant):
