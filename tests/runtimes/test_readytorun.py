@@ -110,7 +110,7 @@ def test_the_commands():
 @needs_ten
 def test_planted_faults(tmp_path):
     (image,) = open_objects(str(library("System.Linq")))
-    data = bytearray(image.image)
+    data = bytearray(library("System.Linq").read_bytes())
 
     def offset(address):
         section = image.section_at(address)
