@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 
-def _named(table: Mapping[str, int], number: int, kind: str) -> str:
+def _named(table: Mapping[str, object], number: int, kind: str) -> str:
     names = (name for name, value in table.items() if value == number and name.startswith("DW_"))
     return next(names, f"{kind} {number:#x}")
 
