@@ -10,7 +10,7 @@ JOBS = (
     "python3.11 core, warm",
     "Lua core, warm",
     "10,000 events",
-    "`verify` libjvm.so",
+    "`verify` python3.11",
 )
 OURS, THEIRS, LABEL, BAR, ROW = "#0072b2", "#999999", 185, 150, 24
 
