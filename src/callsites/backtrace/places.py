@@ -11,6 +11,7 @@ from callsites.tailcall.linker import is_from_kernel
 
 # Looking a member up in its enum costs as much as the rest of a frame's placing.
 _SIGNAL: Final = FoundBy.SIGNAL
+_INTERRUPT: Final = FoundBy.INTERRUPT
 _PLANTED: Final = FoundBy.PLANTED
 _SYNTHESIS: Final = FoundBy.SYNTHESIS
 _MAYBE_SYNTHESIS: Final = FoundBy.UNWINDING_OR_SYNTHESIS
@@ -97,7 +98,7 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
             place.is_physical = False
             rows_below += len(frame.sources)
             continue
-        is_pc = is_pc or frame.found_by is _PLANTED
+        is_pc = is_pc or frame.found_by is _PLANTED or frame.found_by is _INTERRUPT
         # Who moves callers back moves an interrupted pc too, except perf; none moves the first.
         is_moved = are_callers_moved or frame.is_moved_back
         if is_pc and (below is None or stack.callers is _SAMPLED):

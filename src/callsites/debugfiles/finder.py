@@ -111,6 +111,10 @@ class FileFinder:
             self._in_use[path] = files[0]
         return files
 
+    @property
+    def search_paths(self) -> SearchPaths:
+        return self._paths
+
     def named_binaries(self) -> list[Module]:
         """The first few of the binaries that the search paths hold."""
         if self._named_binaries is None:
@@ -148,6 +152,10 @@ class FileFinder:
         if not module.name or "\0" in module.path or module.is_ruled_out or is_no_file:
             return ()
         wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
+        if module.found_at is not None:
+            search = _Search(self, wanted)
+            chosen = search.first([module.found_at], lambda each: True)
+            return self.complete(chosen) if chosen else tuple(search.rejected)
         named = [self.rooted(module.path)] if "/" in module.path or not also_at else []
         named += also_at
         private = [path for path in named if is_guarded and not self.is_open_to_reports(path)]
@@ -196,7 +204,7 @@ class FileFinder:
         return ModuleFiles(self, file, code, search.rejected if code is None else [])
 
     def debug_files(self, file: ObjectFile) -> DebugFiles:
-        if not file.is_native_module:
+        if not (file.is_native_module or file.is_linked_on_loading):
             return DebugFiles(file if has_dwarf(file) else None, None, ())
         wanted = Identity(file.build_id, b"", file.arch)
         search = _Search(self, wanted)
@@ -277,7 +285,9 @@ class FileFinder:
         most = _NAMESAKES if wanted.has_id else None
         yield from self._paths.named(link_name)[:most]
         yield from self._paths.named(name)[:most]
-        if wanted.has_id:
+        if code.is_linked_on_loading:  # It has thousands of siblings, and each is slow to open.
+            yield from self._paths.named("".join(name.rpartition(".ko")[:2]))[:most]
+        elif wanted.has_id:
             yield from self._with_id(wanted)
 
     def _find_supplement(self, debug: ObjectFile, path: str, checksum: bytes) -> ObjectFile | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence, Sized
 from functools import cached_property, partial
+from importlib import import_module
 from typing import TypeVar
 
 from callsites.debugfiles.cache import Table
@@ -11,6 +12,7 @@ from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.units import DwarfFile, Unit
 from callsites.index.layout import Layout
 from callsites.index.partition import build_layout
+from callsites.index.patches import Patches
 from callsites.index.references import References
 from callsites.index.scattered import SplitFiles, mapped_objects
 from callsites.index.sweep import find_references
@@ -72,6 +74,12 @@ class Binary:
         tables = (f.code_modes for f in (main, self.files.debug) if f)
         modes = max((self.unless_damaged("its symbols", read, none) for read in tables), key=len)
         return instruction_set(main.arch, modes) if modes else None
+
+    @cached_property
+    def patches(self) -> Patches | None:
+        """What may run in place of the file's bytes, if the binary rewrites its own code."""
+        patcher = self.main.patcher
+        return None if patcher is None else import_module(patcher).patches_of(self)
 
     @property
     def why_undecoded(self) -> str:
@@ -262,7 +270,10 @@ class Binary:
         """Without the code, nothing decodes."""
         code = self.read(start, end - start)
         if self.isa is not None and len(code) == end - start:
-            return self.isa.scan(code, start)
+            scan = self.isa.scan(code, start)
+            if self.patches is not None:
+                self.patches.revise(scan, start, end)
+            return scan
         nothing = Scan()
         nothing.undecoded = start
         return nothing

@@ -78,6 +78,8 @@ class BranchTargets:
         binary = self._binary
         isa, piece = binary.isa, binary.layout.piece_at(address)
         somewhere = Branch(address, address, False, None)
+        if binary.patches is not None and binary.patches.is_trampoline(address):
+            return somewhere
         if piece is None:
             section = binary.main.section_at(address)
             if section is None or not section.holds_stubs:

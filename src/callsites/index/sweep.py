@@ -56,13 +56,17 @@ def _sweep(
     ]
     found.bound_start = min((s.address - low for s in bound), default=0)
     found.bound_end = max((s.address + s.size - low for s in bound), default=0)
-    for address in (*encoded, *binary.export_names, *binary.unwind.personalities()):
+    patches = binary.patches
+    hidden = patches.hidden_targets() if patches else []
+    for address in (*encoded, *hidden, *binary.export_names, *binary.unwind.personalities()):
         found.add_pointer(-1, found.offset_of(address))
     for section in main.sections:
         is_mapped = section.offset is not None and abs(section.address - low) < 1 << 40
         if not is_mapped or section.holds_unwind_data:
             continue
         data = main.read(section.address, section.size)
+        if patches is not None:
+            data = patches.without_listings(section, data)
         if section.holds_stubs:
             isa.find_mentions(found, data, section.address - low, 0, len(data))
             continue

@@ -109,6 +109,8 @@ class Values(Surroundings):
             pads = self._binary.unwind.landing_pads(start)
             # A pad that other code seems to run into follows a call that does not return.
             entries |= {b.end for b in body.branches if b.is_call} if pads is None else pads
+        if self._binary.patches is not None:
+            entries |= self._binary.patches.side_entries(self._function.ranges)
         return entries | body.module.side_entries(self._function)
 
     def is_switch(self, jump: Branch) -> bool:

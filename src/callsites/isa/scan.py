@@ -50,6 +50,8 @@ class Branch:
         """It stores its target on the stack and returns to it, as a retpoline does."""
         self.operand: Operand | None = None
         """How any other indirect branch finds its target, if registers and memory tell."""
+        self.is_patched = False
+        """A table of patches puts it there or changes it, so the compiler knows nothing of it."""
 
 
 @final

@@ -23,6 +23,8 @@ class Module(NamedTuple):
     """Picks the slice of a universal binary, if no id does."""
     is_ruled_out: bool = False
     """The file of that name has turned out to be another build."""
+    found_at: str | None = None
+    """The file on this machine that a plug-in has chosen for it. No other is sought."""
 
     @property
     def name(self) -> str:
@@ -53,6 +55,10 @@ class FoundBy(Enum):
     CFI = "cfi"
     COMPACT_UNWIND = "compact unwind"
     SIGNAL = "signal frame"
+    INTERRUPT = "interrupt frame"
+    """It made no call: an interrupt or an exception stopped it, and ran the frame below."""
+    OTHER_STACK = "another stack"
+    """The frame below lies on another stack, so the unwinder had to cross a border."""
     CALL = "call"
     """The function below had not touched the stack yet."""
     CODE = "code"
@@ -119,6 +125,7 @@ class ReportedFrame(NamedTuple):
     """Why nothing can be proven on either side of it."""
     function_entry: tuple[int, int] | None = None
     """A module's index and a function's file address, if that is all that is known of its place."""
+    symbol_size: int | None = None
 
 
 class Callers(Enum):
@@ -172,6 +179,10 @@ class Report(NamedTuple):
     """What it calls the program is `argv[0]`, which servers overwrite."""
     fault: Fault = Fault()
     notices: tuple[str, ...] = ()
+    placer: str | None = None
+    """The Python module of a plug-in whose `place` ties some of the frames to their code."""
+    release: str | None = None
+    """That of the system's kernel, if the report has frames of it."""
 
 
 class Addition(NamedTuple):
@@ -193,6 +204,7 @@ class Addition(NamedTuple):
     """That of the jump: how far on a return address would be."""
     symbol: str
     symbol_offset: int
+    symbol_size: int
     evidence: str
 
     @property

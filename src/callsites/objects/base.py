@@ -93,6 +93,10 @@ class ObjectFile(ABC):
     """When it was last written, in seconds."""
     plug_in: str | None = None
     """Who audits it, if its calls are described by a runtime's tables and not by DWARF."""
+    patcher: str | None = None
+    """The Python module of the plug-in that knows how it rewrites its own code, if it does."""
+    is_linked_on_loading = False
+    """It is relocatable, and yet runs as it is and may have a debug file, as a kernel's module."""
     _last_section: Section | None = None
 
     def address_of(self, name: str) -> int | None:

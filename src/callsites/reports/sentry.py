@@ -337,6 +337,7 @@ def _module(image: Json) -> Module:
         text(image, "debug_id") or text(image, "uuid") or text(image, "id"),
         text(image, "arch"),
         False,
+        None,
     )
     module: Module = make_record(Module, fields)
     return module
@@ -378,7 +379,7 @@ def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
     # fmt: off
     fields = (
         address, module, found_by, False, sources, None, (), None, False, None, is_moved, None,
-        None,
+        None, None,
     )
     # fmt: on
     frame: ReportedFrame = make_record(ReportedFrame, fields)

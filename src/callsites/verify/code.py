@@ -98,6 +98,8 @@ class MachineCode:
     def needs_entry(self, branch: Branch, account: Account) -> bool:
         """Whether a branch is beyond doubt a call or a tail call."""
         target, ranges = branch.target, account.ranges
+        if branch.is_patched:
+            return False
         if target is not None and branch.is_call and contains(ranges, target):
             return target == ranges[0][0]
         # A jump to where the source is unreachable may also go to the function's very end.

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _NOTHING: Final = Bridge([])
 # Looking a member up in its enum is slow, and these are compared with every frame.
+_INTERRUPT: Final = FoundBy.INTERRUPT
+_OTHER_STACK: Final = FoundBy.OTHER_STACK
 _PLANTED: Final = FoundBy.PLANTED
 _SCANNING: Final = FoundBy.SCANNING
 _FRAME_POINTER: Final = FoundBy.FRAME_POINTER
@@ -41,7 +43,7 @@ def bridge_above(
         if caller.frame.state is not None:
             return unbridged(Gap("possible", GapReason.RESUMED))
         return unbridged(Gap("certain", "the report omits frames here"))
-    if callee.is_signal_return:
+    if callee.is_signal_return or caller.frame.found_by is _INTERRUPT:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
     reason = _doubt_about_frames(callee, caller)
     if reason is not None:
@@ -100,6 +102,8 @@ def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
         return "signal handler"
     if caller.frame.found_by is _PLANTED:
         return "the start of a context"
+    if caller.frame.found_by is _OTHER_STACK:
+        return "a border between stacks"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
     if callee.frame.found_by is _SCANNING or caller.frame.found_by is _SCANNING:

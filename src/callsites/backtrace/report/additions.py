@@ -69,6 +69,8 @@ def _addition(
     loaded = listed or LoadedModule.unlisted(index)
     end = jump.return_address if jump is not None and jump.address == address else None
     piece = function.binary.layout.piece_at(address)
+    start, stop = (piece.start, piece.end) if piece else function.ranges[0]
+    patches = function.binary.patches
     return Addition(
         sources=erased.sources,
         module=listed.module if listed else loaded.module._replace(size=loaded.size),
@@ -83,6 +85,7 @@ def _addition(
             if piece and piece.symbol
             else f"sub_{function.entry:x}"
         ),
-        symbol_offset=address - (piece.start if piece else function.entry),
+        symbol_offset=address - (start if piece else function.entry),
+        symbol_size=(patches.stated_size(start) if patches else None) or stop - start,
         evidence=erased.evidence,
     )

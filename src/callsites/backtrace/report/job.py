@@ -1,5 +1,6 @@
 """One report in; its backtrace out, or the frames that it lacks."""
 
+from importlib import import_module
 from typing import final
 
 from callsites.backtrace.gap.bridge import bridges_of
@@ -24,10 +25,13 @@ class _PlacedReport:
 
     def __init__(self, report: Report, catalogue: Catalogue, options: Options) -> None:
         self._notices: list[str] = []
+        if report.placer is not None:
+            report, self._notices = import_module(report.placer).place(report, catalogue)
         if report.needs_anchoring:
             from callsites.backtrace.report.anchors import anchor
 
-            report, self._notices = anchor(report, catalogue)
+            report, notices = anchor(report, catalogue)
+            self._notices += notices
         found = [catalogue.find(module) for module in report.modules]
         modules = [found[n].loaded_as(report.modules[n]) for n in range(len(found))]
         members = tuple({each.member: None for each in found if each.member.name})

@@ -2,11 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
+from callsites.model.crash import Fault
 from callsites.model.report import Addition, Callers, FoundBy, Module, Source
 
 HEX = "[0-9a-fA-F]"
@@ -88,6 +90,10 @@ class Row(NamedTuple):
     follows_omission: bool = False
     writer: str | None = None
     """The process that printed it."""
+    symbol_size: int | None = None
+    opens_stack: bool = False
+    doubt: str | None = None
+    """Why nothing can be proven on either side of it."""
 
 
 class Unnumbered(str):
@@ -113,6 +119,9 @@ class Context:
         self.found_by = FoundBy.UNWINDING
         self.patience: int | None = None
         self.weight = 1
+        self.release: str | None = None
+        self.doubt: str | None = None
+        """Why nothing can be proven about any stack of the report."""
 
     def start_process(self) -> None:
         """A debugger has turned to a program, so what it said of an earlier one is void."""
@@ -161,6 +170,8 @@ class Dialect(ABC):
     """It says where every module with a frame lay."""
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
+    PLACER: ClassVar[str | None] = None
+    """The plug-in that ties its rows of the kernel to their code. See `Report.placer`."""
     IS_REMOTE: ClassVar[bool] = False
     """Such reports are written on another machine than the one that reads them."""
 
@@ -191,6 +202,16 @@ class Dialect(ABC):
 
     def find_place(self, text: str) -> re.Match[str] | None:
         return None if self.PLACE is None else re.search(self.PLACE, text[:_LONGEST_NOTE])
+
+    def follow(
+        self, row: Row, match: re.Match[str], earlier: re.Match[str], between: Sequence[str]
+    ) -> Row:
+        """A row again, with what the report's `earlier` row and the lines `between` tell of it."""
+        return row
+
+    def stated_fault(self, before: str, within: list[str]) -> Fault | None:
+        """The fault that a report states, if the format has ways of its own to say so."""
+        return None
 
     def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
         """The rows of one stack again, with what only all of them together can tell."""

@@ -143,7 +143,10 @@ class TextReport:
     def add_row(self, line: str, match: re.Match[str]) -> None:
         context, row = self._context, self._read(match)
         number = _number_of(match)
-        if opens_stack(match) or self._starts_stack(number):
+        if self._listings:
+            earlier, between = self._listings[-1].lines[-1].match, self.lines[self._last_row + 1 :]
+            row = self.dialect.follow(row, match, earlier, between)
+        if row.opens_stack or opens_stack(match) or self._starts_stack(number):
             self._listings.append(self._new_listing())
         listing, self._last_row = self._listings[-1], len(self.lines)
         listing.lines.append(_Line(len(self.lines), match, row, number, context.found_by))
@@ -213,6 +216,9 @@ class TextReport:
             listing.first_lines = [first for first, _ in frames]
             stack = listing.stack._replace(has_placed_modules=has_places)
             self.report.stacks.append(stack._replace(frames=[frame for _, frame in frames]))
+        if any(line.row.role is Role.KERNEL for each in self._listings for line in each.lines):
+            placer, release = self.dialect.PLACER, self._context.release
+            self.report = self.report._replace(placer=placer, release=release)
         return self
 
     def _settle(self, listing: _Listing) -> None:
@@ -321,6 +327,8 @@ class TextReport:
             found_by=found_by,
             sources=tuple(row.source for row in rows) if any(last.source) else (),
             symbol_offset=last.symbol_offset if last.address == first.address else None,
+            symbol_size=last.symbol_size,
+            doubt=last.doubt or self._context.doubt,
         )
         number = self._module_numbers.get(_module_key(last))
         if number is None:

@@ -230,7 +230,9 @@ class Scanner:
             if report.lines_since_row:  # They may be the header of another format's report.
                 self._remember("".join(report.lines[-report.lines_since_row :]))
             within = report.lines[: len(report.lines) - report.lines_since_row]
-            report.report = report.report._replace(fault=stated_fault(self._preamble, within))
+            own = report.dialect.stated_fault(self._preamble, within)
+            fault = stated_fault(self._preamble, within) if own is None else own
+            report.report = report.report._replace(fault=fault)
             self._found.append(report.close())
 
 
