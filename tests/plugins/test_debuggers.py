@@ -10,6 +10,8 @@ from support import ROOT, build_case, command
 from truth.building import LLVM, run
 from truth.crashing import crash
 
+from callsites.plugins.scripts.callsites_client import TailCalls
+
 GDB18 = ROOT / ".venv/gdb18/bin/gdb"
 LLDB = LLVM / "lldb"
 SOURCE = """
@@ -119,3 +121,32 @@ def test_without_the_server_bt_works_as_before(debugger, program, session, tmp_p
     text = session(debugger, program, core, "bt", server="echo nonsense")
     assert re.search(r"#0.*\bsink ?\(.*\n.*#1.*\bwork ?\(", text)
     assert "no frames were added" in text
+
+
+@debuggers(LLDB)
+def test_lldb_shows_the_changed_stack_before_the_next_command(debugger, session, tmp_path):
+    """Its thread for events would otherwise race `bt`, and on this stack often hang both."""
+    program = build_case("split-stack", tmp_path / "case")
+    core, _ = crash(tmp_path / "run", program)
+    before, _, after = session(debugger, program, core, "bt").partition("(lldb) bt")
+    assert (before.count("stop reason"), after.count("stop reason")) == (1, 1)
+
+
+@debuggers(GDB18)
+def test_a_frame_that_gdb_has_under_another_name_keeps_its_number(debugger, session, tmp_path):
+    (tmp_path / "prog.cc").write_text(
+        "template <class T> struct Box {};\n#define relay relay_of<Box<Box<int>>>\n"
+        "#define KEEP __attribute__((noipa))\nint *volatile nowhere;\n"
+        "KEEP int sink(int n) { return *nowhere = n; }\n"
+        "template <class T> KEEP int relay_of(int n) { return sink(n + 1); }\n"
+        "int main(int n, char **) { return relay(n) + 1; }\n"
+    )
+    run("gcc", "-O2", "-g", "prog.cc", "-o", "prog", cwd=tmp_path)
+    text = session(debugger, tmp_path / "prog", None, "run", "bt")
+    assert re.search(r"#1 .* relay_of<.*> \[tail call\] \(n=", text)
+
+
+def test_frames_are_added_again_where_two_walks_meet():
+    ours = [(1, ["a"]), (2, []), (3, ["b"]), (4, ["c"]), (3, ["b"]), (4, ["d"]), (3, [])]
+    tail_calls = TailCalls([{"pc": pc, "tail_calls": calls} for pc, calls in ours])
+    assert [tail_calls.before(pc) for pc in (1, 99, 3, 4, 3)] == [[], [], [], ["b"], []]

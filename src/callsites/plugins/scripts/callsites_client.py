@@ -22,15 +22,24 @@ class TailCalls:
 
     def __init__(self, frames: list[dict[str, Any]]) -> None:
         self._frames = frames
-        self._depth = 0
+        self._pcs: list[int] = []
+        self._is_in_step = True
+        self._by_pcs: dict[tuple[int, ...], list[dict[str, Any]]] = {}
+        """By the pcs on both sides of a gap, if every such gap has the same frames."""
+        for depth, below in enumerate(frames[:-1]):
+            pcs = (below["pc"], frames[depth + 1]["pc"])
+            if self._by_pcs.setdefault(pcs, below["tail_calls"]) != below["tail_calls"]:
+                self._by_pcs[pcs] = []
 
     def before(self, pc: int) -> list[dict[str, Any]]:
-        """Those to show before the next physical frame. None, once the two walks have parted."""
-        depth, self._depth = self._depth, self._depth + 1
+        """Those to show before the next physical frame."""
+        depth = len(self._pcs)
+        self._pcs.append(pc)
         if depth >= len(self._frames) or self._frames[depth]["pc"] != pc:
-            self._frames = []
-            return []
-        return self._frames[depth - 1]["tail_calls"] if depth else []
+            self._is_in_step = False
+        if self._is_in_step and depth:
+            return list(self._frames[depth - 1]["tail_calls"])
+        return self._by_pcs.get(tuple(self._pcs[-2:]), [])
 
 
 class Client:

@@ -27,10 +27,13 @@ class CallsitesFrame(FrameDecorator):
     """
 
     def __init__(self, fields: dict[str, Any], below: Any, guesses: list[Any]) -> None:
-        same = [each for each in guesses if 0 < each.pc() - fields["address"] <= _LONGEST_JUMP]
-        self._is_known = len(same) == 1 and same[0].name() == fields["function"]
+        """GDB's own frame for it is taken out of `guesses`, as it stands for one row only."""
+        same = [each for each in guesses if _is_jump_of(fields["address"], each)]
+        self._is_known = len(same) == 1
         self._fields = fields
         super().__init__(same[0] if self._is_known else below)
+        if self._is_known:
+            guesses.remove(same[0])
 
     def function(self) -> str:
         mark = "[inlined in tail call]" if self._fields["is_inlined"] else "[tail call]"
@@ -51,6 +54,13 @@ class CallsitesFrame(FrameDecorator):
 
     def frame_locals(self) -> None:
         return None
+
+
+def _is_jump_of(address: int, guess: Any) -> bool:
+    """GDB's frame has the address after the jump. Names would not tell, as it spells them anew."""
+    if not 0 < guess.pc() - address <= _LONGEST_JUMP or guess.function() is None:
+        return False
+    return bool(guess.block().start <= address)
 
 
 class CallsitesFilter:

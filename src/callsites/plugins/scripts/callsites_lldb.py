@@ -6,6 +6,9 @@ Load it with `command script import`.
 from __future__ import annotations
 
 import contextlib
+import os
+import threading
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +16,8 @@ import lldb
 from callsites_client import Client
 from lldb.plugins.scripted_frame_provider import ScriptedFrameProvider
 from lldb.plugins.scripted_process import ScriptedFrame
+
+_EVENT_SECONDS = 2
 
 _client = Client()
 _targets: list[Any] = []
@@ -169,6 +174,19 @@ def _register(target: Any) -> None:
             _first_registers[moment] = _registers_of(thread.GetFrameAtIndex(0))
         arguments, error = lldb.SBStructuredData(), lldb.SBError()
         target.RegisterScriptedFrameProvider(f"{__name__}.Provider", arguments, error)
+        if process.IsValid() and threading.get_native_id() == os.getpid():
+            _await_events(target.GetDebugger().GetListener())
+
+
+def _await_events(listener: Any) -> None:
+    """Waits until LLDB's thread for events has shown the stacks that a new provider has changed.
+
+    It takes their locks in the opposite order to a script's next command, so both could hang.
+    """
+    listener.AddEvent(lldb.SBEvent(0, "callsites"))  # It is taken once the others are done with.
+    deadline = time.monotonic() + _EVENT_SECONDS
+    while listener.PeekAtNextEvent(lldb.SBEvent()) and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def __lldb_init_module(debugger: Any, _: object) -> None:
