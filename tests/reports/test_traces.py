@@ -155,6 +155,7 @@ def test_a_trace_gains_its_frames_and_loses_nothing(trace, logged):
 
 WRAPPINGS = {
     "prefix": lambda row: b"2026-03-01T10:11:12.345Z web-1 app[77]: " + row,
+    "ctest": lambda row: b"12: " + row,
     "crlf": lambda row: row.replace(b"\n", b"\r\n"),
     "docker": lambda row: json.dumps({"log": row.decode(errors="replace")}).encode() + b"\n",
 }
@@ -168,6 +169,67 @@ def test_a_trace_inside_a_log(trace, logged):
     for wrap in WRAPPINGS.values():
         before, after = (b"".join(map(wrap, each.splitlines(True))) for each in (text, output))
         assert session.rewrite_report(before) == after
+
+
+@traces("glog", "abseil", "boost-lines", "std")
+def test_other_threads_log_between_the_rows(trace, logged):
+    text, folder = logged(trace)
+    noisy = text.replace(b"\n", b"\nI0102 11:57:11.1 77 other.cc:3] request done\n")
+    assert has_chain(noisy, folder)
+
+
+@traces("backward-addresses", "backward-source")
+def test_rows_with_quotes_in_the_journals_json(trace, logged):
+    text, folder = logged(trace)
+    records = "".join(json.dumps({"MESSAGE": row}) + "\n" for row in text.decode().splitlines())
+    assert has_chain(records.encode(), folder)
+
+
+@traces("glog-check")
+def test_a_failed_check_is_the_cause(trace, logged):
+    text, folder = logged(trace)
+    crash = Session([folder]).backtrace_report(text).crash
+    assert (crash.kind, crash.function) == ("assertion", "fail")
+
+
+@pytest.mark.needs("g++", "c++filt")
+def test_names_as_gccs_demangler_spells_them(tmp_path):
+    (tmp_path / "a.cc").write_text(
+        '#include <utility>\n#include "chain.h"\nstatic void fail() {}\n'
+        "template <class... T> KEEP int serve(T...) { return gate(count) + count; }\n"
+        "int main() { return serve([] {}, nullptr, std::pair<int, std::pair<int, int>>()) + 1; }\n"
+    )
+    run("g++", "-O2", "-g", f"-I{SOURCES}", "a.cc", "-o", "prog", cwd=tmp_path)
+    name = run("c++filt", re.search(r"_Z5serve\S+", run("nm", tmp_path / "prog"))[0]).strip()
+    assert "> >" in name
+    output = rewritten(f" 0# sink(int) in prog\n 1# {name} in prog\n".encode(), tmp_path)
+    assert re.findall(rb"(\w+) \[tail call\]", output) == [b"relay", b"gate"]
+
+
+@pytest.mark.needs("valgrind")
+def test_valgrinds_own_library_hides_no_frames(tmp_path):
+    """If it were not found, it might have been preloaded to override the library's functions."""
+    (tmp_path / "lib.c").write_text(
+        '#include <stdlib.h>\n#include "chain.h"\nstatic void fail(void) { free((int *)&count); }\n'
+    )
+    (tmp_path / "a.c").write_text("int work(int); int main(void) { return work(1) + 1; }")
+    run(
+        "gcc",
+        "-O2",
+        "-g",
+        "-w",
+        "-shared",
+        "-fPIC",
+        f"-I{SOURCES}",
+        "lib.c",
+        "-o",
+        "lib.so",
+        cwd=tmp_path,
+    )
+    run("gcc", "-O2", "-g", "a.c", tmp_path / "lib.so", "-o", "prog", cwd=tmp_path)
+    text = subprocess.run(["valgrind", "./prog"], cwd=tmp_path, capture_output=True).stderr
+    assert b"vgpreload" in text
+    assert has_chain(text, tmp_path)
 
 
 @traces("glog", "abseil", "valgrind", "hotspot")

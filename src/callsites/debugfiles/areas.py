@@ -6,7 +6,7 @@ from collections.abc import Iterable
 # What is installed here tells a stranger nothing that the distribution does not publish.
 SYSTEM_LIBRARY_FOLDERS = (
     *("/lib", "/lib32", "/lib64", "/usr/lib", "/usr/lib32", "/usr/lib64"),
-    *("/usr/local/lib", "/usr/local/lib64", "/System/Library"),
+    *("/usr/local/lib", "/usr/local/lib64", "/usr/libexec", "/System/Library"),
     # Where Debian keeps the libraries of programs that run under an emulator.
     *("/usr/aarch64-linux-gnu", "/usr/arm-linux-gnueabihf"),
     *("/usr/riscv64-linux-gnu", "/usr/i686-linux-gnu"),

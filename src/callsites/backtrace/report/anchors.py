@@ -15,12 +15,12 @@ from callsites.backtrace.report.claims import (
     Verdict,
     claims_of,
     has_word,
+    is_called,
     is_same_build,
     word_of,
 )
 from callsites.backtrace.report.named_frames import NamedFrames, lacks_addresses
 from callsites.catalogue.modules import Catalogue
-from callsites.index.names import function_name, symbol_stem
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
@@ -383,8 +383,7 @@ class _Anchoring:
             for loaded in map(self._loaded, [*self._catalogue.libraries_of(placed), *placed])
             if loaded.index
             for symbol in loaded.index.binary.symbols
-            if has_word(symbol.name, word)
-            and name in (symbol_stem(symbol.name), function_name(symbol.name))
+            if has_word(symbol.name, word) and is_called(symbol.name, name)
             if (function := loaded.index.functions.at(symbol.address))
         }
         if len(found) != 1:

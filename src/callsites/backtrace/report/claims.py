@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.index.module import ModuleIndex
-from callsites.index.names import function_name, is_mangled, symbol_stem
+from callsites.index.names import function_name, is_mangled, signature, symbol_stem
 from callsites.model.addresses import FileAddress
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
 
@@ -72,6 +72,18 @@ def word_of(name: str | None) -> str | None:
         name = re.sub(r"<[^<>]*>|\[[^\[\]]*\]", "", name)
     match = re.search(r"(?:^|::~?| )([A-Za-z_]\w*)(?:\.[\w.]+)?$", name.partition("(")[0][-200:])
     return match[1] if match else None
+
+
+def spelling(name: str) -> str:
+    """A name in a form on which the demanglers of GCC and LLVM agree."""
+    name = re.sub(r"'(lambda|unnamed)\d*'|\{(lambda|unnamed)(?: type)?", r"\1\2", name)
+    return re.sub(r"#\d+\}| ", "", name).replace("decltype(nullptr)", "std::nullptr_t")
+
+
+def is_called(symbol: str, name: str) -> bool:
+    """Whether a report's name, with or without its parameters, is that of a symbol."""
+    names = (symbol_stem(symbol), signature(symbol), function_name(symbol))
+    return spelling(name.partition(" [clone ")[0]) in map(spelling, names)
 
 
 def has_word(symbol: str, word: str) -> bool:

@@ -12,11 +12,10 @@ from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.backtrace.gap.bridge import Bridge, Bridges, Erased, bridges_of
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import place_frames
-from callsites.backtrace.report.claims import has_word, word_of
+from callsites.backtrace.report.claims import has_word, is_called, word_of
 from callsites.catalogue.modules import Catalogue
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
-from callsites.index.names import function_name, signature, symbol_stem
 from callsites.model.addresses import FileAddress
 from callsites.model.frames import Gap, GapReason
 from callsites.model.report import FoundBy, Module, ReportedFrame, Source, Stack
@@ -97,12 +96,12 @@ def _functions_named(index: ModuleIndex, name: str) -> list[Function]:
     known: dict[str, list[Function]] = index.memos.setdefault(NamedFrames, {})
     if name in known:
         return known[name]
-    word, plain = word_of(name), name.partition(" [clone ")[0]
+    word = word_of(name)
     found = [
         function
         for symbol in (index.binary.symbols if word else ())
         if word and (word in symbol.name or not word.isidentifier()) and has_word(symbol.name, word)
-        if plain in (symbol_stem(symbol.name), signature(symbol.name), function_name(symbol.name))
+        if is_called(symbol.name, name)
         if (function := index.functions.at(symbol.address))
     ]
     if found:  # So the memo grows no larger than the binary.

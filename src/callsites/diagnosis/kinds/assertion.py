@@ -17,9 +17,12 @@ _EXPRESSIONS: Final = {
     "ExceptionalCondition": 0,
 }
 _REPORTERS: Final = frozenset([*_EXPRESSIONS, "__assert_perror_fail", "node::Assert"])
+_GLOG: Final = frozenset(["google::LogMessage::Fail", "google::LogMessageFatal::~LogMessageFatal"])
 
 
 def examine(scene: Scene) -> Verdict | None:
+    if scene.ran(_GLOG):
+        return Verdict("assertion", "failed CHECK or LOG(FATAL)")
     if not scene.ran(_REPORTERS):
         return None
     remains, expression = scene.remains, None

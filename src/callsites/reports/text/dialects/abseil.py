@@ -2,41 +2,25 @@
 
 import re
 
-from callsites.model.report import Addition, FoundBy
-from callsites.reports.text.dialect import (
-    ADDRESS,
-    FATAL_SIGNAL,
-    Context,
-    Dialect,
-    Role,
-    Row,
-    Sign,
-    mark_of,
-    named,
-    returning,
-    role_of,
-)
+from callsites.model.report import FoundBy
+from callsites.reports.text.dialect import ADDRESS, Role, Row
+from callsites.reports.text.dialects.glog import Glog
 
 _SMALLEST_SIGNAL_FRAME = 512
 
 
-class Abseil(Dialect):
-    SIGNS = (Sign("@ ", " *+0x"),)
+class Abseil(Glog):
+    """Its rows are glog's, with a column for the sizes of frames."""
+
+    LOOSENESS = 0
     START = "(?:PC: )?@ "
     ROW = (
         rf"(?<!\S)(?P<first>PC: )?@(?P<address> +{ADDRESS}) +(?:(?P<size>\d{{1,9}})|\(unknown\))"
         r"  (?P<function>\S.*)"
     )
-    NOTE = rf"(?P<begins>\*\*\* (?:(?P<fatal>{FATAL_SIGNAL})|SIG))"
-    STARTS_AT_PC = False
-    PATIENCE = 0
-
-    def note(self, line: re.Match[str], context: Context) -> None:
-        context.crashed = bool(line["fatal"])
 
     def read(self, row: re.Match[str]) -> Row:
-        found = Row(int(row["address"], 16), named(row["function"]), role_of(row))
-        return found._replace(found_by=FoundBy.FRAME_POINTER, is_pc=bool(row["first"]))
+        return super().read(row)._replace(found_by=FoundBy.FRAME_POINTER, is_pc=bool(row["first"]))
 
     def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
         """The walk starts in the handler, so the pc's caller comes only after the trampoline."""
@@ -51,9 +35,8 @@ class Abseil(Dialect):
         handlers = [row._replace(role=Role.IGNORED) for row in rows[1 : at + 1]]
         return [rows[0], *handlers, *rows[at + 1 :]]
 
-    def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
-        address = f"{returning(frame):#{len(beside['address'])}x}"
-        return [f"@{address}  (unknown)  {frame.name}(){mark_of(frame)}"]
+    def before_name(self, beside: re.Match[str]) -> str:
+        return "  (unknown)  "
 
 
 def _is_handler(row: Row) -> bool:

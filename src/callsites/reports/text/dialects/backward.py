@@ -20,7 +20,7 @@ _NO_ADDRESS = (1 << 64) - 1  # One less than the zero that ends a stack.
 
 
 class Backward(Dialect):
-    SIGNS = (Sign('Object "'), Sign('Source "'))
+    SIGNS = (Sign("Object ", r'\\?"'), Sign("Source ", r'\\?"'))  # JSON escapes the quote.
     START = r'#\d| {4}[| ] Source "'
     # A frame's inlined calls come first, and only its first row has a number.
     ROW = (

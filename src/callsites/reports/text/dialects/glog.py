@@ -16,6 +16,7 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
+_OTHER_THREADS_LINES = 8
 _WIDTH_OF_32_BITS = len(" 0x12345678")
 
 
@@ -34,6 +35,8 @@ class Glog(Dialect):
 
     def note(self, line: re.Match[str], context: Context) -> None:
         context.crashed = bool(line["fatal"])
+        # Rows have no numbers, so only a heading tells that two runs of them are one stack.
+        context.patience = _OTHER_THREADS_LINES
 
     def read(self, row: re.Match[str]) -> Row:
         return Row(int(row["address"], 16), named(row["function"]), role_of(row))
@@ -49,4 +52,7 @@ class Glog(Dialect):
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         address = f"{returning(frame):#{len(beside['address'])}x}"
-        return [f"@{address}{beside['space']}{frame.name}(){mark_of(frame)}"]
+        return [f"@{address}{self.before_name(beside)}{frame.name}(){mark_of(frame)}"]
+
+    def before_name(self, beside: re.Match[str]) -> str:
+        return beside["space"]

@@ -22,8 +22,8 @@ from callsites.reports.text.dialect import (
 
 class Rust(Dialect):
     SIGNS = (Sign(" 0x", rf"{HEX}++ - "),)
-    START = rf"{ALIGNED_NUMBER}: "
-    ROW = rf"{START}(?P<address> *{ADDRESS}) - (?P<function>\S.*)"
+    START = rf"{ALIGNED_NUMBER}:(?= )"  # The space may be the indent of a row, after CTest's `12:`.
+    ROW = rf"{START} (?P<address> *{ADDRESS}) - (?P<function>\S.*)"
     PLACE = r"   at (?P<place>\S.*)"
     NOTE = r"(?P<begins>thread '(?P<name>[^']*)' (?:\((?P<thread>\d+)\) )?panicked at)"
     STARTS_AT_PC = False

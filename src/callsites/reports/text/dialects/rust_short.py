@@ -11,7 +11,7 @@ class RustShort(Rust):
     SIGNS = (Sign("stack backtrace:"),)
     LOOSENESS = 1
     HEADING = "stack backtrace:$"
-    ROW = rf"{Rust.START}(?P<function>\S.*)"
+    ROW = rf"{Rust.START} (?P<function>\S.*)"
     PLACE = rf"{Rust.PLACE}|\[\.\.\. omitted \d+ frames? \.\.\.\]"
     PATIENCE = 0
     NOTICE = (

@@ -31,7 +31,7 @@ class Stacktrace(Dialect):
     # Boost gives return addresses, and libstdc++ steps back from them.
     CALLERS = Callers.EITHER
     STARTS_AT_PC = False
-    PATIENCE = 0
+    PATIENCE = 8  # Other threads may log between its rows.
     MAY_OMIT_ADDRESSES = True
     MAY_NAME_PROGRAM_BY_TITLE = True
 
