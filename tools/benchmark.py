@@ -3,13 +3,13 @@
     python tools/benchmark.py [--only PATTERN] [--runs N] CORPUS
 
 CORPUS has `lua`, `sqlite` and `python` folders of cores and events, `jvm/core` and
-`sqlite-clang22`. The variable GDB may name a GDB. Rows whose peers are missing are left out.
+`sqlite-clang22`. The variable GDB may name a GDB. A `protoc` on the PATH should have symbols but no
+DWARF, as conda-forge's has. Rows whose peers are missing are left out.
 """
 
 import argparse
-import json
+import contextlib
 import os
-import random
 import re
 import shutil
 import statistics
@@ -17,21 +17,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import benchmark_inputs as inputs
 from truth.building import LLVM, PROGRAMS, Toolchain
 from truth.crashing import crash
 from truth.images import system_debug_file
-
-from callsites import Session
 
 ROOT = Path(__file__).resolve().parents[1]
 CALLSITES = str(Path(sys.executable).with_name("callsites"))
 PYTHON = "/usr/bin/python3.11"
 JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
 LIBJVM, CEPH = f"{JDK}/lib/server/libjvm.so", "/usr/bin/ceph-osd"
-EVENTS = 10_000
 PEER_SECONDS = 25
 API_LOOP = """
 import sys
@@ -47,11 +47,14 @@ class Row(NamedTuple):
     ours: list
     peers: dict[str, list]
     is_warm: bool = False
+    prepare: Callable[[], None] | None = None
+    """Makes its input. It runs once, and only if one of its rows is wanted."""
 
 
 def measure(command, cache):
     """Seconds, and the peak memory of the largest process in MB."""
     settings = os.environ | {"CALLSITES_CACHE_DIR": str(cache), "DEBUGINFOD_URLS": ""}
+    stopwatch = settings["STOPWATCH"] = cache.with_name("stopwatch")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with tempfile.NamedTemporaryFile("r") as figures:
         words = ["/usr/bin/time", "-q", "-f", "%M", "-o", figures.name, *map(str, command)]
@@ -60,6 +63,9 @@ def measure(command, cache):
         seconds = time.perf_counter() - start
         if status > 1:
             raise SystemExit(f"{command} ended with status {status}")
+        if stopwatch.exists():
+            seconds = float(stopwatch.read_text())
+            stopwatch.unlink()
         return seconds, int(figures.read()) / 1024
 
 
@@ -72,61 +78,70 @@ def debuggers(program, core):
     }
 
 
-def varied_events(samples, scratch):
-    """Real stacks, each cut at a random depth, with each module that can move at a new address."""
-    chance = random.Random(1)
-    real, session = [], Session(cache=False)
-    for core in sorted(samples.glob("*.core")):  # The recorded events have only a few frames.
-        frames = session.backtrace_report(core).threads[0].frames
-        rows = [{"instruction_addr": hex(f.address)} for f in frames[::-1] if f.kind == "physical"]
-        real.append(json.loads(core.with_suffix(".event.json").read_text()))
-        real[-1]["exception"]["values"][0]["stacktrace"]["frames"] = rows
-    paths = scratch / f"{samples.name}.events", scratch / f"{samples.name}.addresses"
-    with open(paths[0], "w") as events, open(paths[1], "w") as addresses:
-        for _ in range(EVENTS):
-            event = json.loads(json.dumps(chance.choice(real)))
-            frames = event["exception"]["values"][0]["stacktrace"]["frames"]
-            del frames[chance.randint(len(frames) // 2, len(frames)) :]
-            slide, rows = (
-                chance.randrange(1 << 20) << 12,
-                [int(f["instruction_addr"], 16) for f in frames],
-            )
-            for image in event["debug_meta"]["images"]:
-                start = int(image["image_addr"], 16)
-                moved = 0 if image["code_file"] == PYTHON else slide
-                image["image_addr"] = hex(start - moved)
-                for frame, address in zip(frames, rows, strict=True):
-                    if 0 <= address - start < image["image_size"]:
-                        frame["instruction_addr"] = hex(address - moved)
-                        print(
-                            image["code_file"], hex(address - start * bool(moved)), file=addresses
-                        )
-            print(json.dumps(event), file=events)
-    symbolizer = ["sh", "-c", f"{LLVM}/llvm-symbolizer --output-style=JSON <{paths[1]}"]
-    return paths[0], {"llvm-symbolizer": symbolizer}
-
-
-def rows(corpus, scratch):
-    sqlite = corpus / "sqlite-clang22"
+def core_rows(corpus, scratch):
     for name, program, core in [
         ("JVM core", f"{JDK}/bin/java", corpus / "jvm/core"),
         ("python3.11 core", PYTHON, corpus / "python/100.core"),
         ("Lua core", "/usr/bin/lua5.4", corpus / "lua/100.core"),
-        ("SQLite core", sqlite, corpus / "sqlite/100.core"),
+        ("SQLite core", corpus / "sqlite-clang22", corpus / "sqlite/100.core"),
     ]:
-        yield Row(f"{name}, empty cache", [CALLSITES, "backtrace", core], debuggers(program, core))
-        yield Row(f"{name}, warm", [CALLSITES, "backtrace", core], debuggers(program, core), True)
-    events, peer = varied_events(corpus / "python", scratch)
-    for name, form in [("", "json"), (", written back", "same"), (", as text", "text")]:
-        yield Row(
-            f"10,000 events{name}", [CALLSITES, "backtrace", "--format", form, events], peer, True
-        )
-    yield Row("10,000 events, API", [sys.executable, "-c", API_LOOP, events], peer, True)
-    for name in ("Lua", "SQLite"):
-        events, peer = varied_events(corpus / name.lower(), scratch)
-        yield Row(
-            f"10,000 {name} events", [CALLSITES, "backtrace", "--format=json", events], peer, True
-        )
+        ours = [CALLSITES, "backtrace", core]
+        eu_stack = {"eu-stack -s -i": ["eu-stack", "-s", "-i", f"--core={core}"]}
+        for against, peers in ("", debuggers(program, core)), (", against eu-stack", eu_stack):
+            yield Row(f"{name}, empty cache{against}", ours, peers)
+            yield Row(f"{name}, warm{against}", ours, peers, True)
+    for way, depth in ("direct", 900_000), ("indirect", 100_000):
+        core = scratch / f"{way}.core"
+        peer = {"eu-stack": ["eu-stack", "-n", "0", f"--core={core}"]}
+        write = partial(inputs.deep_core, way, depth, core)
+        yield Row(f"{depth:,} {way} calls deep", [CALLSITES, "backtrace", core], peer, True, write)
+
+
+def report_rows(corpus, scratch):
+    for name, write in [
+        ("10,000 CPython events", partial(inputs.varied_events, corpus / "python")),
+        ("10,000 Lua events", partial(inputs.varied_events, corpus / "lua")),
+        ("10,000 SQLite events", partial(inputs.varied_events, corpus / "sqlite")),
+        ("20,000 protoc events", partial(inputs.protoc_events, shutil.which("protoc"))),
+    ]:
+        if "protoc" in name and not shutil.which("protoc"):
+            continue
+        events, addresses = (scratch / f"{name.split()[1]}.{end}" for end in ("events", "list"))
+        write = partial(write, events, addresses)
+        peer = {"llvm-symbolizer": fed(addresses, LLVM / "llvm-symbolizer", "--output-style=JSON")}
+        for output in ("json", "same", "text"):
+            ours = [CALLSITES, "backtrace", "--format", output, events]
+            yield Row(f"{name}, {output}", ours, peer, True, write)
+        yield Row(f"{name}, API", [sys.executable, "-c", API_LOOP, events], peer, True, write)
+    data, script, log = scratch / "node.data", scratch / "node.script", scratch / "log"
+    ours = [CALLSITES, "backtrace", "--format=folded", script]
+    peer = {"perf script": ["perf", "script", "-i", data]}
+    yield Row("A profile of node", ours, peer, True, partial(inputs.node_profile, data, script))
+    ours = fed(log, CALLSITES, "backtrace", "--format=same", "-")
+    write = partial(inputs.log_without_stacks, log)
+    yield Row("50 MB of log", ours, {"c++filt": fed(log, "c++filt")}, True, write)
+
+
+def fed(path, *command):
+    return ["sh", "-c", 'exec "$@" <"$0"', path, *command]
+
+
+def process_rows(scratch, exits):
+    """Their time is that for which the worst-hit thread stands still."""
+    stopwatch = scratch / "stopwatch.so"
+    for name, arguments in ("200 threads", []), ("200 threads with a deadlock", ["deadlock"]):
+        pid = scratch / f"crowd{len(arguments)}.pid"
+        timed = ["sh", "-c", f'LD_PRELOAD={stopwatch} exec "$@" -p $(cat "$0")', pid]
+        start = partial(inputs.waiting_crowd, exits, stopwatch, pid, *arguments)
+        ours, peer = [*timed, CALLSITES, "backtrace"], {"eu-stack -p": [*timed, "eu-stack"]}
+        yield Row(f"{name}, standing still", ours, peer, True, start)
+
+
+def rows(corpus, scratch, exits):
+    sqlite = corpus / "sqlite-clang22"
+    yield from core_rows(corpus, scratch)
+    yield from report_rows(corpus, scratch)
+    yield from process_rows(scratch, exits)
 
     def statistics_of(path):
         return {
@@ -169,21 +184,28 @@ def race(row, peer, runs, cache):
     return [[statistics.median(c) for c in zip(*each, strict=True)] for each in (ours, theirs)]
 
 
+def shown(seconds):
+    return f"{seconds:.2f} s" if seconds >= 0.05 else f"{1000 * seconds:.1f} ms"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--only", default="")
     parser.add_argument("--runs", type=int, default=11)
-    options, known = parser.parse_args(), {}
+    options, known, prepared = parser.parse_args(), {}, {None}
     print("| Job | callsites | Fastest peer | Its figures | Times as fast | Share of its memory |")
     print("|---|--:|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as exits:
         cache = Path(folder, "cache")
-        for row in rows(options.corpus.resolve(), Path(folder)):
+        for row in rows(options.corpus.resolve(), Path(folder), exits):
             peers = {
                 name: tuple(words) for name, words in row.peers.items() if shutil.which(words[0])
             }
             if re.search(options.only, row.name) and peers:
+                if row.prepare not in prepared:
+                    prepared.add(row.prepare)
+                    row.prepare()
                 # These first runs fill the system's cache of files, and ours.
                 known |= {w: measure(w, cache) for w in peers.values() if w not in known}
                 measure(row.ours, cache)
@@ -192,8 +214,8 @@ def main():
                     row, peers[peer], options.runs, cache
                 )
                 ours, theirs = (
-                    f"{seconds:.2f} s, {size:,.0f} MB",
-                    f"{their_time:.2f} s, {their_size:,.0f} MB",
+                    f"{shown(seconds)}, {size:,.0f} MB",
+                    f"{shown(their_time)}, {their_size:,.0f} MB",
                 )
                 ratios = f"{their_time / seconds:.1f} | {size / their_size:.0%}"
                 print(f"| {row.name} | {ours} | {peer} | {theirs} | {ratios} |", flush=True)
