@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from callsites.debugfiles.areas import SYSTEM_LIBRARY_FOLDERS, Area
 from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
-from callsites.debugfiles.identity import Identity, canonical_arch
+from callsites.debugfiles.identity import Identity, canonical_arch, slices_named
 from callsites.debugfiles.links import debug_link, links_to, supplement_link
 from callsites.debugfiles.module_files import DebugFiles, ModuleFiles
 from callsites.debugfiles.stores import paths_in_store
@@ -342,7 +342,8 @@ class _Search:
     def first(
         self, paths: Iterable[str], serves: Callable[[ObjectFile], bool]
     ) -> ObjectFile | None:
-        tried = set()
+        """An encrypted copy of a build is the last resort."""
+        tried, encrypted = set(), None
         for path in paths:
             if path in tried or not self._finder.may_try(path):
                 continue
@@ -355,13 +356,17 @@ class _Search:
             except InputError as error:
                 self._reject(path, error.cause)
                 continue
+            if len(matching) > 1:
+                matching = slices_named(matching, self._finder.arch) or matching
             if len(matching) == 1 or (matching and self.wanted.has_id):
-                return matching[0]
-            if matching:
+                if not matching[0].is_encrypted:
+                    return matching[0]
+                encrypted = encrypted or matching[0]
+            elif matching:
                 self._reject(path, "it is universal, and needs --arch")
             elif files:
                 self._reject(path, self.wanted.mismatch(files[0]))
-        return None
+        return encrypted
 
     def _reject(self, path: str, cause: str | None) -> None:
         if path not in self._private:

@@ -25,6 +25,15 @@ def canonical_arch(name: str) -> str:
     return _ARCH_ALIASES.get(name.lower(), name.lower())
 
 
+def slices_named(files: list[ObjectFile], arch: str | None) -> list[ObjectFile]:
+    """The slices for an architecture. A variant of it serves only if none is for that very one."""
+    if arch is None:
+        return files
+    related = [file for file in files if file.arch == canonical_arch(arch)]
+    exact = [file for file in related if file.variant == arch.lower()]
+    return exact or [file for file in related if file.variant is None] or related
+
+
 def _from_hex(text: str | None) -> bytes:
     digits = (text or "").replace("-", "")
     try:

@@ -65,7 +65,7 @@ class Binary:
     def isa(self) -> InstructionSet | None:
         """The decoder of its code. None if that is missing, or of a kind that we cannot read."""
         main = self.main
-        if self.files.code is None or main.big_endian:
+        if self.files.code is None or main.big_endian or main.is_encrypted:
             return None
         if main.arch != "arm":
             return instruction_set(main.arch)
@@ -84,6 +84,8 @@ class Binary:
     @property
     def why_undecoded(self) -> str:
         arch = self.main.arch
+        if self.main.is_encrypted:
+            return "its code is encrypted, unlike that of the copy in the .xcarchive"
         if arch == "arm" and not self.main.big_endian:
             return "arm code is not decoded without its mapping symbols, which were stripped"
         return f"{arch} code is not decoded"

@@ -97,7 +97,16 @@ class ObjectFile(ABC):
     """The Python module of the plug-in that knows how it rewrites its own code, if it does."""
     is_linked_on_loading = False
     """It is relocatable, and yet runs as it is and may have a debug file, as a kernel's module."""
+    variant: str | None = None
+    """Such as `arm64e`, which a universal binary may hold beside plain `arm64`."""
+    is_encrypted = False
+    """Its code is not in the file as it runs, as in an app that came from the App Store."""
     _last_section: Section | None = None
+
+    @property
+    def slice_name(self) -> str:
+        """What `--arch` calls it."""
+        return self.variant or self.arch
 
     def address_of(self, name: str) -> int | None:
         """The address of a defined symbol of any kind."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _FAT_MAGIC, _FAT_MAGIC_64 = 0xCAFEBABE, 0xCAFEBABF
 _CPU_TYPES = {7: "x86", 12: "arm", 0x1000007: "x86_64", 0x100000C: "arm64", 0x200000C: "arm64_32"}
+_VARIANTS = {("arm64", 2): "arm64e", ("x86_64", 8): "x86_64h"}
 _MH_OBJECT, _MH_EXECUTE = 1, 2
 _MH_PIE = 0x200000
 _S_NON_LAZY_SYMBOL_POINTERS, _S_LAZY_SYMBOL_POINTERS, _S_SYMBOL_STUBS = 6, 7, 8
@@ -65,6 +66,8 @@ class MachOFile(ObjectFile):
         self.image = image
         self.format = "macho"
         self.arch = _CPU_TYPES.get(headers.cpu_type, f"machine {headers.cpu_type}")
+        self.variant = _VARIANTS.get((self.arch, headers.cpu_subtype))
+        self.is_encrypted = headers.is_encrypted
         self.address_size = headers.address_size
         self.big_endian = False
         self.build_id = headers.uuid
@@ -74,8 +77,11 @@ class MachOFile(ObjectFile):
         self.sections = [
             _mapped(s, offset) for s in headers.sections if s.size and s.segment != "__DWARF"
         ]
+        # Encryption covers some or all of the segment that has the code and the unwind tables.
         self._stored = {
-            s.name: (offset + s.offset, s.size) for s in headers.sections if s.offset and s.size
+            s.name: (offset + s.offset, s.size)
+            for s in headers.sections
+            if s.offset and s.size and not (self.is_encrypted and s.segment == "__TEXT")
         }
         self.is_program = headers.file_type == _MH_EXECUTE
         self.is_relocatable = headers.file_type == _MH_OBJECT
@@ -84,6 +90,10 @@ class MachOFile(ObjectFile):
         self._externals = Externals((self.end_address + 31) & -16)
         if self.is_relocatable:
             self._link_branches(offset)
+
+    def read(self, address: int, size: int) -> bytes:
+        section = self.section_at(address) if self.is_encrypted else None
+        return b"" if section and not section.is_written else super().read(address, size)
 
     @cached_property
     def _symbols(self) -> list[SymbolEntry]:

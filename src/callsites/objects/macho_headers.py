@@ -7,6 +7,7 @@ from callsites.model.errors import DamagedDataError
 from callsites.objects.views import View
 
 _LC_SEGMENT, _LC_SYMTAB, _LC_SEGMENT_64, _LC_UUID = 0x1, 0x2, 0x19, 0x1B
+_LC_ENCRYPTION_INFO, _LC_ENCRYPTION_INFO_64 = 0x21, 0x2C
 
 
 class Segment(NamedTuple):
@@ -47,11 +48,12 @@ class MachOHeaders:
         self.segments: list[Segment] = []
         self.sections: list[SectionHeader] = []
         self.uuid = b""
+        self.is_encrypted = False
         self._symbol_table = (0, 0, 0, 0)
         try:
-            magic, self.cpu_type, _, self.file_type, count, _, self.flags = struct.unpack_from(
-                "<7I", contents.read(0, 28)
-            )
+            fields = struct.unpack_from("<7I", contents.read(0, 28))
+            magic, self.cpu_type, subtype, self.file_type, count, _, self.flags = fields
+            self.cpu_subtype = subtype & 0xFFFFFF  # The top byte lists capabilities.
             self.address_size = 8 if magic & 1 else 4
             position = 24 + self.address_size
             for _ in range(count):
@@ -68,6 +70,9 @@ class MachOHeaders:
     def _read_command(self, kind: int, body: bytes) -> None:
         if kind == _LC_UUID:
             self.uuid = body[:16]
+        elif kind in (_LC_ENCRYPTION_INFO, _LC_ENCRYPTION_INFO_64):
+            _, size, method = struct.unpack_from("<3I", body)
+            self.is_encrypted = bool(size and method)
         elif kind == _LC_SYMTAB:
             self._symbol_table = struct.unpack_from("<4I", body)
         elif kind in (_LC_SEGMENT, _LC_SEGMENT_64):

@@ -111,9 +111,24 @@ def _open_archive(path: str, image: Image) -> list[ObjectFile]:
 def _open_bundle(path: str) -> list[ObjectFile]:
     folder = os.path.join(path, _DSYM_CONTENTS)
     names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    if not names:
-        raise InputError(path, "the bundle holds no DWARF file", "run dsymutil again")
-    return [part for name in names for part in open_objects(os.path.join(folder, name))]
+    # dsymutil names its file as the bundle, less the extensions. Any other may be a stray.
+    own = [
+        name for name in names if os.path.basename(os.path.normpath(path)).startswith(name + ".")
+    ]
+    slices: dict[tuple[bytes | str, str], ObjectFile] = {}
+    failures: list[InputError] = []
+    for name in dict.fromkeys([*own, *names]):
+        try:
+            for file in open_objects(os.path.join(folder, name)):
+                slices.setdefault((file.build_id or name, file.slice_name), file)
+        except InputError as error:
+            if name in own:
+                raise
+            failures.append(error)
+    if not slices:
+        none = InputError(path, "the bundle holds no DWARF file", "run dsymutil again")
+        raise failures[0] if failures else none
+    return list(slices.values())
 
 
 def binary_image(path: str, status: os.stat_result) -> Image:
