@@ -70,12 +70,12 @@ def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
         return _classify(stack, space, stack.callers is _INSIDE_CALLS)
     # perf steps back by one byte, to where no call ends, unless it follows frame pointers.
     places = _classify(stack, space, False)
-    known = [p.code for p in places if p.is_caller and p.code and p.code.function]
+    callers = [p for p in places if p.is_caller and not p.frame.is_moved_back]
+    known = [p.code for p in callers if p.code and p.code.function]
     if 2 * sum([code.follows_call() for code in known]) < len(known):
         return _classify(stack, space, True)
-    for place in places:
-        if place.is_caller:
-            place.frame = place.frame._replace(found_by=FoundBy.FRAME_POINTER)
+    for place in callers:
+        place.frame = place.frame._replace(found_by=FoundBy.FRAME_POINTER)
     return places
 
 

@@ -38,6 +38,16 @@ _FUNCTIONS: Final = (
     # Go's runtime.
     r"|runtime\.|internal/runtime/"
 )
+# How the Linux kernel prints a stack, gives up, checks accesses, takes a fault and goes to sleep.
+_KERNEL_FUNCTIONS: Final = (
+    r"_*(?:dump_stack|dump_backtrace|show_stack|show_regs|sched_show_task|stack_trace_"
+    r"|warn_slowpath|k[acm]?san_|kfence_|print_(?:report|address_desc)|check_(?:region|memory)"
+    r"|instrument_|fortify_|(?:asm_)?exc_|(?:do_)?page_fault|die_|el1h?_|refcount_warn"
+    r"|list_\w+_(?:valid|report)|might_(?:re)?s"
+    r"|(?:io_|preempt_)?schedule(?:_loop|_timeout\w*|_preempt_disabled|_bug|_debug)?$)"
+    r"|_*(?:v?panic|nmi_panic|warn|report_bug|handle_bug|die|oops_end|context_switch|switch_to"
+    r"|check_panic_on_warn|end_report|ubsan_epilogue)$"
+)
 _GIVING_UP: Final = frozenset(
     ["die", "fatal", "panic", "fatal_error", "fatal_error_exit", "report_fatal"]
 )
@@ -45,6 +55,7 @@ _HEADERS: Final = ("/usr/include/", "/usr/lib/gcc/", "/usr/bin/../", "/rustc/")
 _MOST_REMEMBERED: Final = 30_000
 _system_modules: Final[dict[str, bool]] = {}
 _system_functions: Final[dict[str, bool]] = {}
+_kernel_functions: Final[dict[str, bool]] = {}
 
 
 def is_machinery(frame: Frame) -> bool:
@@ -57,6 +68,8 @@ def is_machinery(frame: Frame) -> bool:
         return True
     if function is not None and _matches(_FUNCTIONS, plain_name(function), _system_functions):
         return True
+    if function is not None and module == "vmlinux":
+        return _matches(_KERNEL_FUNCTIONS, plain_name(function), _kernel_functions)
     return file is not None and file.startswith(_HEADERS)
 
 

@@ -145,7 +145,7 @@ class ElfObject(ElfFile):
     def slot_value(self, address: int) -> Pointer | Import | None:
         return self._externals.at(address)
 
-    def encoded_pointers(self) -> None:
+    def encoded_pointers(self) -> list[int] | None:
         return None
 
     def as_written(self, address: int) -> tuple[int, str | None]:

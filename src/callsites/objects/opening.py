@@ -22,6 +22,10 @@ _MACH_O_MAGICS = (
 _ARCHIVE_MAGICS = (archives.MAGIC, archives.THIN_MAGIC)
 # Containers that a plug-in reads, by how they start. Its module has a function `read_objects`.
 _PLUG_INS = dict.fromkeys((b"MZ\x90\x00", b"MZ\x00\x00", b"MZx\x00"), "callsites.readytorun.image")
+# The same for kinds of ELF file, by the sections that they have: a kernel's module, and its image.
+_ELF_PLUG_INS: dict[tuple[str, ...], str] = dict.fromkeys(
+    [(".gnu.linkonce.this_module",), (".init.text", "__param")], "callsites.kernel.files"
+)
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
 _REMEDY = "give an executable, a library, a debug file or a .dSYM bundle"
@@ -70,8 +74,7 @@ def _open_image(path: str, image: Image) -> list[ObjectFile]:
     if image[:8] in _ARCHIVE_MAGICS:
         return _open_archive(path, image)
     if plug_in := _PLUG_INS.get(image[:4]):
-        files: list[ObjectFile] = import_module(plug_in).read_objects(path, image)
-        return files
+        return _read_by(plug_in, path, image)
     if image[:4] != elf_headers.MAGIC:
         from callsites.objects.macho import MachOFile, slices_of
 
@@ -87,11 +90,19 @@ def _open_image(path: str, image: Image) -> list[ObjectFile]:
     if image[16:18] in (bytes([elf_headers.ET_CORE, 0]), bytes([0, elf_headers.ET_CORE])):
         raise NotABinaryError(path, "it is a core dump", "give it to `callsites backtrace`")
     file = ElfFile(path, image)
+    names = {section.name for section in file.sections}
+    if plug_in := next((each for marks, each in _ELF_PLUG_INS.items() if names >= {*marks}), None):
+        return _read_by(plug_in, path, image)
     if file.is_relocatable and not file.has_section(".debug_cu_index") and file.sections:
         from callsites.objects.elf_object import ElfObject
 
         return [ElfObject(path, image)]
     return [file]
+
+
+def _read_by(plug_in: str, path: str, image: Image) -> list[ObjectFile]:
+    files: list[ObjectFile] = import_module(plug_in).read_objects(path, image)
+    return files
 
 
 def _open_archive(path: str, image: Image) -> list[ObjectFile]:

@@ -13,6 +13,7 @@ from callsites.reports.text.dialect import (
     from_hex,
     named,
 )
+from callsites.reports.text.dialects.kernel import KERNEL_PLACER
 
 # Where perf writes `(inlined)`. The name stays bare, so that a flame graph gives it one box.
 _MARKS = {"proven": "tail-call", "likely": "likely-tail-call"}
@@ -37,6 +38,7 @@ class Perf(Dialect):
     CALLERS = Callers.SAMPLED
     HAS_RELATIVE_ADDRESSES = True
     LOOSENESS = 5
+    PLACER = KERNEL_PLACER
     SIGNS = (
         Sign("\n", rf"{SPACE}++[0-9a-f]{{1,16}} "),
         Sign(" (", rf"[/\[][^()\r\n]*+(?: \(deleted\))?\){SPACE}*+(?![^\r\n])"),
