@@ -90,11 +90,12 @@ def core_rows(corpus, scratch):
         for against, peers in ("", debuggers(program, core)), (", against eu-stack", eu_stack):
             yield Row(f"{name}, empty cache{against}", ours, peers)
             yield Row(f"{name}, warm{against}", ours, peers, True)
+    # eu-stack takes minutes on such stacks. Against a tenth of the depth, 0.1 is linear growth.
     for way, depth in ("direct", 900_000), ("indirect", 100_000):
-        core = scratch / f"{way}.core"
-        peer = {"eu-stack": ["eu-stack", "-n", "0", f"--core={core}"]}
-        write = partial(inputs.deep_core, way, depth, core)
-        yield Row(f"{depth:,} {way} calls deep", [CALLSITES, "backtrace", core], peer, True, write)
+        cores = {each: scratch / f"{way}{each}.core" for each in (depth, depth // 10)}
+        ours, shallow = ([CALLSITES, "backtrace", core] for core in cores.values())
+        peer, write = {"the same, a tenth as deep": shallow}, partial(inputs.deep_cores, way, cores)
+        yield Row(f"{depth:,} {way} calls deep", ours, peer, True, write)
 
 
 def report_rows(corpus, scratch):

@@ -125,9 +125,10 @@ def log_without_stacks(path):
             size += log.write(f"2026-03-01T10:11:{size % 60:02}.{size % 1000:03}Z {line}\n")
 
 
-def deep_core(way, depth, core):
-    Toolchain("gcc").compile("benchmarks", "deep.c", "-o", core.with_suffix(""))
-    crash(core.with_suffix(".run"), core.with_suffix(""), way, depth)[0].rename(core)
+def deep_cores(way, cores_by_depth):
+    for depth, core in cores_by_depth.items():
+        Toolchain("gcc").compile("benchmarks", "deep.c", "-o", core.with_suffix(""))
+        crash(core.with_suffix(".run"), core.with_suffix(""), way, depth)[0].rename(core)
 
 
 def waiting_crowd(exits, stopwatch, pid_file, *arguments):
