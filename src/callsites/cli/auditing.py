@@ -57,8 +57,7 @@ class _Work:
         path, names, has_dwarf = task.path, [], False
         for name, index in open_paths([path], self._finder) if is_folder(path) else ():
             has_dwarf = has_dwarf or (not isinstance(index, InputError) and not lacks_dwarf(index))
-            # The name of an archive's member ends in parentheses.
-            names.append(name if os.path.exists(name) else name.rpartition("(")[0])
+            names.append(name.rpartition("(")[0] if _is_member(name) else name)
         return [_Task(name, path) for name in dict.fromkeys(names)] if has_dwarf else [task]
 
     def give_up(self, task: _Task, error: Callable[[str], InputError]) -> list[Outcome]:
@@ -66,6 +65,11 @@ class _Work:
 
     def finish(self) -> None:
         """Each task has closed what it opened."""
+
+
+def _is_member(name: str) -> bool:
+    """The name of a static archive's member ends in parentheses."""
+    return name.endswith(")") and not os.path.exists(name)
 
 
 def audits(paths: Sequence[str], plan: Plan, arguments: argparse.Namespace) -> Iterator[Outcome]:
@@ -76,7 +80,7 @@ def audits(paths: Sequence[str], plan: Plan, arguments: argparse.Namespace) -> I
     work = _Work(search, names, plan._replace(rules=[], jobs=1 if scheduler else arguments.jobs))
     with Batch(work, 1, scheduler) as batch:
         for path in paths:
-            if scheduler or (len(paths) > 1 and not os.path.isdir(path)):
+            if scheduler or (len(paths) > 1 and not (os.path.isdir(path) or is_folder(path))):
                 yield from _as_tasks(batch, work.divide(_Task(path)))
             else:
                 yield from batch.results(waits=True)

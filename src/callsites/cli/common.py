@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from callsites.debugfiles.finder import FileFinder
 
 DONE, FINDINGS, FAILED = 0, 1, 2
-BINARY_HELP = "a binary, a debug file, a .dSYM, an object file, an archive or a folder"
+BINARY_HELP = "a binary, a debug file, a .dSYM, an object, an archive, a folder, an .apk or an .ipa"
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH",
-        help="a file or folder in which to seek binaries and debug files; may be repeated",
+        help="a file, folder, .apk, .ipa or zip with binaries and debug files; may be repeated",
     )
     parser.add_argument("--sysroot", metavar="DIR", help="a copy of the other machine's /")
     parser.add_argument(

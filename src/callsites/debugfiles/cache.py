@@ -16,9 +16,10 @@ from zlib import adler32, crc32
 
 from callsites.model import limits
 from callsites.model.errors import InputError
+from callsites.model.image import Image
 from callsites.model.saving import saving
 from callsites.objects.base import ObjectFile
-from callsites.objects.disk import read_range
+from callsites.objects.disk import Stamp, read_range
 from callsites.objects.paged import PAGE_BYTES, PagedImage
 from callsites.objects.prefetch import Afterwards
 from callsites.objects.views import View
@@ -92,17 +93,40 @@ class Cache:
         if not key or not entry:
             view = file.section_view(name)
             return view, partial(self._save_section, key, view)
+        return View(self._paged(key, entry, partial(file.section_view, name))), lambda: None
+
+    def inflated_file(self, stamp: Stamp, inflate: Callable[[], bytes]) -> Image:
+        """The bytes of a file in a zip archive. Once they are kept, they take no memory."""
+        key = _key_of("member", stamp)
+        entry = self._open(key)
+        if entry is None:
+            data = inflate()
+            self._save_section(key, View(data))
+            if (entry := self._open(key)) is None:
+                return data
+        return self._paged(key, entry, lambda: View(inflate()))
+
+    def _paged(self, key: bytes, entry: _Entry, inflate: Callable[[], View]) -> Image:
+        """An entry's bytes, which are inflated again should it be damaged or deleted."""
         inflated: list[View] = []
 
         def fetch(start: int, end: int) -> bytes:
             if not inflated:
                 if (data := entry.read(start, end)) is not None:
                     return data
-                inflated.append(file.section_view(name))
+                inflated.append(inflate())
                 self._save_section(key, inflated[0])
             return inflated[0].read(start, end)
 
-        return View(PagedImage(sum(entry.lengths), fetch)), lambda: None
+        return PagedImage(sum(entry.lengths), fetch)
+
+    def recall(self, name: str) -> bytes | None:
+        """What was last remembered under this name. The caller checks that it still holds."""
+        entry = self._open(_key_of(name, None))
+        return entry and entry.read(0, sum(entry.lengths))
+
+    def remember(self, name: str, data: bytes) -> None:
+        self._save_section(_key_of(name, None), View(data))
 
     def _save_section(self, key: bytes | None, view: View) -> None:
         if key and self._may_write and isinstance(view.image, bytes | bytearray):
@@ -183,5 +207,8 @@ def _key(files: Sequence[ObjectFile], name: str) -> bytes | None:
     """The very files, as they were when opened, and the very code that read them."""
     if any(file.stamp is None or file.is_relocatable for file in files):
         return None
-    builds = [(file.stamp, file.arch, file.build_id) for file in files]
-    return ascii((_FORMAT, _INSTALLED, name, builds)).encode()
+    return _key_of(name, [(file.stamp, file.arch, file.build_id) for file in files])
+
+
+def _key_of(name: str, origin: object) -> bytes:
+    return ascii((_FORMAT, _INSTALLED, name, origin)).encode()

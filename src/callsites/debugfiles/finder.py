@@ -16,9 +16,10 @@ from callsites.debugfiles.stores import paths_in_store
 from callsites.model import limits
 from callsites.model.errors import InputError
 from callsites.model.report import Module
+from callsites.objects import zips
 from callsites.objects.base import ObjectFile
-from callsites.objects.disk import current_stamp
-from callsites.objects.opening import NotABinaryError, open_objects
+from callsites.objects.disk import current_stamp, file_on_disk
+from callsites.objects.opening import NotABinaryError, UnreadFormatError, open_objects
 
 _NAMESAKES = 8  # With an id, the others are found through the table of ids.
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
@@ -40,6 +41,10 @@ def _is_debug_file(file: ObjectFile) -> bool:
     return has_dwarf(file) or not file.has_code
 
 
+def _has_symbols(file: ObjectFile) -> bool:
+    return file.has_section(".symtab")
+
+
 class FileFinder:
     """Knows where the user keeps binaries. It holds on to no file that it has opened."""
 
@@ -53,7 +58,7 @@ class FileFinder:
         is_confined: bool = False,
     ) -> None:
         paths = [os.path.normpath(path) for path in search_paths]
-        self._paths = SearchPaths(paths)
+        self._paths = SearchPaths(paths, cache)
         self._sysroot = sysroot
         self.arch = arch
         self.cache = cache
@@ -80,6 +85,8 @@ class FileFinder:
         for path in self._paths.files:
             if not (path.endswith(".map") and os.path.isfile(path)):  # A JIT compiler's names.
                 self.open(path)
+        for path in filter(os.path.isfile, self._paths.folders):
+            zips.member_paths(path)
 
     def expire(self) -> None:
         """Says that files may have come, changed or gone."""
@@ -97,16 +104,17 @@ class FileFinder:
     def may_try(self, path: str) -> bool:
         """Whether there is a file at a path that an input names, and `confine` allows it."""
         try:
-            exists = os.access(path, os.F_OK)
+            on_disk = file_on_disk(path)
+            exists = os.access(on_disk, os.F_OK)
         except ValueError:  # No file has such a name.
             return False
-        return exists and (self._confinement is None or self._confinement.holds(path))
+        return exists and (self._confinement is None or self._confinement.holds(on_disk))
 
     def open(self, path: str) -> list[ObjectFile]:
         known = self._in_use.get(path)
         if known is not None and known.stamp == current_stamp(path):
             return [known]
-        files = open_objects(path)
+        files = open_objects(path, self.cache.inflated_file if self.cache else None)
         if len(files) == 1 and files[0].member is None:
             self._in_use[path] = files[0]
         return files
@@ -214,6 +222,9 @@ class FileFinder:
                 self._debug_candidates(file, wanted),
                 lambda other: _is_debug_file(other) and (wanted.has_id or links_to(file, other)),
             )
+        if debug is None and wanted.has_id and file.format == "elf" and not _has_symbols(file):
+            # Gradle's `.so.sym` files keep the code and the symbols, and no DWARF.
+            debug = _Search(self, wanted).first(self._with_id(wanted), _has_symbols)
         if debug is None:
             return DebugFiles(file if file.debug_map() else None, None, tuple(search.rejected))
         link = supplement_link(debug)
@@ -315,6 +326,13 @@ class FileFinder:
         return self._paths.with_id(wanted.build_id or wanted.debug_id)
 
     def _not_found(self, module: Module, paths: Sequence[str], search: "_Search") -> str:
+        stem, suffix = os.path.splitext(module.name)
+        if suffix.lower() in (".dll", ".exe"):  # Their symbols drop that suffix.
+            search.first([*self._paths.named(f"{stem}.pdb"), *self._paths.named(stem)], _never)
+        if search.unread and search.unread == search.rejected:
+            return "; ".join(
+                [f"{module.name}: {search.unread[0]}", "add an ELF or Mach-O file with -d"]
+            )
         places = [*paths, *self._paths.files, *self._paths.folders]
         stated_id = module.build_id or module.debug_id
         if search.wanted.has_id:
@@ -324,9 +342,14 @@ class FileFinder:
                 f"{module.name}: not found" + (f" with id {stated_id}" if stated_id else ""),
                 f"looked in {', '.join(dict.fromkeys(places))}",
                 *search.rejected,
+                *(f"{each.path} was not searched: {each.cause}" for each in self._paths.refusals()),
                 "add its folder with -d",
             ]
         )
+
+
+def _never(file: ObjectFile) -> bool:
+    return False
 
 
 class _Search:
@@ -338,6 +361,8 @@ class _Search:
         self._private = private
         self.wanted = wanted
         self.rejected: list[str] = []
+        self.unread: list[str] = []
+        """Those of the near misses that are in a format which we do not read."""
 
     def first(
         self, paths: Iterable[str], serves: Callable[[ObjectFile], bool]
@@ -351,6 +376,10 @@ class _Search:
             try:
                 files = [f for f in self._finder.open(path) if serves(f)]
                 matching = [file for file in files if self.wanted.mismatch(file) is None]
+            except UnreadFormatError as error:
+                if self._reject(path, error.cause):
+                    self.unread.append(self.rejected[-1])
+                continue
             except NotABinaryError:
                 continue
             except InputError as error:
@@ -368,6 +397,8 @@ class _Search:
                 self._reject(path, self.wanted.mismatch(files[0]))
         return encrypted
 
-    def _reject(self, path: str, cause: str | None) -> None:
+    def _reject(self, path: str, cause: str | None) -> bool:
+        """Says whether the user may be told."""
         if path not in self._private:
             self.rejected.append(f"{path} was not used: {cause}")
+        return path not in self._private

@@ -1,14 +1,21 @@
-"""The files and folders that the user names: listed when first needed, then kept up to date."""
+"""The files and folders that the user names: listed when first needed, then kept up to date.
 
+A zip archive counts as a folder, so all that searches or audits folders serves it too.
+"""
+
+import contextlib
+import marshal
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.identity import debug_id_of
 from callsites.model import limits
-from callsites.model.errors import InputError
-from callsites.objects.disk import Stamp, current_stamp
+from callsites.model.errors import DamagedDataError, InputError
+from callsites.objects import zips
+from callsites.objects.disk import INSIDE, Stamp, current_stamp
 from callsites.objects.opening import NotABinaryError, binary_stamp, is_dsym, open_objects
 
 T = TypeVar("T")
@@ -18,6 +25,15 @@ _NEVER_BINARIES = (".c", ".cc", ".cpp", ".h", ".rs", ".py", ".json", ".txt", ".m
 UNLINKED_SUFFIXES = (".o", ".a", ".dwo", ".dwp")
 _COARSEST_CLOCK_SECONDS = 2
 _REST_PER_WORK = 4
+_WORTH_KEEPING_SECONDS = 0.02
+
+_Ids = dict[str, tuple[Stamp, tuple[bytes, ...]]]
+"""By path, the stamp that a file had and the ids that it held then."""
+
+
+def is_folder(path: str) -> bool:
+    """Whether a path stands for the binaries in it, as a folder or a zip archive does."""
+    return not is_dsym(path) if os.path.isdir(path) else zips.is_archive(path)
 
 
 def _stem(name: str) -> str:
@@ -33,6 +49,8 @@ class _Listing(NamedTuple):
     files: list[str]
     subfolders: list[str]
     entries: int
+    refusal: InputError | None = None
+    """Why it could not be listed, if it is an archive."""
 
 
 class _Renewed(Generic[T]):
@@ -61,13 +79,15 @@ class _Renewed(Generic[T]):
 class SearchPaths:
     """A later look lists only the folders that changed, and opens only the files that did."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.folders = [path for path in paths if os.path.isdir(path) and not is_dsym(path)]
+    def __init__(self, paths: Sequence[str], cache: Cache | None = None) -> None:
+        self._cache = cache
+        self._name_in_cache = ascii(("ids", [(path, os.path.abspath(path)) for path in paths]))
+        self.folders = list(filter(is_folder, paths))
         self.files = [path for path in paths if path not in self.folders]
         self._listings: dict[str, _Listing] = {}
         self._paths: list[str] = []
         self._stems: dict[str, list[str]] = {}
-        self._ids: dict[str, tuple[Stamp, tuple[bytes, ...]]] = {}
+        self._ids: _Ids | None = None
         self._by_stem = _Renewed(self._list)
         self._by_id = _Renewed(self._identify)
 
@@ -90,13 +110,26 @@ class SearchPaths:
         """The files with this build id or debug id, whatever their names."""
         return self._by_id.get().get(file_id, [])
 
+    def stored_at(self, offset: int) -> Iterator[str]:
+        """The files that start at this offset in an archive, from which Android maps them."""
+        for path in self.everything():
+            with contextlib.suppress(InputError, DamagedDataError):
+                member = zips.member_at(path) if path.endswith(".so") else None
+                if member and not member.is_deflated and member.offset == offset:
+                    yield path
+
+    def refusals(self) -> list[InputError]:
+        """Why some of the archives that have been met could not be searched."""
+        return [listing.refusal for listing in self._listings.values() if listing.refusal]
+
     def everything(self) -> Iterator[str]:
         for paths in self._by_stem.get().values():
             yield from (path for path in paths if not path.endswith(UNLINKED_SUFFIXES))
 
     def _list(self) -> dict[str, list[str]]:
         self._listings = _listings(self.folders, self._listings)
-        paths = [*self.files, *(path for each in self._listings.values() for path in each.files)]
+        listed = [path for each in self._listings.values() for path in each.files]
+        paths = [*self.files, *_loose_first(listed)]
         if paths != self._paths:
             stems: dict[str, list[str]] = {}
             for path in paths:
@@ -105,15 +138,27 @@ class SearchPaths:
         return self._stems
 
     def _identify(self) -> dict[bytes, list[str]]:
-        ids = {}
+        earlier = self._recall_ids() if self._ids is None else self._ids
+        ids: _Ids = {}
         by_id: dict[bytes, list[str]] = {}
+        seconds = 0.0
         for path in self.everything():
-            stamp, known = binary_stamp(path), self._ids.get(path)
-            ids[path] = known if known and known[0] == stamp else _read_ids(path, stamp)
-            for file_id in ids[path][1]:
+            stamp, known = binary_stamp(path), earlier.get(path)
+            if known is None or known[0] != stamp:
+                started = time.thread_time()
+                known = _read_ids(path, stamp)
+                seconds += time.thread_time() - started
+            ids[path] = known
+            for file_id in known[1]:
                 by_id.setdefault(file_id, []).append(path)
         self._ids = ids
+        if self._cache is not None and seconds >= _WORTH_KEEPING_SECONDS and ids != earlier:
+            self._cache.remember(self._name_in_cache, marshal.dumps(ids))
         return by_id
+
+    def _recall_ids(self) -> _Ids:
+        data = self._cache and self._cache.recall(self._name_in_cache)
+        return marshal.loads(data) if data else {}
 
 
 def _read_ids(path: str, stamp: Stamp) -> tuple[Stamp, tuple[bytes, ...]]:
@@ -126,10 +171,16 @@ def _read_ids(path: str, stamp: Stamp) -> tuple[Stamp, tuple[bytes, ...]]:
         return (), ()  # The cause may pass, as a lack of descriptors does.
 
 
-def walk(folders: Sequence[str]) -> Iterator[str]:
-    """The files and dSYM bundles below some folders that could be binaries, in a stable order."""
-    for listing in _listings(folders, {}).values():
-        yield from listing.files
+def walk(folders: Sequence[str]) -> tuple[list[str], list[InputError]]:
+    """The files and dSYM bundles that could be binaries, and why some archives were not listed."""
+    listings = _listings(folders, {}).values()
+    paths = [path for listing in listings for path in listing.files]
+    return _loose_first(paths), [listing.refusal for listing in listings if listing.refusal]
+
+
+def _loose_first(paths: list[str]) -> list[str]:
+    """What an archive holds is slower to read, and often a stripped copy of a loose file."""
+    return sorted(paths, key=lambda path: INSIDE in path)
 
 
 def _listings(tops: Sequence[str], earlier: dict[str, _Listing]) -> dict[str, _Listing]:
@@ -151,15 +202,30 @@ def _listing(folder: str) -> _Listing:
     stamp, files, subfolders = current_stamp(folder), [], []
     try:
         is_settled = time.time() - os.path.getctime(folder) > _COARSEST_CLOCK_SECONDS
+        if not os.path.isdir(folder):
+            return _archive_listing(folder, stamp if is_settled else None)
         entries = list(os.scandir(folder))
     except OSError:
         return _Listing(None, [], [], 0)
     for entry in entries:
         is_link = entry.is_symlink()
-        is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
-        if not is_folder or entry.name.endswith(".dSYM"):
+        is_directory = os.path.isdir(entry.path) if is_link else entry.is_dir()
+        if not is_directory and entry.name.endswith(zips.SUFFIXES):
+            subfolders.append(entry.path)
+        elif not is_directory or entry.name.endswith(".dSYM"):
             if not entry.name.endswith(_NEVER_BINARIES):
                 files.append(entry.path)
         elif not is_link and entry.name != ".git":
             subfolders.append(entry.path)
     return _Listing(stamp if is_settled else None, sorted(files), sorted(subfolders), len(entries))
+
+
+def _archive_listing(path: str, stamp: Stamp | None) -> _Listing:
+    if not zips.is_archive(path):
+        return _Listing(stamp, [path], [], 0)
+    try:
+        members = zips.member_paths(path)
+    except InputError as error:
+        return _Listing(None, [], [], 0, InputError(error.path, error.cause, error.remedy))
+    files = [member for member in members if not member.endswith(_NEVER_BINARIES)]
+    return _Listing(stamp, files, [], len(members))

@@ -8,6 +8,7 @@ from callsites.model.errors import DamagedDataError, unreadable
 from callsites.objects.base import ObjectFile
 from callsites.objects.cursor import Cursor
 from callsites.objects.disk import Stamp
+from callsites.objects.zips import member_at
 
 
 def debug_link(code: ObjectFile) -> tuple[str, int] | None:
@@ -31,6 +32,8 @@ def _checksum(path: str, stamp: Stamp | None) -> int:
     """Remembered by the stamp, since the same file is tried again every few seconds."""
     checksum = 0
     try:
+        if member := member_at(path):
+            return zlib.crc32(member.image()[:])
         with open(path, "rb") as file:
             while chunk := file.read(1 << 20):
                 checksum = zlib.crc32(chunk, checksum)

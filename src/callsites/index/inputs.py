@@ -5,25 +5,23 @@ from collections.abc import Iterable, Iterator
 
 from callsites.debugfiles.finder import FileFinder, has_dwarf
 from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
+from callsites.debugfiles.folders import is_folder as is_folder
 from callsites.debugfiles.links import supplement_link
 from callsites.debugfiles.module_files import ModuleFiles
 from callsites.debugfiles.slices import slices_for
 from callsites.index.module import ModuleIndex
 from callsites.model.errors import InputError
 from callsites.objects.base import ObjectFile
-from callsites.objects.opening import NotABinaryError, is_dsym
+from callsites.objects.disk import INSIDE, current_stamp
+from callsites.objects.opening import NotABinaryError, UnreadFormatError
 
 Opened = tuple[str, ModuleIndex | InputError]
-
-
-def is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not is_dsym(path)
 
 
 def open_paths(
     paths: Iterable[str], finder: FileFinder, within: str | None = None
 ) -> Iterator[Opened]:
-    """One module for each slice of each binary, with its path. Folders are searched.
+    """One module for each slice of each binary, with its path. Folders and zips are searched.
 
     `within` is a folder in which the paths were found, and where their debug files may be.
     """
@@ -71,11 +69,20 @@ def _opened(path: str, files: list[ObjectFile], finders: list[FileFinder]) -> It
 def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
     seen: set[tuple[str, str]] = set()
     finders = _finders(finder, folder)
-    paths = list(filter(os.path.exists, walk([folder])))
+    paths, refusals = walk([folder])
+    paths = list(filter(current_stamp, paths))
+    builds: set[tuple[bytes, str]] = set()
+    unread: list[InputError] = []
+    for refusal in refusals:
+        seen.add((refusal.path, ""))
+        yield refusal.path, refusal
     listed = {os.path.abspath(path): path for path in paths}
     for path in (path for path in paths if not path.endswith(UNLINKED_SUFFIXES)):
         try:
             slices = finder.open(path)
+        except UnreadFormatError as error:
+            unread.append(error)
+            continue
         except NotABinaryError:
             continue
         except InputError as error:
@@ -85,6 +92,9 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
         for file in slices:
             # A file with no code sections holds what dwz moved out of others, or only data.
             if any(s.executable for s in file.sections) and finder.is_wanted_arch(file):
+                if INSIDE in path and file.build_id and (file.build_id, file.arch) in builds:
+                    continue  # An app's packages repeat the libraries that were built for it.
+                builds.add((file.build_id, file.arch))
                 files = _build_of(file, finders)
                 key = (os.path.realpath((files.debug or file).path), file.arch)
                 if key not in seen:  # A binary and its debug file are one job, named as the binary.
@@ -93,6 +103,8 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
     objects = [path for path in paths if path.endswith((".o", ".a"))]
     if not seen and objects:  # Beside what was linked from them, they would be checked twice.
         yield from open_paths(objects, finder)
+    elif not seen and unread:
+        yield unread[0].path, unread[0]
     elif not seen:
         wanted = f"{finder.arch} binary" if finder.arch else "binary"
         yield folder, InputError(folder, f"it holds no {wanted}", "give the build's output folder")

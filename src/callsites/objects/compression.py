@@ -20,6 +20,22 @@ def inflate_zlib(data: memoryview, size: int) -> bytes | bytearray:
     return inflated
 
 
+def inflate_raw(data: bytes, size: int, checksum: int) -> bytes:
+    """A member of a zip archive."""
+    import deflate
+
+    if size > limits.ZIP_MEMBER_BYTES:
+        raise DamagedDataError(f"it inflates to {size:,} bytes, over the limit; unpack the archive")
+    _check_size(len(data), size)
+    try:
+        inflated = deflate.deflate_decompress(data, size) if size else b""
+    except deflate.DeflateError as error:
+        raise DamagedDataError("its data in the archive does not inflate") from error
+    if deflate.crc32(inflated) != checksum:
+        raise DamagedDataError("its data in the archive fails its checksum")
+    return bytes(inflated)
+
+
 def inflate_zstd(data: memoryview, size: int) -> bytes:
     import zstandard
 
@@ -37,7 +53,7 @@ def inflate_xz(data: bytes) -> bytes:
 
     try:
         unpacker = lzma.LZMADecompressor()
-        inflated = unpacker.decompress(data, _largest(len(data)))
+        inflated = unpacker.decompress(data, largest_inflated(len(data)))
     except lzma.LZMAError as error:
         raise DamagedDataError("its xz data does not inflate") from error
     if not unpacker.eof:
@@ -50,17 +66,17 @@ def inflate_file(data: bytes) -> bytes:
     if data.startswith(b"\xfd7zXZ"):
         return inflate_xz(data)
     if not data.startswith(b"\x1f\x8b"):
-        return inflate_zstd(memoryview(data), _largest(len(data)))
+        return inflate_zstd(memoryview(data), largest_inflated(len(data)))
     try:
-        return zlib.decompressobj(wbits=31).decompress(data, _largest(len(data)))
+        return zlib.decompressobj(wbits=31).decompress(data, largest_inflated(len(data)))
     except zlib.error as error:
         raise DamagedDataError("its gzip data does not inflate") from error
 
 
-def _largest(stored: int) -> int:
+def largest_inflated(stored: int) -> int:
     return min(max(stored * limits.INFLATION_RATIO, _ALWAYS_ALLOWED_BYTES), limits.SECTION_BYTES)
 
 
 def _check_size(stored: int, inflated: int) -> None:
-    if inflated > _largest(stored):
+    if inflated > largest_inflated(stored):
         raise DamagedDataError(f"{stored:,} bytes claim to inflate to {inflated:,}, over the limit")

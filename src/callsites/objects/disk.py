@@ -6,12 +6,16 @@ read opens the file, copies from it, and checks that it is still the file that w
 
 import os
 from functools import partial
+from zlib import crc32
 
 from callsites.model.errors import InputError, unreadable
 from callsites.objects.paged import PagedImage
 
 Stamp = tuple[int, ...]
 """A file's identity, size and times, which differ once it has been replaced or written to."""
+
+INSIDE = "!/"
+"""In a path, it separates a zip archive from the name of a file in it."""
 
 # Should a pipe have taken the file's place, opening it must not block.
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
@@ -30,7 +34,17 @@ def current_stamp(path: str) -> Stamp:
     try:
         return stamp_of(os.stat(path))
     except OSError:
-        return ()
+        outer = file_on_disk(path)
+        inner = ascii(path.removeprefix(outer)).encode()
+        return () if outer == path else (*current_stamp(outer), crc32(inner))
+
+
+def file_on_disk(path: str) -> str:
+    """The outermost archive that a path leads into, or else the path itself."""
+    end = path.find(INSIDE)
+    while end >= 0 and not os.path.isfile(path[:end]):
+        end = path.find(INSIDE, end + 1)
+    return path if end < 0 else path[:end]
 
 
 def read_range(path: str, start: int, end: int) -> tuple[bytes, Stamp]:

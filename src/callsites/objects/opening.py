@@ -3,11 +3,12 @@
 import contextlib
 import os
 import stat
+from collections.abc import Callable
 from importlib import import_module
 
 from callsites.model.errors import DamagedDataError, InputError, unreadable
 from callsites.model.image import Image
-from callsites.objects import archives, elf_headers
+from callsites.objects import archives, elf_headers, zips
 from callsites.objects.base import ObjectFile
 from callsites.objects.compression import inflate_file
 from callsites.objects.disk import Stamp, current_stamp, file_image, stamp_of
@@ -28,11 +29,30 @@ _ELF_PLUG_INS: dict[tuple[str, ...], str] = dict.fromkeys(
 )
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
+_UNREAD_FORMATS = {
+    b"MODULE ": "a Breakpad symbol file",
+    b"Microsoft C/C++ ": "a PDB file",
+    b"BSJB": "a portable PDB file",
+}
+_HEAD_BYTES = 16
 _REMEDY = "give an executable, a library, a debug file or a .dSYM bundle"
 
 
 class NotABinaryError(InputError):
     """The file is of some other kind, as opposed to being a damaged binary."""
+
+
+class UnreadFormatError(NotABinaryError):
+    """The file holds code or symbols, in a format that we do not read."""
+
+
+def unread_format(path: str, kind: str) -> UnreadFormatError:
+    cause = f"it is {kind}, which callsites does not read"
+    return UnreadFormatError(path, cause, "give an ELF or Mach-O binary, or its DWARF debug file")
+
+
+Keeper = Callable[[Stamp, Callable[[], bytes]], Image]
+"""Given a file's stamp and a way to inflate it, gives its bytes, perhaps from an earlier time."""
 
 
 def is_binary(start: bytes) -> bool:
@@ -49,11 +69,13 @@ def is_dsym(path: str) -> bool:
     return os.path.isdir(os.path.join(path, _DSYM_CONTENTS))
 
 
-def open_objects(path: str) -> list[ObjectFile]:
+def open_objects(path: str, keeper: Keeper | None = None) -> list[ObjectFile]:
     """The binary at `path`: one object, or one for each slice of a universal binary or dSYM."""
     try:
         if is_dsym(path):
             return _open_bundle(path)
+        if member := zips.member_at(path):
+            return _open_member(path, member, keeper)
         status = os.stat(path)
         image = binary_image(path, status)
         files = _open_image(
@@ -68,6 +90,29 @@ def open_objects(path: str) -> list[ObjectFile]:
         raise unreadable(path, error) from error
     except DamagedDataError as error:
         raise InputError(path, str(error), "copy or build the file again") from error
+
+
+def _open_member(path: str, member: zips.Member, keeper: Keeper | None) -> list[ObjectFile]:
+    head, stamp = member.head(_HEAD_BYTES), current_stamp(path)
+    # A thin archive names files on disk, which one from a stranger's zip must not lead us to.
+    if not is_binary(head) or head.startswith(archives.THIN_MAGIC):
+        raise _refusal(path, head)
+    image = keeper(stamp, member.inflated) if keeper and member.is_deflated else member.image()
+    files = _open_image(path, image)
+    for file in files:
+        file.stamp = stamp
+    return files
+
+
+def _refusal(path: str, head: bytes) -> InputError:
+    """The error for a file that starts as no binary does."""
+    for magic, kind in _UNREAD_FORMATS.items():
+        if head.startswith(magic):
+            return unread_format(path, kind)
+    if head.startswith(zips.MAGIC):
+        error = zips.refusal(path) if path.endswith(zips.SUFFIXES) else None
+        return error or NotABinaryError(path, "it is a zip archive", "give it with -d")
+    return NotABinaryError(path, "not an ELF or Mach-O file", _REMEDY)
 
 
 def _open_image(path: str, image: Image) -> list[ObjectFile]:
@@ -148,7 +193,7 @@ def binary_image(path: str, status: os.stat_result) -> Image:
         raise NotABinaryError(path, "not a regular file", _REMEDY)
     image = file_image(path, status)
     if not is_binary(image[:8]) and not (len(image) and path.endswith(_PACKED_MODULES)):
-        raise NotABinaryError(path, "not an ELF or Mach-O file", _REMEDY)
+        raise _refusal(path, image[:_HEAD_BYTES])
     return image
 
 

@@ -9,7 +9,7 @@ from callsites.model.addresses import AddressRange
 from callsites.model.errors import DamagedDataError
 from callsites.model.image import Image
 from callsites.objects.base import Dependencies, Import, ObjectFile, Pointer, Section
-from callsites.objects.opening import NotABinaryError
+from callsites.objects.opening import NotABinaryError, unread_format
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 from callsites.readytorun import tables
@@ -33,10 +33,16 @@ class OtherKindError(DamagedDataError):
     """The file is sound, but is no ReadyToRun image that we read."""
 
 
+class _NativeCodeError(OtherKindError):
+    """The file has no .NET code at all."""
+
+
 def read_objects(path: str, image: Image) -> list[ObjectFile]:
     """What `open_objects` gives for a PE file."""
     try:
         return [ReadyToRunImage(path, image)]
+    except _NativeCodeError as error:
+        raise unread_format(path, "a native Windows (PE) binary") from error
     except OtherKindError as error:
         remedy = "give an assembly that was published with PublishReadyToRun, on its own"
         raise NotABinaryError(path, str(error), remedy) from error
@@ -119,10 +125,9 @@ class ReadyToRunImage(ObjectFile):
     def _read_header(self) -> dict[int, tuple[int, int]]:
         pe = self.pe
         if not pe.cli_header:
-            is_composite = pe.image.find(b"RTR_HEADER\0") >= 0
-            raise OtherKindError(
-                "it is a composite image" if is_composite else "it is no .NET assembly"
-            )
+            if b"RTR_HEADER\0" in pe.image:
+                raise OtherKindError("it is a composite image")
+            raise _NativeCodeError("it is no .NET assembly")
         (header,) = pe.unpack("I", pe.cli_header + 64, pe.memory)
         if not header:
             raise OtherKindError("it is an IL-only assembly, with no precompiled code")
