@@ -23,6 +23,7 @@ from callsites.objects.opening import NotABinaryError, UnreadFormatError, open_o
 
 _NAMESAKES = 8  # With an id, the others are found through the table of ids.
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
+_LOST_IN_APK = "{}: its library at {:#x} has no name or id; give that one APK with -d"
 _MULTIARCH = {
     "x86_64": "x86_64-linux-gnu",
     "arm64": "aarch64-linux-gnu",
@@ -139,6 +140,11 @@ class FileFinder:
             Module(path, build_id=file.build_id.hex() or None, arch=file.arch) for file in files
         ]
 
+    def arches_of(self, name: str) -> list[str]:
+        """The architectures of the binaries of this name under the search paths."""
+        paths = filter(self.may_try, self._paths.named(name)[:_NAMESAKES])
+        return sorted({each.arch or "" for path in paths for each in self._linked_in(path)})
+
     def take_notices(self) -> list[str]:
         """What went wrong with the servers since the last call."""
         if self.servers is None:
@@ -170,6 +176,11 @@ class FileFinder:
         # An id of zeros is what a file without one would match.
         knows_the_file = any(wanted.build_id or wanted.debug_id)
         paths = [path for path in named if knows_the_file or path not in private]
+        if module.archive_offset is not None and not wanted.has_id:
+            paths = list(self._paths.stored_at(module.archive_offset))
+            if len(paths) != 1:
+                return (_LOST_IN_APK.format(module.name, module.archive_offset),)
+            named = paths
         search = _Search(self, wanted, private)
         file = search.first(
             self._candidates(module.name, paths, wanted), lambda each: each.is_native_module

@@ -23,6 +23,8 @@ class Module(NamedTuple):
     """Picks the slice of a universal binary, if no id does."""
     is_ruled_out: bool = False
     """The file of that name has turned out to be another build."""
+    archive_offset: int | None = None
+    """Where it lies in the APK that its path names, if that is all that the report says of it."""
     found_at: str | None = None
     """The file on this machine that a plug-in has chosen for it. No other is sought."""
 
@@ -54,6 +56,8 @@ class FoundBy(Enum):
     REGISTERS = "registers"
     CFI = "cfi"
     COMPACT_UNWIND = "compact unwind"
+    EXCEPTION_INDEX = "exception index"
+    """32-bit Arm's `.ARM.exidx`."""
     SIGNAL = "signal frame"
     INTERRUPT = "interrupt frame"
     """It made no call: an interrupt or an exception stopped it, and ran the frame below."""

@@ -338,6 +338,7 @@ def _module(image: Json) -> Module:
         text(image, "arch"),
         False,
         None,
+        None,
     )
     module: Module = make_record(Module, fields)
     return module

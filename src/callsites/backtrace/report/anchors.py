@@ -107,6 +107,7 @@ class _Anchoring:
         listed = len(self._modules)
         for number in range(listed):
             self._seek_by_name(number)
+            self._choose_arch(number)
             if self._report.may_name_program_by_title:
                 self._seek_by_title(number)
             self._place_as_stated(number)
@@ -146,6 +147,27 @@ class _Anchoring:
                 if other.name == module.name and other.path != module.path:
                     self._modules[number] = module._replace(path=other.path)
                     return
+
+    def _choose_arch(self, number: int) -> None:
+        """An app has each library once for each ABI. Without an id, only the frames tell which."""
+        module, own = self._modules[number], self._said_to_be_in[number]
+        finder = self._catalogue.finder
+        if not own or module.build_id or module.debug_id or module.arch or finder.arch:
+            return
+        arches = finder.arches_of(module.name)
+        if len(arches) < 2:
+            return
+        fitting = [
+            arch for arch in arches if self._fits(module._replace(arch=arch), number, own, 0)
+        ]
+        if len(fitting) == 1:
+            self._modules[number] = module._replace(arch=fitting[0])
+        elif fitting:
+            self._modules[number] = module._replace(is_ruled_out=True)
+            self._notices.append(
+                f"{module.name}: the report does not tell which of its builds ran; "
+                f"give --arch {' or '.join(fitting)}"
+            )
 
     def _seek_by_title(self, number: int) -> None:
         """A name that leads to no fitting file may be the title of one of the user's programs."""

@@ -91,6 +91,10 @@ class Row(NamedTuple):
     writer: str | None = None
     """The process that printed it."""
     symbol_size: int | None = None
+    arch: str | None = None
+    archive_offset: int | None = None
+    sources: tuple[Source, ...] = ()
+    """What the lines under it say, which counts for more than `source`."""
     opens_stack: bool = False
     doubt: str | None = None
     """Why nothing can be proven on either side of it."""
@@ -120,6 +124,7 @@ class Context:
         self.patience: int | None = None
         self.weight = 1
         self.release: str | None = None
+        self.arch: str | None = None
         self.doubt: str | None = None
         """Why nothing can be proven about any stack of the report."""
 
@@ -170,6 +175,7 @@ class Dialect(ABC):
     """It says where every module with a frame lay."""
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
+    HAS_SOURCES_UNDER_ROWS: ClassVar[bool] = False
     PLACER: ClassVar[str | None] = None
     """The plug-in that ties its rows of the kernel to their code. See `Report.placer`."""
     IS_REMOTE: ClassVar[bool] = False
@@ -212,6 +218,10 @@ class Dialect(ABC):
     def stated_fault(self, before: str, within: list[str]) -> Fault | None:
         """The fault that a report states, if the format has ways of its own to say so."""
         return None
+
+    def sources_under(self, lines: Sequence[str]) -> tuple[Source, ...]:
+        """The inlined calls and the function, if the lines after a row give them."""
+        return ()
 
     def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
         """The rows of one stack again, with what only all of them together can tell."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
@@ -230,6 +230,8 @@ class TextReport:
             for line, match in zip(lines, matches, strict=True)
         ]
         rows = self.dialect.revise(rows, matches)
+        if self.dialect.HAS_SOURCES_UNDER_ROWS:
+            rows = [self._with_sources(row, line) for row, line in zip(rows, lines, strict=True)]
         for index, (match, row) in enumerate(zip(matches, rows, strict=True)):
             if row is not lines[index].row:
                 lines[index] = lines[index]._replace(match=match, row=row)
@@ -243,6 +245,11 @@ class TextReport:
             is_pc = listing.stack.starts_at_pc and not self._lacks_top(listing)
         callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
         listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
+
+    def _with_sources(self, row: Row, line: _Line) -> Row:
+        following = (plain(self.lines[n]) for n in range(line.position + 1, len(self.lines)))
+        under = takewhile(lambda text: self.dialect.find_row(text) is None, following)
+        return row._replace(sources=self.dialect.sources_under(list(under)))
 
     def _lacks_top(self, listing: _Listing) -> bool:
         return (listing.lines[0].number or 0) > self.dialect.FIRST_NUMBER
@@ -272,7 +279,13 @@ class TextReport:
             path = next((p for p in known if known[p].name == row.module), row.module)
             module = known.get(path) or Module(path)
             self._module_numbers[key] = len(modules)
-            modules.append(module._replace(build_id=row.build_id or module.build_id))
+            modules.append(
+                module._replace(
+                    build_id=row.build_id or module.build_id,
+                    arch=row.arch or self._context.arch or module.arch,
+                    archive_offset=row.archive_offset,
+                )
+            )
         number = self._module_numbers[key]
         if row.module_label is not None:
             self._labels[number] = row.module_label
@@ -325,7 +338,7 @@ class TextReport:
         frame = ReportedFrame(
             last.address if first.address is None else first.address,
             found_by=found_by,
-            sources=tuple(row.source for row in rows) if any(last.source) else (),
+            sources=last.sources or (tuple(row.source for row in rows) if any(last.source) else ()),
             symbol_offset=last.symbol_offset if last.address == first.address else None,
             symbol_size=last.symbol_size,
             doubt=last.doubt or self._context.doubt,
