@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from callsites.graph.naming import matching, name_of, no_such_function
-from callsites.graph.sites import describe, functions_of, sites_of
+from callsites.graph.sites import describe, functions_of, guesses_of, sites_of
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
@@ -16,6 +16,17 @@ def notices_of(path: str, index: ModuleIndex) -> list[str]:
     notices = [*binary.files.notices, *limitations(path, binary), *binary.main.notices()]
     if binary.dwarf is None and binary.main.plug_in is None:
         notices.append(f"{path}: it has no DWARF, so its calls come from the code alone")
+    guesses = guesses_of(index)
+    if guesses.functions:
+        notices.append(
+            f"{path}: the bounds of {len(guesses.functions):,} of its functions are guessed from "
+            "the code, so a caller or a tail call may be wrong there"
+        )
+    if unread := guesses.unread_bytes:
+        notices.append(
+            f"{path}: {unread:,} bytes among its code did not decode, or look like data; "
+            "any calls there are not listed"
+        )
     return notices
 
 

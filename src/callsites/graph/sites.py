@@ -9,6 +9,7 @@ from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
 from callsites.graph.targets import Targets, targets_of
 from callsites.index.functions import Function
+from callsites.index.guesses import GuessedFunctions
 from callsites.index.module import ModuleIndex
 from callsites.index.symbolize import as_written, name_of_declaration
 from callsites.isa.protocol import instruction_set
@@ -47,7 +48,20 @@ class CallEdge:
 
 
 def functions_of(index: ModuleIndex) -> list[Function]:
-    """In address order."""
+    """In address order, and with those whose bounds are guessed."""
+    known = _known_functions(index)
+    if GuessedFunctions not in index.memos:
+        index.memos[GuessedFunctions] = GuessedFunctions(index, known)
+    return sorted([*known, *guesses_of(index).functions], key=lambda each: each.entry)
+
+
+def guesses_of(index: ModuleIndex) -> GuessedFunctions:
+    """Only after `functions_of`."""
+    guesses: GuessedFunctions = index.memos[GuessedFunctions]
+    return guesses
+
+
+def _known_functions(index: ModuleIndex) -> list[Function]:
     binary, dwarf = index.binary, index.binary.dwarf
     binary.prefetch()
     starts = [piece.start for piece in binary.layout.pieces]
@@ -57,11 +71,12 @@ def functions_of(index: ModuleIndex) -> list[Function]:
             each.ranges[0][0] for unit in units if unit is not None for each in unit.subprograms
         ]
     functions = {index.functions.at(start) for start in starts if not index.resolver.is_stub(start)}
-    return sorted([each for each in functions if each is not None], key=lambda each: each.entry)
+    return [each for each in functions if each is not None]
 
 
 def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
     body = index.new_body(function)
+    guesses_of(index).note_unread(body)
     sites: list[CallEdge] = []
     account = body.joined
     for branch in account.branches:
@@ -72,9 +87,11 @@ def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
     unmatched = [entry for entry in body.sites or [] if entry not in matched]
     sites += [CallEdge(function, entry.is_tail, None, entry) for entry in unmatched]
     safepoints = set(index.binary.safepoints(function.entry))
+    # To follow values through a function takes its true bounds.
+    may_trace = index.binary.main.is_native_module and guesses_of(index).at(function.entry) is None
     for site in sites:
         site.callee = _callee(index, site)
-        if site.callee is None and site.branch is not None and index.binary.main.is_native_module:
+        if site.callee is None and site.branch is not None and may_trace:
             site.targets = targets_of(body, site.branch)
         site.is_safepoint = site.return_address in safepoints
     return (
@@ -94,7 +111,7 @@ def _callee(index: ModuleIndex, site: CallEdge) -> Function | str | None:
         and branch.target is not None
         and not index.resolver.is_stub(branch.target)
     ):
-        return index.functions.at(branch.target)
+        return index.functions.at(branch.target) or guesses_of(index).at(branch.target)
     origin = None if dwarf is None or site.entry is None else dwarf.origin(site.entry)
     found = index.resolver.of_origin(origin) or ()
     functions = [each for each in found if isinstance(each, Function)]

@@ -69,11 +69,15 @@ class Binary:
             return None
         if main.arch != "arm":
             return instruction_set(main.arch)
-        # Without the symbols that tell data from code, a literal could pass for a jump.
+        from callsites.index.stripped_arm import inferred_modes
+
+        return instruction_set(main.arch, self._mapping_symbols or inferred_modes(self))
+
+    @cached_property
+    def _mapping_symbols(self) -> list[tuple[int, str]]:
         none: list[tuple[int, str]] = []
-        tables = (f.code_modes for f in (main, self.files.debug) if f)
-        modes = max((self.unless_damaged("its symbols", read, none) for read in tables), key=len)
-        return instruction_set(main.arch, modes) if modes else None
+        tables = (f.code_modes for f in (self.main, self.files.debug) if f)
+        return max((self.unless_damaged("its symbols", read, none) for read in tables), key=len)
 
     @cached_property
     def patches(self) -> Patches | None:
@@ -86,8 +90,6 @@ class Binary:
         arch = self.main.arch
         if self.main.is_encrypted:
             return "its code is encrypted, unlike that of the copy in the .xcarchive"
-        if arch == "arm" and not self.main.big_endian:
-            return "arm code is not decoded without its mapping symbols, which were stripped"
         return f"{arch} code is not decoded"
 
     def _load(self, file: ObjectFile, name: str) -> tuple[View, Afterwards]:
@@ -227,6 +229,10 @@ class Binary:
 
     def _build_layout(self) -> Sequence[Table]:
         extents = self.unwind.extents()
+        if self.main.arch == "arm" and self.isa is not None and not self._mapping_symbols:
+            from callsites.index.stripped_arm import indexed_extents
+
+            extents = indexed_extents(self) + extents
         listed = self.unless_damaged("its function starts", self.main.function_extents, None) or []
         return build_layout(self.code_ranges, self.symbols, listed + extents)
 

@@ -32,12 +32,15 @@ def find_references(binary: Binary) -> References | None:
     encoded = binary.unless_damaged("its relocations", main.encoded_pointers, None)
     if not isinstance(isa, FindsMentions) or encoded is None or binary.exports is None:
         return None
+    packed = binary.unless_damaged("its relocations", main.packed_pointers, None)
+    if packed is None:
+        return None
     code = [section for section in main.sections if section.executable]
     low = min((section.address for section in code), default=0)
     high = max((section.address + section.size for section in code), default=0)
     if high - low >= _FAR or main.address_size != 8:
         return None
-    tables = binary.tables("references", partial(_sweep, binary, isa, low, high, encoded))
+    tables = binary.tables("references", partial(_sweep, binary, isa, low, high, encoded, packed))
     scan = lru_cache(_RECENT_SCANS)(binary.scan)  # An interpreter's loop is asked about often.
     return References(
         low, _data_range(binary, low)[0], tables, binary.layout, scan, isa.SHORT_JUMP_REACH
@@ -45,7 +48,12 @@ def find_references(binary: Binary) -> References | None:
 
 
 def _sweep(
-    binary: Binary, isa: FindsMentions, low: int, high: int, encoded: list[int]
+    binary: Binary,
+    isa: FindsMentions,
+    low: int,
+    high: int,
+    encoded: list[int],
+    packed: list[tuple[int, int]],
 ) -> Sequence[Table]:
     main = binary.main
     starts = start_bitmap([*binary.layout.starts, *_stub_starts(binary)], low, high)
@@ -60,6 +68,10 @@ def _sweep(
     hidden = patches.hidden_targets() if patches else []
     for address in (*encoded, *hidden, *binary.export_names, *binary.unwind.personalities()):
         found.add_pointer(-1, found.offset_of(address))
+    for place, address in packed:
+        found.add_pointer(place - low if abs(place - low) < _FAR else -1, found.offset_of(address))
+        if abs(address - low) < _FAR:
+            found.add_data_address(address - low)
     for section in main.sections:
         is_mapped = section.offset is not None and abs(section.address - low) < 1 << 40
         if not is_mapped or section.holds_unwind_data:

@@ -10,6 +10,7 @@ from callsites.dwarf.landing_pads import read_landing_pads
 from callsites.model.addresses import AddressRange
 from callsites.objects.base import ObjectFile
 from callsites.objects.cursor import Cursor
+from callsites.objects.exidx import ExceptionIndex
 
 T = TypeVar("T")
 _LARGEST_LSDA = 1 << 18
@@ -45,6 +46,11 @@ class UnwindTables:
             if file.has_section(name) and (table := self._guard(name, read, None)):
                 tables.append(table)
         return tables
+
+    @cached_property
+    def exception_index(self) -> ExceptionIndex:
+        """It is apart from the rows, since it describes no prologue and bounds no function."""
+        return ExceptionIndex(self._main)
 
     def _fdes(self) -> list[Fde]:
         none: list[Fde] = []

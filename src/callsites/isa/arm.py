@@ -1,22 +1,15 @@
 """32-bit Arm with Thumb. Mapping symbols tell which of the two, or data, lies where."""
 
-import re
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
 
-from callsites.isa import instructions
+from callsites.isa import arm_scan, instructions
 from callsites.isa.abi import Abi, SignalFrame
-from callsites.isa.basic import BasicSet, Sweep, through_slot
+from callsites.isa.basic import BasicSet, through_slot
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch, Scan
 
 _REGISTERS = (*(f"r{number}" for number in range(13)), "sp", "lr")
-_NUMBERS = {name: n for n, name in enumerate(_REGISTERS)} | {"sb": 9, "sl": 10, "fp": 11, "ip": 12}
-_CONDITION = r"(eq|ne|[ch]s|cc|lo|mi|pl|v[sc]|hi|ls|[gl][et])?(?:\.[nw])?"
-_BRANCH = re.compile(rf"(bl?x?|cbn?z){_CONDITION}")
-_RETURN = r"(?:sp!, )?\{.*pc\}|pc, \[sp\], #\w+|pc, lr"
-_TABLE = r"pc, \[?pc, r\d+, lsl #2\]?"
 
 
 class InstructionSet(BasicSet):
@@ -40,36 +33,28 @@ class InstructionSet(BasicSet):
         ),
     )
 
-    def _runs(self, code: bytes, address: int) -> Iterator[tuple[list[Instruction], int | None]]:
-        """The instructions of each stretch that is not data, and where it stopped decoding."""
-        index, position, end = (
-            bisect_right(self.modes, (address, "z")),
-            address,
-            address + len(code),
-        )
-        while position < end:
-            mode = self.modes[index - 1][1] if index else "a"
-            stop = min(end, self.modes[index][0]) if index < len(self.modes) else end
-            if mode != "d" and position < stop:
-                part = code[position - address : stop - address]
-                found = instructions.disassemble("thumb" if mode == "t" else "arm", part, position)
-                reached = position + sum(instruction.size for instruction in found)
-                yield found, (None if reached == stop else reached)
+    def _runs(self, address: int, size: int) -> list[tuple[int, int, str]]:
+        """The offsets between which some code has one mode, and that mode."""
+        index, position, runs = bisect_right(self.modes, (address, "z")), 0, []
+        while position < size:
+            stop = min(size, self.modes[index][0] - address) if index < len(self.modes) else size
+            if position < stop:
+                runs.append((position, stop, self.modes[index - 1][1] if index else "a"))
             index, position = index + 1, stop
+        return runs
 
     def disassemble(self, code: bytes, address: int) -> list[Instruction]:
-        return [instruction for run, _ in self._runs(code, address) for instruction in run]
+        return [
+            instruction
+            for start, end, mode in self._runs(address, len(code))
+            if mode != "d"
+            for instruction in instructions.disassemble(
+                "thumb" if mode == "t" else "arm", code[start:end], address + start
+            )
+        ]
 
     def scan(self, code: bytes, address: int) -> Scan:
-        sweep = Sweep(address, len(code))
-        for run, undecoded in self._runs(code, address):
-            for instruction in run:
-                sweep.step(instruction.address, instruction.size, instruction.mnemonic[:3] == "nop")
-                _classify(instruction, sweep)
-            if undecoded is not None:
-                sweep.scan.undecoded = undecoded
-                break
-        return sweep.scan
+        return arm_scan.scan(code, address, self._runs(address, len(code)))
 
     def stub_jump(self, code: bytes, address: int) -> Branch | None:
         """add ip, pc, #a; add ip, ip, #b; ldr pc, [ip, #c]!, perhaps after Thumb's `bx pc`."""
@@ -84,25 +69,3 @@ class InstructionSet(BasicSet):
             else:
                 break
         return None
-
-
-def _classify(instruction: Instruction, sweep: Sweep) -> None:
-    mnemonic, operands = instruction.mnemonic, instruction.operands
-    if branch := _BRANCH.fullmatch(mnemonic):
-        is_conditional, last = bool(branch[2]) or mnemonic[0] == "c", operands.rpartition(" ")[2]
-        is_call = branch[1].startswith("bl")
-        if last == "lr" and not is_call:
-            sweep.stop(is_conditional)
-        elif last != "pc":
-            target = int(last[1:], 0) % 2**32 if last[0] == "#" else None
-            sweep.branch(is_call, target, _NUMBERS.get(last), is_conditional)
-    elif mnemonic.startswith(("tbb", "tbh", "udf", "trap")):
-        sweep.stop()
-    elif (operands.startswith("pc,") or operands.endswith("pc}")) and not mnemonic.startswith(
-        ("st", "push", "cm")
-    ):
-        is_conditional = not re.fullmatch(r"(pop|ldm|ldr|mov|add|sub)(\.w)?", mnemonic)
-        if re.fullmatch(f"{_RETURN}|{_TABLE}", operands):
-            sweep.stop(is_conditional)
-        else:
-            sweep.branch(False, None, None, is_conditional)

@@ -135,6 +135,14 @@ class ObjectFile(ABC):
         """On 32-bit Arm: where Arm code (`a`), Thumb code (`t`) and data (`d`) start."""
         return []
 
+    def entry_values(self) -> list[int]:
+        """On 32-bit Arm: the addresses of functions, with the lowest bit set for Thumb code."""
+        return []
+
+    def packed_pointers(self) -> list[tuple[int, int]]:
+        """The place and value of each pointer that only a packed relocation shows."""
+        return []
+
     def as_written(self, address: int) -> tuple[int, str | None]:
         """An address as other tools show it, and its section if it counts from one."""
         return address, None

@@ -57,11 +57,16 @@ class ElfFile(ObjectFile):
         return name in self._stored and self._stored[name].is_compressed
 
     def function_symbols(self) -> list[Symbol]:
-        table = self._stored.get(".symtab")
+        if ".symtab" not in self._stored:
+            return self._linking.symbols + self._mini_debug_symbols(self.arch == "arm")
+        return self._symbols_in(".symtab", self.arch == "arm")
+
+    def _symbols_in(self, section: str, clears_thumb_bits: bool) -> list[Symbol]:
+        table = self._stored.get(section)
         if table is None:
-            return self._linking.symbols + self._mini_debug_symbols()
+            return []
         names, data = self.headers.linked_data(table), self._symbol_table(table)
-        return read_elf_symbols(data, names, self.address_size, self.big_endian, self.arch == "arm")
+        return read_elf_symbols(data, names, self.address_size, self.big_endian, clears_thumb_bits)
 
     def address_of(self, name: str) -> int | None:
         """Searches the raw tables, since reading every symbol for one name is slow."""
@@ -81,12 +86,18 @@ class ElfFile(ObjectFile):
     def _symbol_table(self, table: elf.SectionHeader) -> bytes:
         return self.headers.data(table)
 
-    def _mini_debug_symbols(self) -> list[Symbol]:
+    def _mini_debug_symbols(self, clears_thumb_bits: bool) -> list[Symbol]:
         """Fedora and Android keep the symbols that are not exported in a small, packed file."""
         if not self.has_section(".gnu_debugdata"):
             return []
         inner = ElfFile(self.path, inflate_xz(self.section_data(".gnu_debugdata")))
-        return inner.function_symbols() if inner.has_section(".symtab") else []
+        return inner._symbols_in(".symtab", clears_thumb_bits)
+
+    def entry_values(self) -> list[int]:
+        symbols = self._symbols_in(".dynsym", False) + self._symbols_in(".symtab", False)
+        symbols += self._mini_debug_symbols(False)
+        values = [symbol.address for symbol in symbols if not symbol.is_label]
+        return [*values, self.headers.entry_point] if self.is_program else values
 
     def code_modes(self) -> list[tuple[int, str]]:
         table = self._stored.get(".symtab")
@@ -133,11 +144,14 @@ class ElfFile(ObjectFile):
         if relocation is not None:
             stored = self.stored_pointer(address)
             return self._linking.relocated_value(*relocation, stored.address if stored else 0)
-        return None if self._linking.has_packed_relocations else self.stored_pointer(address)
+        return self.stored_pointer(address)
 
     def encoded_pointers(self) -> list[int] | None:
         # Addends and dynamic symbols are plain words in mapped sections already.
-        return None if self._linking.has_packed_relocations else [self.headers.entry_point]
+        return [self.headers.entry_point]
+
+    def packed_pointers(self) -> list[tuple[int, int]]:
+        return self._linking.packed_pointers()
 
     def global_offset_table(self) -> int | None:
         starts = {section.name: section.address for section in self.sections}

@@ -6,6 +6,7 @@ from functools import cached_property
 from callsites.objects.base import Dependencies, Import, Pointer
 from callsites.objects.cursor import Cursor, string_at
 from callsites.objects.elf_headers import SHF_ALLOC, SHT_REL, SHT_RELA, ElfHeaders, SectionHeader
+from callsites.objects.packed_relocations import unpack_relocations
 from callsites.objects.symbols import (
     Symbol,
     elf_symbol_size,
@@ -31,15 +32,14 @@ _SYMBOL_ADDRESS = {
     "riscv64": (2, 5),
 }
 
+_Relocation = tuple[int, int, int | None]
+"""The type, symbol index and addend, unless that is stored in the place itself."""
+
 
 class ElfLinking:
     def __init__(self, headers: ElfHeaders) -> None:
         self._headers = headers
         self._by_type = {section.type: section for section in headers.sections}
-
-    @property
-    def has_packed_relocations(self) -> bool:
-        return _SHT_ANDROID_RELA in self._by_type or _SHT_ANDROID_REL in self._by_type
 
     def _table(self, section_type: int) -> tuple[bytes, bytes]:
         """A section's bytes, and those of the table that it refers to."""
@@ -131,6 +131,33 @@ class ElfLinking:
         return offsets
 
     @cached_property
+    def _packed(self) -> dict[int, _Relocation]:
+        """Android's packed relocations, by their places."""
+        headers, found = self._headers, {}
+        mask = (1 << 8 * headers.address_size) - 1
+        for section in headers.sections:
+            if section.type in (_SHT_ANDROID_REL, _SHT_ANDROID_RELA):
+                most = len(headers.image) // headers.address_size
+                for place, info, addend in unpack_relocations(headers.data(section), most):
+                    has_addend = section.type == _SHT_ANDROID_RELA
+                    found[place & mask] = self._split(
+                        info & mask, addend & mask if has_addend else None
+                    )
+        return found
+
+    def packed_pointers(self) -> list[tuple[int, int]]:
+        kinds = (_RELATIVE.get(self._headers.arch), _IRELATIVE.get(self._headers.arch))
+        return [
+            (place, addend)
+            for place, (kind, _, addend) in self._packed.items()
+            if addend is not None and kind in kinds
+        ]
+
+    def _split(self, info: int, addend: int | None) -> _Relocation:
+        bits = 32 if self._headers.address_size == 8 else 8
+        return info & ((1 << bits) - 1), info >> bits, addend
+
+    @cached_property
     def _relocations(self) -> list[tuple[SectionHeader, dict[int, int]]]:
         headers = self._headers
         word = headers.address_size
@@ -154,17 +181,19 @@ class ElfLinking:
                     if info & 0xFFFFFFFF in kinds and not addend:
                         name = string_at(names, self._cursor(table, (info >> 32) * 24).u32())
                         slots.setdefault(name, []).append(address)
+        for address, (kind, symbol, addend) in self._packed.items():
+            if kind in kinds and addend == 0 and headers.address_size == 8:
+                name = string_at(names, self._cursor(table, symbol * 24).u32())
+                slots.setdefault(name, []).append(address)
         return slots
 
-    def relocation_at(self, address: int) -> tuple[int, int, int | None] | None:
-        """The type, symbol index and addend, unless that is stored in the place itself."""
+    def relocation_at(self, address: int) -> _Relocation | None:
         for section, offsets in self._relocations:
             if address in offsets:
                 fields = "WWW" if section.type == SHT_RELA else "WW"
                 _, info, *addend = self._headers.unpack(fields, section.offset + offsets[address])
-                bits = 32 if self._headers.address_size == 8 else 8
-                return info & ((1 << bits) - 1), info >> bits, addend[0] if addend else None
-        return None
+                return self._split(info, addend[0] if addend else None)
+        return self._packed.get(address)
 
     def relocated_value(
         self, kind: int, symbol: int, addend: int | None, stored: int

@@ -8,8 +8,10 @@ from callsites.isa.abi import PC, Abi
 from callsites.model.addresses import RuntimeAddress, within_call
 from callsites.model.report import FoundBy
 from callsites.process.memory import Process
+from callsites.unwind.arm_frames import row_from_arm_entry
 from callsites.unwind.code_rows import row_from_entry, row_from_epilogue, row_from_return
 from callsites.unwind.compact import compact_row
+from callsites.unwind.exidx import exidx_row
 
 _LONGEST_TRAMPOLINE = 16
 
@@ -81,7 +83,10 @@ class Rules:
             section is None or not section.executable or index.resolver.is_stub(address)
         ):
             return self._entry
-        compact = compact_row(binary, instruction, abi)
+        is_arm = binary.main.arch == "arm"
+        compact = (
+            exidx_row(binary, instruction) if is_arm else compact_row(binary, instruction, abi)
+        )
         # A compact encoding describes neither the prologue nor the epilogue.
         traced = (
             None
@@ -91,7 +96,9 @@ class Rules:
         if traced is not None:
             return traced
         if compact is not None:
-            return UnwindStep(compact, FoundBy.COMPACT_UNWIND)
+            return UnwindStep(
+                compact, FoundBy.EXCEPTION_INDEX if is_arm else FoundBy.COMPACT_UNWIND
+            )
         row = row_from_return(binary, address)
         return None if row is None else UnwindStep(row, FoundBy.CODE, is_guess=True)
 
@@ -105,7 +112,12 @@ class Rules:
         body = index.body(function)
         call = body.call_returning_to(address) if is_return_address else None
         instruction = (call and call.address) if is_return_address else address
-        row = None if instruction is None else row_from_entry(body, instruction, self._process.abi)
+        if instruction is None:
+            return None
+        if index.binary.main.arch == "arm":
+            row = row_from_arm_entry(body, instruction)
+        else:
+            row = row_from_entry(body, instruction, self._process.abi)
         if row is None:
             return None
         is_untouched = (row.register, row.offset) == self._process.abi.frame_at_entry
