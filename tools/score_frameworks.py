@@ -225,7 +225,9 @@ def score_names(framework, session):
             tally["Swift functions"] += is_swift
             tally["mangled"] += any("$s" in (frame.function or "$s") for frame in frames)
             tally["with several symbols"] += len(symbols) > 1
-            tally["marked as folded"] += len(symbols) > 1 and bool(frames[-1].folded_with)
+            tally["marked as folded"] += len(symbols) > 1 and any(
+                frame.folded_with for frame in frames
+            )
     return tally
 
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 from typing import Final, final
 
 from callsites.index.module import ModuleIndex
+from callsites.index.symbolize import role_of_function
 from callsites.model.addresses import FileAddress, within_call
-from callsites.model.frames import Frame
+from callsites.model.frames import ASYNC_ROLE, Frame
 from callsites.model.report import Source
 
 _MOST_REMEMBERED: Final = 100_000
@@ -36,6 +37,9 @@ class CodePoint:
         """An address within the instruction that was executing."""
         self.is_signal_return = is_signal_return
         self.function = module.functions.at(instruction)
+        self.role = None if self.function is None else role_of_function(self.function)
+        self.is_continuation = False
+        """It made no call. Its function will be entered once the frame below has a result."""
         self.is_ambiguous = False
         """The report's address may also mean an instruction of another function."""
         self.last_shown: list[Frame] = []
@@ -47,7 +51,7 @@ class CodePoint:
 
     def sources(self) -> list[Source]:
         if self._sources is None:
-            is_call = self.instruction != self.address
+            is_call = self.instruction != self.address and not self.is_continuation
             describe = self.module.describe_call if is_call else self.module.describe
             self._sources = describe(self.instruction)
         return self._sources
@@ -70,7 +74,7 @@ class CodePoint:
 
     def follows_no_call(self) -> bool:
         """True only if the code is known: where it is not, `follows_call` is false too."""
-        if self.function is None or self.follows_call():
+        if self.function is None or self.is_continuation or self.follows_call():
             return False
         return self.module.body(self.function).is_decoded(self.instruction)
 
@@ -121,7 +125,8 @@ def _new_code_point(
     if was_signal or (is_pc and not is_moved):
         return CodePoint(index, address, address, was_signal)
     if not is_moved:  # A return address may belong to the next line, or function.
-        return CodePoint(index, address, FileAddress(within_call(address)))
+        code = CodePoint(index, address, FileAddress(within_call(address)))
+        return _continuation(code) or code
     if is_pc:
         code = CodePoint(index, originals[0], originals[0])
         code.is_ambiguous = index.functions.at(originals[-1]) is not code.function
@@ -129,6 +134,21 @@ def _new_code_point(
     function = index.functions.at(address)
     end = None if function is None else index.body(function).return_address_after(address)
     return CodePoint(index, FileAddress(end or originals[0]), address)
+
+
+def _continuation(caller: CodePoint) -> CodePoint | None:
+    """Most tools add one to the entry of a function that waits, as if it were a return address."""
+    index, address = caller.module, caller.address
+    if not index.conventions.at(address).has_continuations:
+        return None
+    function = index.functions.at(address)
+    if function is None or address - function.entry not in (0, 1):
+        return None
+    if address == function.entry and not caller.follows_no_call():
+        return None  # The function before it may end in a call.
+    code = CodePoint(index, address, FileAddress(function.entry))
+    code.is_continuation, code.role = True, code.role or ASYNC_ROLE
+    return code
 
 
 def _before_step_back(index: ModuleIndex, address: FileAddress) -> list[FileAddress]:

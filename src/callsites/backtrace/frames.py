@@ -5,7 +5,9 @@ from typing import Final
 
 from callsites.backtrace.gap.bridge import Bridge, Erased
 from callsites.backtrace.places import Place
-from callsites.index.names import function_name
+from callsites.index.names import function_name, is_readable
+from callsites.index.symbolize import role_of_function
+from callsites.languages.manglings import PREFIXES
 from callsites.model.addresses import RuntimeAddress
 from callsites.model.frames import Frame, Gap
 from callsites.model.records import make_record
@@ -36,7 +38,7 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     twins: tuple[str, ...] = ()
     is_own = False
     if place.frame.is_placed_by_name:
-        return _frames("physical", sources, place.module, None, None)
+        return _frames("physical", sources, place.module, None, None, None)
     if code is not None and code.function is not None:
         entered_as = above.callee.name
         found = code.sources() if entered_as is None else [entered_as]
@@ -44,8 +46,12 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
         knows_more = entered_as is not None or code.function.subprogram is not None or found[0].line
         if not reported or knows_more or (found[0].function and not reported[0].function):
             sources, is_own = found, entered_as is None
+            if reported and not is_readable(found[-1].function) and reported[-1].function:
+                sources, is_own = _with_better_name(found, reported[-1]), False
         if not above.callee.is_settled and code.twins():
             twins = _other_names(code.twins(), sources[-1])
+    if sources is reported:
+        sources = [_demangled(source) for source in reported]
     frames = _physical(place, sources, is_own)
     if twins or explain:
         explanation = above.explanation if explain else ()
@@ -53,14 +59,29 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     return frames
 
 
+def _with_better_name(found: list[Source], reported: Source) -> list[Source]:
+    name = _demangled(reported).function
+    if found[-1].function is not None and not is_readable(name):
+        return found
+    return [*found[:-1], found[-1]._replace(function=name)]
+
+
+def _demangled(source: Source) -> Source:
+    """The tools that write reports know C++, but many know no other language."""
+    if source.function is None or not source.function.startswith(PREFIXES):
+        return source
+    return source._replace(function=function_name(source.function), symbol=source.function)
+
+
 def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Frame]:
     """If the sources are the code's own, its frames can serve again."""
     code, module = place.code, place.module
+    role = None if code is None else code.role
     if not is_own or code is None or module is None or not module.size:
-        return _frames("physical", sources, module, place.address, None)
+        return _frames("physical", sources, module, place.address, None, role)
     last = code.last_shown
     if not last or last[0].address != place.address or last[0].module != module.name:
-        code.last_shown = _frames("physical", sources, module, place.address, None)
+        code.last_shown = _frames("physical", sources, module, place.address, None, role)
     return code.last_shown.copy()
 
 
@@ -69,9 +90,8 @@ def _erased_frames(erased: Erased, space: AddressSpace, program: Program) -> lis
     module = space.holding_binary(index.binary)
     # A library that the report does not list, or does not place, has no load address.
     holder = LoadedModule.unlisted(index) if module is None else module
-    frames = _frames(
-        "tail_call", erased.sources, holder, holder.to_runtime(erased.address), erased.evidence
-    )
+    address, role = holder.to_runtime(erased.address), role_of_function(erased.function)
+    frames = _frames("tail_call", erased.sources, holder, address, erased.evidence, role)
     if module is None:
         frames = [frame._replace(module=program.name_of(index)) for frame in frames]
     if not erased.identified.is_settled and (twins := index.twins.of(erased.function)):
@@ -80,7 +100,7 @@ def _erased_frames(erased: Erased, space: AddressSpace, program: Program) -> lis
 
 
 def _other_names(symbols: list[str], shown: Source) -> tuple[str, ...]:
-    return tuple(name for name in map(function_name, symbols) if name != shown.function)
+    return tuple({name: None for name in map(function_name, symbols) if name != shown.function})
 
 
 def _frames(
@@ -89,6 +109,7 @@ def _frames(
     module: LoadedModule | None,
     address: int | None,
     evidence: str | None,
+    role: str | None,
 ) -> list[Frame]:
     name = None if module is None else module.name or None
     offset = None
@@ -97,11 +118,12 @@ def _frames(
     frames: list[Frame] = []
     for number in range(len(sources)):
         at = sources[number]
-        own_kind = kind if number + 1 == len(sources) else "inlined"
+        is_outermost = number + 1 == len(sources)
+        own_kind, own_role = (kind, role) if is_outermost else ("inlined", None)
         # fmt: off
         fields = (
             own_kind, address, at.function, at.file, at.line, at.column, at.symbol, name, offset,
-            evidence, (), (), None, None, None, None, None, None,
+            evidence, (), (), None, None, None, None, own_role, None,
         )
         # fmt: on
         frames.append(make_record(Frame, fields))

@@ -10,6 +10,7 @@ from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, place_frames
 from callsites.diagnosis.modules import statuses
 from callsites.index.notices import limitations
+from callsites.model.apple_system import is_system_library
 from callsites.model.crash import ModuleStatus
 from callsites.model.frames import SIGNAL_ROLE, Check, Frame, Gap, Thread
 from callsites.model.records import make_record
@@ -76,10 +77,20 @@ class Rebuilder:
         """Only about the modules that hold a frame: a process has many that play no part."""
         notices: list[str] = []
         modules = self.modules_with_frames()
+        absent: list[str] = []
         for module in modules:
+            if module.index is None and module.notices and is_system_library(module.module):
+                absent.append(module.name)
+                continue
             notices += module.notices
             if module.index is not None:
-                notices += limitations(module.name, module.index.binary)
+                own = limitations(module.name, module.index.binary)
+                notices += [notice for notice in own if notice not in notices]
+        if absent:
+            notices.append(
+                "system libraries were not found, so tail calls within them are not shown: "
+                f"{', '.join(sorted(set(absent)))}; add the device's Symbols folder with -d"
+            )
         is_explained = is_explained or bool(modules)
         if not is_explained and any(place.address is not None for place in self._places):
             notices.append(
@@ -99,7 +110,7 @@ class Rebuilder:
             if place.is_caller and place.code is not None and place.code.module.binary.isa:
                 if place.code.follows_call():
                     return False
-                has_callers = True
+                has_callers = has_callers or not place.code.is_continuation
         return has_callers
 
 

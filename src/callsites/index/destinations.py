@@ -11,6 +11,7 @@ from callsites.index.binary import Binary
 from callsites.index.functions import Function, Functions
 from callsites.index.names import symbol_stem
 from callsites.isa.scan import Branch
+from callsites.languages.messaging import dispatcher_named
 from callsites.model import limits
 from callsites.objects.base import Import, Pointer
 from callsites.objects.symbols import Symbol
@@ -39,6 +40,8 @@ class Unknown(NamedTuple):
     reason: str
     is_unlikely: bool = False
     """It is only that a library which we lack could override a symbol."""
+    absent_symbol: str | None = None
+    """The function to which it goes first, if all that we lack is that one's library."""
 
 
 class Tagged(NamedTuple):
@@ -57,6 +60,7 @@ Destinations = tuple[Destination, ...]
 
 INDIRECT_CALL = Unknown("indirect call")
 INDIRECT_JUMP = Unknown("indirect jump")
+MESSAGE_SEND = Unknown("a message send")
 _UNKNOWN_CODE = Unknown("code outside any known function")
 _UNKNOWN_IFUNC = Unknown("an IFUNC whose choices are not known")
 
@@ -92,6 +96,8 @@ class BranchTargets:
             if stub and stub.operand and stub.operand.is_memory and binary.main.arch == "x86":
                 stub.slot = (binary.main.global_offset_table() or 0) + stub.operand.displacement
             return stub or somewhere
+        if any(dispatcher_named(symbol.name) for symbol in piece.symbols):
+            return somewhere
         if isa is None or piece.end - piece.start > _LONGEST_THUNK:
             return None
         code = binary.read(piece.start, piece.end - piece.start)

@@ -1,10 +1,16 @@
-"""Mangled C++ and Rust names, made readable."""
+"""Mangled names, made readable."""
 
 import re
 from functools import lru_cache
 
+from callsites.languages.manglings import PREFIXES, mangling_of
 from callsites.model import limits
+from callsites.model.frames import OUTLINED_ROLE
 
+_MANGLED = ("_Z", "_R", *PREFIXES)
+_OUTLINED = r"OUTLINED_FUNCTION_\d|.*\.cold\.\d+$"
+# What Apple's linker calls folded functions, and what bitcode's obfuscation left of a name.
+_PLACEHOLDERS = ("<deduplicated_symbol>", "_hidden#", "__hidden#")
 _LEGACY_RUST_HASH = r"::h[0-9a-f]{16}$"
 _LEGACY_RUST_ESCAPES = {
     "SP": "@",
@@ -20,7 +26,21 @@ _OPERATOR = r"\boperator(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?|\s)"
 
 
 def is_mangled(symbol: str) -> bool:
-    return symbol.startswith(("_Z", "_R"))
+    return symbol.startswith(_MANGLED)
+
+
+def is_readable(name: str | None) -> bool:
+    """Whether a function's name tells a programmer which one it is."""
+    return name is not None and not is_mangled(name) and not name.startswith(_PLACEHOLDERS)
+
+
+@lru_cache(maxsize=65536)
+def role_of(symbol: str) -> str | None:
+    """The `Frame.role` of a function that the compiler made up."""
+    if re.match(_OUTLINED, symbol):
+        return OUTLINED_ROLE
+    mangling = mangling_of(symbol)
+    return None if mangling is None else mangling.role_of(symbol)
 
 
 def symbol_stem(symbol: str) -> str:
@@ -33,6 +53,9 @@ def signature(symbol: str) -> str:
     """The name with its parameter types, or the symbol itself if it is not mangled."""
     if not is_mangled(symbol) or len(symbol) > limits.MANGLED_NAME_LENGTH:
         return symbol
+    mangling = mangling_of(symbol)
+    if mangling is not None:
+        return mangling.demangled(symbol)
     name = _demangled(symbol) or _name_alone(symbol)
     if name is None:
         return symbol

@@ -1,6 +1,7 @@
 """What limits the answers about a module, in words for the user."""
 
 from callsites.index.binary import Binary
+from callsites.languages.conventions import conventions_in
 
 
 def why_no_code(binary: Binary) -> str | None:
@@ -16,6 +17,8 @@ def limitations(name: str, binary: Binary) -> list[str]:
         notices.append(f"{name}: {binary.missing_dwarf}; add its folder with -d")
     if binary.files.code is None:
         notices.append(f"{name}: only its debug file was found; add the binary with -d")
+        languages = binary.unless_damaged("its symbols", lambda: conventions_in(binary.main), None)
+        notices += [each.without_code for _, each in languages or () if each.without_code]
     elif binary.isa is None:
         notices.append(f"{name}: {why_no_code(binary)}, so only DWARF is used")
     return notices

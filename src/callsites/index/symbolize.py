@@ -9,7 +9,7 @@ from callsites.dwarf.declarations import Declaration
 from callsites.dwarf.scopes import Children, scope_of
 from callsites.index.binary import Binary
 from callsites.index.functions import Function
-from callsites.index.names import function_name, is_mangled
+from callsites.index.names import function_name, is_mangled, role_of
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
 from callsites.objects.symbols import Symbol
@@ -85,6 +85,12 @@ def describe_address(function: Function, address: int) -> list[Source]:
         name._replace(file=scope.file, line=scope.line or None, column=scope.column or None)
         for name, scope in zip(names, scopes, strict=True)
     ]
+
+
+def role_of_function(function: Function) -> str | None:
+    """Its `Frame.role`, if the compiler made up this function and all that are folded with it."""
+    roles = [role_of(symbol.name) for symbol in function.symbols]
+    return roles[0] if roles and None not in roles else None
 
 
 def label(function: Function) -> str:

@@ -5,22 +5,28 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.declarations import Declaration
 from callsites.index.account import Account
 from callsites.index.destinations import (
     INDIRECT_CALL,
     INDIRECT_JUMP,
+    MESSAGE_SEND,
     Destinations,
+    Transit,
     Unknown,
 )
 from callsites.index.functions import Function
 from callsites.index.indirect import Origin, Proof, origin_of_target, proof_for
+from callsites.index.messages import Send
 from callsites.index.values import Values
 from callsites.isa import scan as ending
 from callsites.isa.protocol import InstructionSet
 from callsites.isa.scan import Branch, Scan
+from callsites.languages.messaging import DWARF_LANGUAGES, dispatcher_named
 from callsites.model.addresses import within_call
+from callsites.objects.base import Import
 
 if TYPE_CHECKING:
     from callsites.index.module import ModuleIndex
@@ -49,6 +55,7 @@ class Transfer(NamedTuple):
     """Set while its target is not known, so that its function's code can be asked for more."""
     evidence: str | None = None
     """What settled where an indirect one leads."""
+    send: Send | None = None
 
 
 class Body:
@@ -127,7 +134,7 @@ class Body:
             if site is not None and site.is_tail != branch.is_call:
                 found = self._resolver.of_origin(self._origin(site))
         if found is not None:
-            return Transfer(branch.address, found, None, branch.end, branch)
+            return self._past_dispatcher(Transfer(branch.address, found, None, branch.end, branch))
         initial = None if branch.slot is None else self._resolver.of_slot(branch.slot)
         return Transfer(
             branch.address, (unknown,), initial, branch.end, branch, owner=self.function
@@ -141,9 +148,18 @@ class Body:
         proof = branch and self._proofs[branch]
         if proof is None:
             return transfer
-        return transfer._replace(
-            destinations=proof.destinations, evidence=proof.evidence, owner=None
+        return self._past_dispatcher(
+            transfer._replace(destinations=proof.destinations, evidence=proof.evidence, owner=None)
         )
+
+    def _past_dispatcher(self, transfer: Transfer) -> Transfer:
+        """A program can add and replace methods as it runs, so a message may lead anywhere."""
+        *stubs, last = transfer.destinations or (None,)
+        dispatcher = dispatcher_named(last.name) if isinstance(last, Import) else None
+        if dispatcher is None or transfer.branch is None or set(stubs) - {Transit.STUB}:
+            return transfer
+        send = Send(self.function, transfer.branch, dispatcher)
+        return transfer._replace(destinations=(Transit.STUB, MESSAGE_SEND), send=send)
 
     def origin_of_target(self, branch: Branch) -> Origin:
         if branch not in self._origins:
@@ -185,7 +201,8 @@ class Body:
         if sites is None or subprogram is None:
             return [Transfer(None, (_UNDESCRIBED,))]
         exits = [self._described(site) for site in sites if site.is_tail]
-        if not subprogram.claims_all_tail_calls:
+        language = subprogram.entry.unit.root().number(dw.AT_language)
+        if not subprogram.claims_all_tail_calls or language in DWARF_LANGUAGES:
             exits.append(Transfer(None, (_UNDESCRIBED,)))
         elif not subprogram.owner.is_from_gcc:
             # GCC counts its calls before it sets the flag. LLVM sets it, and then skips some.

@@ -9,7 +9,7 @@ from callsites.objects.base import ObjectFile
 # Each plug-in, and sections that give its modules away. It is imported only for those.
 _PLUG_INS = (
     ("go", (".gopclntab", ".note.go.buildid")),
-    ("swift", (".swift5_typeref", "swift5_typeref")),
+    ("swift", (".swift5_typeref", "swift5_typeref", "__swift5_typeref")),
 )
 
 
@@ -25,6 +25,10 @@ class Conventions(NamedTuple):
     """Functions that the runtime enters as if the instruction that it interrupted had called."""
     outermost: tuple[str, ...] = ()
     """Functions that nothing calls, or that change stacks, though their tables say neither."""
+    has_continuations: bool = False
+    """A stack may list the functions that wait to go on, by their entries and not by calls."""
+    without_code: str | None = None
+    """What to tell a user who has given only the debug file."""
 
 
 USUAL = Conventions()
@@ -32,8 +36,9 @@ USUAL = Conventions()
 
 def conventions_in(file: ObjectFile) -> list[tuple[AddressRange, Conventions]]:
     """The stretches of a module's code that do not follow the usual conventions."""
+    mapped = {section.name for section in file.sections}  # A debug file lists them too.
     return [
         import_module(f"callsites.languages.{name}").conventions(file)
         for name, sections in _PLUG_INS
-        if any(map(file.has_section, sections))
+        if any(file.has_section(each) or each in mapped for each in sections)
     ]

@@ -7,6 +7,10 @@ from callsites.model.crash import Crash, ModuleStatus, Wait
 
 Evidence = Literal["proven", "likely"]
 SIGNAL_ROLE: Final = "signal"
+ASYNC_ROLE: Final = "async"
+OUTLINED_ROLE: Final = "outlined"
+THUNK_ROLE: Final = "thunk"
+MERGED_ROLE: Final = "merged"
 
 
 class Argument(NamedTuple):
@@ -62,7 +66,9 @@ class Frame(NamedTuple):
     role: str | None = None
     """At the boundary with a runtime. `entry` is the managed frame that native code called,
     `host` the native frame that runs those before it, and `interpreter` any other of its own.
-    `signal` is the trampoline between a signal's handler and the code that it interrupted."""
+    `signal` is the trampoline between a signal's handler and the code that it interrupted.
+    `async` waits for the frame before it. The compiler made up the rest: `outlined` is a part of
+    its caller, `thunk` passes a call on, and `merged` is shared by those that lead to it."""
     locals: tuple[tuple[str, str], ...] | None = None
     """On request, for an interpreted frame: names and values."""
 

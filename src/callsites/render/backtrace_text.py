@@ -5,21 +5,34 @@ from itertools import accumulate
 from typing import Final, NamedTuple
 
 from callsites.diagnosis.machinery import is_machinery
-from callsites.model.frames import SIGNAL_ROLE, Argument, Backtrace, Frame, Gap, GapReason, Thread
+from callsites.model.frames import (
+    ASYNC_ROLE,
+    MERGED_ROLE,
+    SIGNAL_ROLE,
+    Argument,
+    Backtrace,
+    Frame,
+    Gap,
+    GapReason,
+    Thread,
+)
 from callsites.model.report import End, FoundBy
 from callsites.render.cause_text import cause_lines
 from callsites.render.folding import Repetition, fold
 from callsites.render.headings import heading_lines
+from callsites.render.outlined import without_outlined
 from callsites.render.palette import Palette
 from callsites.render.shortening import ending, short_paths, shortened
 from callsites.render.terminal import DEFAULT_WIDTH, counted, printable, table
 
 _MOST_CANDIDATES: Final = 6
 _NARROWEST_NAME: Final = 24
+_LONGEST_TWIN: Final = 60
 _USUAL_MARK: Final = len("[by frame pointer]")
 _LONGEST_STRING: Final = 200
 _ALWAYS_SHOWN: Final = (GapReason.RESUMED, GapReason.RUNTIME_HELPER)
 _KIND_MARKS: Final = {"inlined": "inlined", "tail_call": "tail call"}
+_ROLE_MARKS: Final = {ASYNC_ROLE: "async", MERGED_ROLE: "shared code"}
 
 
 class TextStyle(NamedTuple):
@@ -34,6 +47,7 @@ class TextStyle(NamedTuple):
 
 
 def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
+    backtrace = backtrace if style.verbose else without_outlined(backtrace)
     paths, crash = _paths(backtrace, style), backtrace.crash
     blamed_thread, blamed = _blamed(backtrace)
     place = ""
@@ -55,6 +69,7 @@ def backtrace_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
 
 def sample_lines(backtrace: Backtrace, style: TextStyle) -> Iterator[str]:
     """The first thread's frames, from the blamed one outwards."""
+    backtrace = without_outlined(backtrace)
     blamed = _blamed(backtrace)[1]
     thread = backtrace.threads[0]
     return _thread_lines(thread, blamed, max(blamed, 0), _paths(backtrace, style), style)
@@ -91,7 +106,7 @@ def _alike(threads: list[Thread], blamed: Thread | None, style: TextStyle) -> li
 
 def folded_lines(backtrace: Backtrace) -> Iterator[str]:
     """Each stack on a line, outermost first, as flame-graph tools read it."""
-    for thread in backtrace.threads:
+    for thread in without_outlined(backtrace).threads:
         frames = [frame for frame in reversed(thread.frames) if isinstance(frame, Frame)]
         names = [
             frame.function or f"[{(frame.module or 'unknown').strip('[]')}]" for frame in frames
@@ -269,6 +284,8 @@ def _slot_lines(frame: Frame) -> Iterator[str]:
 def _marks(frame: Frame, style: TextStyle) -> str:
     kind = _KIND_MARKS.get(frame.kind, frame.runtime)
     marks = [kind] if kind else []
+    if frame.role is not None and frame.role in _ROLE_MARKS:
+        marks.append(_ROLE_MARKS[frame.role])
     if frame.evidence == "likely":
         marks.append("likely")
     if frame.found_by and frame.found_by == FoundBy.SIGNAL.value:
@@ -276,7 +293,10 @@ def _marks(frame: Frame, style: TextStyle) -> str:
     elif frame.found_by and (style.verbose or frame.found_by == FoundBy.FRAME_POINTER.value):
         marks.append(f"by {frame.found_by}")
     if frame.folded_with:
-        marks.append(f"same code as {_alternatives(frame.folded_with)}")
+        twins = frame.folded_with
+        if not style.verbose:
+            twins = tuple([shortened(name, _LONGEST_TWIN) for name in twins])
+        marks.append(f"same code as {_alternatives(twins)}")
     return f"[{', '.join(marks)}]" if marks else ""
 
 

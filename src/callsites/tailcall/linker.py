@@ -74,8 +74,14 @@ class Linker:
         members = self._members
         if symbol.library is not None:
             named = [member for member in members if member.is_called(symbol.library)]
-            # A library may only pass on the symbol of another.
-            members = named if any(_definitions(m, symbol) for m in named) else members
+            if any(member.module is None for member in named):
+                reason = f"{posixpath.basename(symbol.library)} was not found"
+                return (Unknown(reason, absent_symbol=symbol.name),)
+            # A library may only pass on the symbol of one that it needs.
+            if any(_definitions(member, symbol) for member in named):
+                members = named
+            elif named:
+                members = self._with_needed(named)
         definers = {m: found for m in members if (found := _definitions(m, symbol))}
         found = tuple(destination for each in definers.values() for destination in each)
         order = self._lookup_order

@@ -8,22 +8,35 @@ from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
 
-from callsites.index.destinations import Destinations, Tagged, Unknown
+from callsites.index.destinations import Destination, Destinations, Tagged, Transit, Unknown
 from callsites.index.functions import Function
 from callsites.index.indirect import entries_of
+from callsites.index.messages import Send, messages_of
 from callsites.index.module import ModuleIndex
 from callsites.index.transfers import Body, Transfer
 from callsites.isa.scan import Branch
+from callsites.languages.messaging import messaging_of
 from callsites.model import limits
 from callsites.objects.base import Import
 from callsites.tailcall.candidates import Candidate, candidates_for, fitting
 from callsites.tailcall.linker import Linker, Member
-from callsites.tailcall.solver import ANY, Edge, Node, Solution, solve
+from callsites.tailcall.solver import ANY, Edge, Node, SearchLimitError, Solution, solve
+
+_MOST_METHODS = 256
 
 
 class Unnamed(Enum):
     CODE = "unknown code"
     """What runs at an address that no known function holds. Only `ANY` leads there."""
+
+
+class Foreign(NamedTuple):
+    """A function whose code we lack, and which the report names. No proof rests on that name."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class EdgeLabel(NamedTuple):
@@ -68,7 +81,11 @@ class Program:
         """What probably ran. Writable pointers are believed, unless that leaves no path."""
         for uses_values in (True, False):
             edge = partial(self._likely_edge, running, uses_values)
-            solution = solve(_Graph(self, edge, narrow), edge(call), running, limits.SEARCH_STEPS)
+            graph = _Graph(self, edge, narrow)
+            try:
+                solution = solve(graph, edge(call), running, limits.SEARCH_STEPS)
+            except SearchLimitError:  # What is proven still stands.
+                return Solution([], {}, [])
             if solution.links:
                 break
         return solution
@@ -80,6 +97,8 @@ class Program:
 
     def _likely_edge(self, running: Node, uses_values: bool, transfer: Transfer) -> Edge[EdgeLabel]:
         transfer = self.edge(transfer).label.transfer
+        if transfer.send is not None:
+            return self._likely_send(running, transfer, transfer.send)
         destinations, owner, branch = transfer.destinations, transfer.owner, transfer.branch
         if transfer.likely is not None and (uses_values or owner is None):
             destinations = transfer.likely
@@ -93,10 +112,27 @@ class Program:
             transfer = transfer._replace(
                 evidence=f"by a match with {body.origin_of_target(branch)}"
             )
-        bound = self._bind(destinations)
-        return _edge(
-            transfer, tuple(d for d in bound if not (isinstance(d, Unknown) and d.is_unlikely))
-        )
+        bound = [_if_likely(each, running) for each in self._bind(destinations)]
+        return _edge(transfer, [each for each in bound if each is not None])
+
+    def _likely_send(self, running: Node, transfer: Transfer, send: Send) -> Edge[EdgeLabel]:
+        """The system's classes may have the selector too, and could be what runs without a name."""
+        home = self.module_of(send.sender)
+        selector = messages_of(home).selector(send, home.body(send.sender))
+        if selector is None or running is Unnamed.CODE:
+            return _edge(transfer, transfer.destinations)
+        methods: list[Destination | Foreign] = [
+            method
+            for module in self._modules.values()
+            for method in messages_of(module).answering(send, selector)
+        ]
+        if len(methods) > _MOST_METHODS:
+            return _edge(transfer, transfer.destinations)
+        language = messaging_of(send.dispatcher.language)
+        if isinstance(running, Foreign) and language.selector_of(running.name) == selector:
+            methods.append(running)
+        transfer = transfer._replace(evidence=f"by the selector {selector}")
+        return _edge(transfer, [Transit.STUB, *methods])
 
     def _fitting(self, running: Function, body: Body, branch: Branch) -> Destinations | None:
         if running not in self._candidates:
@@ -124,7 +160,17 @@ class Program:
         return bound
 
 
-def _edge(transfer: Transfer, destinations: Destinations) -> Edge[EdgeLabel]:
+def _if_likely(destination: Destination, running: Node) -> Destination | Foreign | None:
+    """A function of an absent library seldom jumps on to the one that runs, but it may be that."""
+    if not isinstance(destination, Unknown):
+        return destination
+    if destination.absent_symbol is None or running is Unnamed.CODE:
+        return None if destination.is_unlikely else destination
+    is_running = isinstance(running, Foreign) and running.name == destination.absent_symbol
+    return Foreign(destination.absent_symbol) if is_running else None
+
+
+def _edge(transfer: Transfer, destinations: Sequence[Destination | Foreign]) -> Edge[EdgeLabel]:
     doubt = next((d.reason for d in destinations if isinstance(d, Unknown)), None)
     targets = tuple(dict.fromkeys(ANY if isinstance(d, Unknown) else d for d in destinations))
     return Edge(EdgeLabel(transfer, doubt), targets)

@@ -6,10 +6,11 @@ from callsites.backtrace.code_points import CodePoint
 from callsites.backtrace.gap.bridge import Bridge, Bridges, unbridged
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Transit
+from callsites.languages.messaging import dispatcher_named
 from callsites.model.frames import Gap, GapReason
 from callsites.model.report import FoundBy
 from callsites.tailcall.linker import is_loader
-from callsites.tailcall.program import Unnamed
+from callsites.tailcall.program import Foreign, Unnamed
 from callsites.tailcall.solver import Node
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _SCANNING: Final = FoundBy.SCANNING
 _FRAME_POINTER: Final = FoundBy.FRAME_POINTER
 _FRAMES_ASKED: Final = 6
 _MOST_REMEMBERED: Final = 20_000
+_LONGEST_NAME: Final = 256
 _LAZY_BINDERS = ("_dl_runtime_", "dyld_stub_binder")
 # Here the stubs push words for the binder, so that it alone starts with a frame on the stack.
 _STUBS_PUSH = ("x86_64", "x86", "arm64")
@@ -104,6 +106,8 @@ def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
         return "the start of a context"
     if caller.frame.found_by is _OTHER_STACK:
         return "a border between stacks"
+    if _is_waiting(caller) or _is_waiting(callee):
+        return "an async function waits here, and made no call"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
     if callee.frame.found_by is _SCANNING or caller.frame.found_by is _SCANNING:
@@ -116,6 +120,10 @@ def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
             return "unknown code, which may be a signal frame"
         return f"{callee.module.name} was not found, and may hold a signal frame"
     return callee.doubt or (None if caller.code is None else caller.doubt)
+
+
+def _is_waiting(place: Place) -> bool:
+    return place.code is not None and place.code.is_continuation
 
 
 def _has_frame_pointer(place: Place) -> bool:
@@ -138,7 +146,17 @@ def _running(callee: Place, caller: Place) -> Node | None:
         is_binder = None if code is None else _is_lazy_binder(code)
         if is_binder is not False:
             return Transit.STUB if is_binder else None
-    return function or Unnamed.CODE
+    return function or _unread(callee, caller)
+
+
+def _unread(callee: Place, caller: Place) -> Node:
+    """Code that we lack. Its name helps only where imports name their libraries, as in Mach-O."""
+    name = callee.frame.sources[-1].function if callee.frame.sources else None
+    if name is None or callee.code is not None or caller.code is None:
+        return Unnamed.CODE
+    if caller.code.module.binary.main.format != "macho":
+        return Unnamed.CODE
+    return Foreign(name[:_LONGEST_NAME]) if dispatcher_named(name) is None else Transit.STUB
 
 
 def _is_lazy_binder(code: CodePoint) -> bool | None:

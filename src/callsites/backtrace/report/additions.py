@@ -7,6 +7,8 @@ from callsites.backtrace.gap.bridge import Bridges, Erased
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.places import Place
 from callsites.index.names import function_name
+from callsites.index.symbolize import role_of_function
+from callsites.model.frames import OUTLINED_ROLE
 from callsites.model.report import Addition, Additions, FoundBy
 from callsites.process.address_space import AddressSpace, LoadedModule
 
@@ -24,7 +26,7 @@ def additions_to(places: list[Place], space: AddressSpace, bridges: Bridges) -> 
         present = [d for d in range(callee + 1, caller) if not _is_host(places[d])]
         new: Additions = {}
         for item in items:
-            if not isinstance(item, Erased):
+            if not isinstance(item, Erased) or role_of_function(item.function) == OUTLINED_ROLE:
                 continue
             addition = _addition(item, space, bridges, places, caller)
             if present and _is_same(places[present[0]], item, addition):
