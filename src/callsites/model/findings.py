@@ -103,7 +103,7 @@ class TailCallChange(NamedTuple):
     lost: list[str]
 
 
-class Comparison(NamedTuple):
+class BuildDiff(NamedTuple):
     """Two builds of one program."""
 
     old: Audit

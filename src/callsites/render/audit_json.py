@@ -1,7 +1,7 @@
 """Audits, statistics and comparisons for programs."""
 
 from callsites.model.errors import InputError
-from callsites.model.findings import Audit, Comparison, Finding, Tally
+from callsites.model.findings import Audit, BuildDiff, Finding, Tally
 
 VERSION = 1
 
@@ -54,7 +54,7 @@ def _tally(tally: Tally) -> dict[str, object]:
     return tally._asdict() | {"coverage": tally.coverage and round(tally.coverage, 2)}
 
 
-def comparison_to_json(comparison: Comparison) -> dict[str, object]:
+def comparison_to_json(comparison: BuildDiff) -> dict[str, object]:
     return {
         "version": VERSION,
         "old": statistics_to_json(comparison.old),

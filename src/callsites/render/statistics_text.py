@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from callsites.model.findings import Audit, Comparison, Tally
+from callsites.model.findings import Audit, BuildDiff, Tally
 from callsites.render.audit_text import Style, findings_lines, verdict
 from callsites.render.palette import Palette
 from callsites.render.terminal import counted, printable, table
@@ -51,7 +51,7 @@ def statistics_lines(audit: Audit, palette: Palette) -> Iterator[str]:
     yield from (printable(f"  skipped {item}") for item in audit.skipped)
 
 
-def comparison_lines(comparison: Comparison, style: Style) -> Iterator[str]:
+def comparison_lines(comparison: BuildDiff, style: Style) -> Iterator[str]:
     old, new, palette = comparison.old, comparison.new, style.palette
     yield palette.strong(printable(f"{old.input} -> {new.input} ({new.arch})"))
     rows = [["", "old", "", "new", "", "change"]]

@@ -164,10 +164,10 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
     try:
         routines = routines_of(functions, dwarf, code) if functions else []
         for rule in plan.rules:
-            for routine, fault in rule.apply(routines):
-                findings.append(locate(fault, rule, routine, dwarf, plan.places_known))
+            for routine, violation in rule.apply(routines):
+                findings.append(locate(violation, rule, routine, dwarf, plan.places_known))
                 if plan.gives_details:
-                    findings[-1] = with_details(findings[-1], fault, routine)
+                    findings[-1] = with_details(findings[-1], violation, routine)
     except DamagedDataError as error:
         dwarf.file.note_damaged_unit(unit.offset, error)
     callees = []

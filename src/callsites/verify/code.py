@@ -10,8 +10,8 @@ from callsites.index.module import ModuleIndex
 from callsites.isa.abi import Abi
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch
-from callsites.verify.values.claims import Claims
 from callsites.verify.values.damage import Damage
+from callsites.verify.values.formulas import Formulas
 from callsites.verify.values.steps import Steps
 
 # Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
@@ -78,7 +78,7 @@ class MachineCode:
         """In other objects, we apply no relocation to an instruction that builds an address."""
         self.declared: tuple[UnitFunctions, set[str]] | None = None
         """The names of the functions that the last unit asked about declares."""
-        self.claims = Claims()
+        self.formulas = Formulas()
         self.widths: dict[Callee, list[int]] = {}
         self.steps: Steps | None = None
         self.damage: Damage | None = None

@@ -1,10 +1,10 @@
 """How the tail calls and the findings of two builds differ."""
 
-from callsites.model.findings import Audit, Comparison, Finding, TailCallChange
+from callsites.model.findings import Audit, BuildDiff, Finding, TailCallChange
 from callsites.verify.baseline import accepted_findings, beyond
 
 
-def compare(old: Audit, new: Audit) -> Comparison:
+def compare(old: Audit, new: Audit) -> BuildDiff:
     before, after = old.tail_callees, new.tail_callees
     changes = [
         TailCallChange(
@@ -16,7 +16,7 @@ def compare(old: Audit, new: Audit) -> Comparison:
         if before[function] != after[function]
     ]
     added, removed = after.keys() - before.keys(), before.keys() - after.keys()
-    return Comparison(
+    return BuildDiff(
         old, new, changes, len(added), len(removed), _only_in(new, old), _only_in(old, new)
     )
 

@@ -12,21 +12,21 @@ from callsites.model.errors import DamagedDataError
 from callsites.model.findings import Finding
 from callsites.verify.code import MachineCode
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault
+from callsites.verify.rule import Violation
 from callsites.verify.values.judging import judge_of
 
 _SHOWN_INSTRUCTIONS = 12
 _DECLARATION = (dw.AT_sibling, dw.AT_decl_file, dw.AT_type)
 
 
-def with_details(finding: Finding, fault: Fault, routine: Routine) -> Finding:
-    site, code = fault.site, routine.code
+def with_details(finding: Finding, violation: Violation, routine: Routine) -> Finding:
+    site, code = violation.site, routine.code
     entry = routine.entry if site is None else site.entry
     entry_lines = [] if entry is None else list(_entry_lines(entry, code, ""))
     for parameter in site.parameters if site else ():
         entry_lines += _entry_lines(parameter.entry, code, "  ")
-    code_lines = [f"{at:#x}: {code.instruction_at(at)}" for at in _addresses(fault, routine)]
-    if fault.branch is not None and (callee := code.callee_name(fault.branch)):
+    code_lines = [f"{at:#x}: {code.instruction_at(at)}" for at in _addresses(violation, routine)]
+    if violation.branch is not None and (callee := code.callee_name(violation.branch)):
         code_lines[-1] += f" <{callee}>"
     main = code.index.binary.main
     if main.is_relocatable:
@@ -35,10 +35,10 @@ def with_details(finding: Finding, fault: Fault, routine: Routine) -> Finding:
     return finding._replace(entry=tuple(entry_lines) or None, code=tuple(code_lines) or None)
 
 
-def _addresses(fault: Fault, routine: Routine) -> list[int]:
-    if fault.branch is not None:
-        return judge_of(routine).lead_up(fault.branch, _SHOWN_INSTRUCTIONS)
-    address = fault.site and fault.site.address
+def _addresses(violation: Violation, routine: Routine) -> list[int]:
+    if violation.branch is not None:
+        return judge_of(routine).lead_up(violation.branch, _SHOWN_INSTRUCTIONS)
+    address = violation.site and violation.site.address
     start = None if address is None else routine.instruction_holding(address)
     return [] if start is None else [start]
 

@@ -1,4 +1,4 @@
-"""From a rule's fault to a finding that names its function, line and instruction."""
+"""From a rule's violation to a finding that names its function, line and instruction."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from callsites.index.symbolize import as_written, name_of_body, name_of_declarat
 from callsites.model.findings import Finding
 from callsites.verify.known.catalogue import identify
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 _SYSTEM_HEADERS: Final = (
     r"^/usr/(local/|[\w-]+-linux-\w+/)?include/|/include/([\w-]+/)?c\+\+/|/lib(64)?/(gcc|clang)/"
@@ -50,12 +50,12 @@ def _is_system_header(path: str) -> bool:
 
 
 def locate(
-    fault: Fault, rule: Rule, routine: Routine, dwarf: DebugInfo, places_known: bool
+    violation: Violation, rule: Rule, routine: Routine, dwarf: DebugInfo, places_known: bool
 ) -> Finding:
     """Unless it `places_known`, a known fault gets no line or instruction, which take long."""
-    known = identify(fault, rule, routine)
+    known = identify(violation, rule, routine)
     is_placed = places_known or known is None
-    site, branch, code = fault.site, fault.branch, routine.code
+    site, branch, code = violation.site, violation.branch, routine.code
     entry = routine.entry if site is None else site.entry
     callee = None if site is None else name_of_declaration(site.origin).function
     callee = callee and callee.removeprefix("__builtin_")
@@ -86,7 +86,7 @@ def locate(
         inlined_at = _users_place(within, dwarf)
     function, defined_in = name_routine(routine, dwarf)
     main = code.index.binary.main
-    message, section = fault.message, None
+    message, section = violation.message, None
     if main.is_relocatable:
         message, instruction = (
             as_written(message, main),

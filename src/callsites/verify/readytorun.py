@@ -10,7 +10,7 @@ from callsites.readytorun.gcinfo import GcInfo
 from callsites.readytorun.image import ReadyToRunImage
 from callsites.readytorun.methods import Method
 
-Fault = tuple[str, int, str]
+Violation = tuple[str, int, str]
 """A rule, an offset in the method, and a message."""
 
 
@@ -26,14 +26,14 @@ def audit_module(name: str, index: ModuleIndex, rules: Sequence[str]) -> Audit:
         returns = {branch.end - method.start for branch in scan.branches if branch.is_call}
         try:
             info = code.info(method.info_at)
-            faults = _faults(method, info, scan, returns)
+            violations = _faults(method, info, scan, returns)
             sites += len(info.safepoints)
             described += sum([_is_covered(info, offset) for offset in returns])
         except DamagedDataError as error:
-            faults = [("damaged-gcinfo", 0, str(error))]
+            violations = [("damaged-gcinfo", 0, str(error))]
         calls += len(returns)
         undecoded += scan.undecoded is not None
-        for rule, offset, message in faults:
+        for rule, offset, message in violations:
             if rule in rules:
                 findings.append(
                     Finding(rule, "error", message, image.name_of(method), method.start + offset)
@@ -50,16 +50,16 @@ def _is_covered(info: GcInfo, offset: int) -> bool:
     return offset in info.safepoints or any(start < offset <= end for start, end in info.ranges)
 
 
-def _faults(method: Method, info: GcInfo, scan: Scan, returns: set[int]) -> list[Fault]:
-    faults: list[Fault] = []
+def _faults(method: Method, info: GcInfo, scan: Scan, returns: set[int]) -> list[Violation]:
+    violations: list[Violation] = []
     length = method.end - method.start
     decoded = 1 << 32 if scan.undecoded is None else scan.undecoded - method.start
     if info.code_length != length:
         message = f"its GC info says {info.code_length} bytes, and the function table {length}"
-        faults.append(("wrong-code-length", 0, message))
+        violations.append(("wrong-code-length", 0, message))
     for offset in info.safepoints:
         if offset not in returns and offset <= decoded:
-            faults.append(
+            violations.append(
                 ("safepoint-without-call", offset, f"the safepoint at +{offset} follows no call")
             )
     for offset in sorted({transition[0] for transition in info.transitions}):
@@ -69,5 +69,5 @@ def _faults(method: Method, info: GcInfo, scan: Scan, returns: set[int]) -> list
             and (not len(scan.starts) or scan.start_before(offset) != offset)
         ):
             message = f"liveness changes at +{offset}, inside an instruction"
-            faults.append(("transition-inside-instruction", offset, message))
-    return faults
+            violations.append(("transition-inside-instruction", offset, message))
+    return violations

@@ -12,8 +12,8 @@ from callsites.verify.routines import AuditedSite, Routine
 
 
 @final
-class Fault:
-    """What a rule reports: about a site, a branch that has none, or else the routine."""
+class Violation:
+    """What a rule reports about a site, a branch that has none, or else the routine."""
 
     def __init__(
         self,
@@ -34,22 +34,22 @@ class Fault:
         self.branch = branch if site is None else site.branch
 
 
-def missing_entries(routine: Routine, is_call: bool) -> list[Fault]:
+def missing_entries(routine: Routine, is_call: bool) -> list[Violation]:
     """One for each call, or each tail call, that has no entry."""
     kind = "call" if is_call else "tail call"
-    faults: list[Fault] = []
+    violations: list[Violation] = []
     for branch in routine.lacking_entries(is_call):
         callee = routine.code.callee_name(branch)
         what = f"the {kind} to {callee}" if callee else f"an indirect {kind}"
-        faults.append(Fault(f"{what} has no entry", branch=branch))
-    return faults
+        violations.append(Violation(f"{what} has no entry", branch=branch))
+    return violations
 
 
 @final
 class Rule:
     def __init__(
         self,
-        check: Callable[[Routine, list[Fault]], None] | None,
+        check: Callable[[Routine, list[Violation]], None] | None,
         *,
         name: str,
         group: str,
@@ -61,7 +61,7 @@ class Rule:
         needs_code: bool = False,
     ) -> None:
         self.check = check
-        """Appends the faults of one routine. None for a rule that the audit itself applies."""
+        """Appends the violations of one routine. None for a rule that the audit itself applies."""
         self.name = name
         self.group = group
         self.severity = severity
@@ -72,13 +72,13 @@ class Rule:
         self.example = example
         self.needs_code = needs_code
 
-    def apply(self, routines: list[Routine]) -> list[tuple[Routine, Fault]]:
-        found: list[tuple[Routine, Fault]] = []
-        faults: list[Fault] = []
+    def apply(self, routines: list[Routine]) -> list[tuple[Routine, Violation]]:
+        found: list[tuple[Routine, Violation]] = []
+        violations: list[Violation] = []
         for routine in routines:
             if self.check is not None:
-                self.check(routine, faults)
-            if faults:
-                found += [(routine, fault) for fault in faults]
-                faults.clear()
+                self.check(routine, violations)
+            if violations:
+                found += [(routine, violation) for violation in violations]
+                violations.clear()
         return found

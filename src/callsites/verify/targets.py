@@ -8,6 +8,6 @@ def lacks_dereference(routine: Routine, site: AuditedSite) -> bool:
     operand, target = None if site.branch is None else site.branch.operand, site.call.target
     if operand is None or not operand.is_memory or target is None or site.origin is not None:
         return False
-    claim = routine.code.claims.of(target, routine.unit.unit)
-    is_same_place = (claim.base, claim.offset) == (operand.base, operand.displacement)
-    return is_same_place and not claim.loaded_bits and not claim.is_at_entry
+    formula = routine.code.formulas.of(target, routine.unit.unit)
+    is_same_place = (formula.base, formula.offset) == (operand.base, operand.displacement)
+    return is_same_place and not formula.loaded_bits and not formula.is_at_entry

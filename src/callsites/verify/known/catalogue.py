@@ -7,7 +7,7 @@ from typing import NamedTuple
 from callsites.verify.known import shapes
 from callsites.verify.producers import compiler_of
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
 class KnownFault(NamedTuple):
@@ -48,9 +48,9 @@ def _candidates(rule: Rule, producer: str) -> list[KnownFault]:
     return [each for each in faults if each.can_come_from(producer)]
 
 
-def identify(fault: Fault, rule: Rule, routine: Routine) -> str | None:
+def identify(violation: Violation, rule: Rule, routine: Routine) -> str | None:
     """The id of the known fault that this is a case of."""
     for known in _candidates(rule, routine.unit.producer):
-        if getattr(shapes, known.shape)(fault, routine):
+        if getattr(shapes, known.shape)(violation, routine):
             return known.id
     return None

@@ -7,8 +7,8 @@ from callsites.dwarf.parameters import CANONICAL
 from callsites.isa.scan import NO_REGISTER
 from callsites.verify.assembly import is_declared
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault
-from callsites.verify.values.claims import COMPUTED, CONSTANT, FRAME_BASE, Claim
+from callsites.verify.rule import Violation
+from callsites.verify.values.formulas import COMPUTED, CONSTANT, FRAME_BASE, Formula
 from callsites.verify.values.judging import judge_of, register_of
 from callsites.verify.values.trial import FALSE_BY_ARITHMETIC
 
@@ -35,107 +35,110 @@ _LIBRARY_CALLS: Final = (
 )
 
 
-def _claim(fault: Fault, routine: Routine) -> Claim:
-    return judge_of(routine).claim(fault.expression or b"")
+def _formula(violation: Violation, routine: Routine) -> Formula:
+    return judge_of(routine).formula(violation.expression or b"")
 
 
-def names_operand_register(fault: Fault, routine: Routine) -> bool:
-    operand = None if fault.branch is None else fault.branch.operand
-    is_bare = len(fault.expression or b"") == 1
-    return is_bare and (operand is None or operand.base == fault.register)
+def names_operand_register(violation: Violation, routine: Routine) -> bool:
+    operand = None if violation.branch is None else violation.branch.operand
+    is_bare = len(violation.expression or b"") == 1
+    return is_bare and (operand is None or operand.base == violation.register)
 
 
-def names_only_base_register(fault: Fault, routine: Routine) -> bool:
-    branch, claim = fault.branch, _claim(fault, routine)
-    if branch is None or len(fault.expression or b"") != 1:
+def names_only_base_register(violation: Violation, routine: Routine) -> bool:
+    branch, formula = violation.branch, _formula(violation, routine)
+    if branch is None or len(violation.expression or b"") != 1:
         return False
     if branch.operand is None:
-        return claim.base == _RIP
-    return branch.operand.is_memory and branch.operand.base == claim.base
+        return formula.base == _RIP
+    return branch.operand.is_memory and branch.operand.base == formula.base
 
 
-def names_base_of_unusual_operand(fault: Fault, routine: Routine) -> bool:
+def names_base_of_unusual_operand(violation: Violation, routine: Routine) -> bool:
     """The usual one is that of `call [reg + n]`."""
-    branch = fault.branch
+    branch = violation.branch
     if branch is not None and branch.operand is not None:
         if branch.operand.index != NO_REGISTER:
-            return branch.operand.base == _claim(fault, routine).base
+            return branch.operand.base == _formula(violation, routine).base
         if branch.operand.displacement and branch.is_call:
             return False
-    return names_only_base_register(fault, routine)
+    return names_only_base_register(violation, routine)
 
 
-def loses_index_register(fault: Fault, routine: Routine) -> bool:
+def loses_index_register(violation: Violation, routine: Routine) -> bool:
     """LLVM checks only that the first register of a `lea` outlives the call."""
-    site = fault.site
+    site = violation.site
     if site is None:
         return False
-    later = [each.register for each in site.call.decoded(fault.expression)[1:]]
-    if fault.register >= 0:
-        return fault.register in later
+    later = [each.register for each in site.call.decoded(violation.expression)[1:]]
+    if violation.register >= 0:
+        return violation.register in later
     return any(each is not None and judge_of(routine).is_set_for_call(site, each) for each in later)
 
 
-def uses_link_register(fault: Fault, routine: Routine) -> bool:
+def uses_link_register(violation: Violation, routine: Routine) -> bool:
     abi = routine.code.abi
-    return abi is not None and fault.register == abi.link_register
+    return abi is not None and violation.register == abi.link_register
 
 
-def takes_zero_for_stack_pointer(fault: Fault, routine: Routine) -> bool:
+def takes_zero_for_stack_pointer(violation: Violation, routine: Routine) -> bool:
     """On arm64, instructions give the zero register the number that DWARF gives to `sp`."""
-    abi, claim = routine.code.abi, _claim(fault, routine)
-    if routine.code.arch != "arm64" or abi is None or claim.base != abi.stack_pointer:
+    abi, formula = routine.code.abi, _formula(violation, routine)
+    if routine.code.arch != "arm64" or abi is None or formula.base != abi.stack_pointer:
         return False
-    return not claim.loaded_bits and _agreed_bits(fault, routine, Claim(CONSTANT, claim.offset)) > 0
+    return (
+        not formula.loaded_bits
+        and _agreed_bits(violation, routine, Formula(CONSTANT, formula.offset)) > 0
+    )
 
 
-def _agreed_bits(fault: Fault, routine: Routine, claim: Claim) -> int:
-    if fault.site is None or fault.parameter is None:
+def _agreed_bits(violation: Violation, routine: Routine, formula: Formula) -> int:
+    if violation.site is None or violation.parameter is None:
         return 0
-    return judge_of(routine).agreed_bits(fault.site, register_of(fault.parameter), claim)
+    return judge_of(routine).agreed_bits(violation.site, register_of(violation.parameter), formula)
 
 
-def copies_low_half(fault: Fault, routine: Routine) -> bool:
-    claim = _claim(fault, routine)
-    return claim.base != CONSTANT and _agreed_bits(fault, routine, claim) == 32
+def copies_low_half(violation: Violation, routine: Routine) -> bool:
+    formula = _formula(violation, routine)
+    return formula.base != CONSTANT and _agreed_bits(violation, routine, formula) == 32
 
 
-def omits_arithmetic_on_slot(fault: Fault, routine: Routine) -> bool:
+def omits_arithmetic_on_slot(violation: Violation, routine: Routine) -> bool:
     found = [
-        each for each in judge_of(routine).contradictions() if each.parameter is fault.parameter
+        each for each in judge_of(routine).contradictions() if each.parameter is violation.parameter
     ]
     return any(each.verdict == FALSE_BY_ARITHMETIC for each in found)
 
 
-def omits_offset_from_constant(fault: Fault, routine: Routine) -> bool:
-    claim = _claim(fault, routine)
-    if claim.base != CONSTANT or fault.site is None or fault.parameter is None:
+def omits_offset_from_constant(violation: Violation, routine: Routine) -> bool:
+    formula = _formula(violation, routine)
+    if formula.base != CONSTANT or violation.site is None or violation.parameter is None:
         return False
-    copy = judge_of(routine).last_copy(fault.site, register_of(fault.parameter))
+    copy = judge_of(routine).last_copy(violation.site, register_of(violation.parameter))
     if copy is None or copy.source == CONSTANT or not copy.offset:
         return False
-    return _agreed_bits(fault, routine, Claim(CONSTANT, claim.offset + copy.offset)) > 0
+    return _agreed_bits(violation, routine, Formula(CONSTANT, formula.offset + copy.offset)) > 0
 
 
-def was_true_before_register_changed(fault: Fault, routine: Routine) -> bool:
-    judge, claim, site = judge_of(routine), _claim(fault, routine), fault.site
-    if site is None or claim.is_at_entry:
+def was_true_before_register_changed(violation: Violation, routine: Routine) -> bool:
+    judge, formula, site = judge_of(routine), _formula(violation, routine), violation.site
+    if site is None or formula.is_at_entry:
         return False
-    used = list(claim.registers)
-    if claim.base == FRAME_BASE or any(base == FRAME_BASE for base, _ in claim.slots):
+    used = list(formula.registers)
+    if formula.base == FRAME_BASE or any(base == FRAME_BASE for base, _ in formula.slots):
         frame_register = judge.frame_register()
         used += [] if frame_register is None or frame_register == CANONICAL else [frame_register]
     if routine.code.steps is None:  # Without the tracer, only an epilogue is known to change it.
         return site.call.is_tail and bool(used)
     if not any(judge.is_set_for_call(site, register) for register in used):
         return False
-    if claim.base == COMPUTED or fault.parameter is None:
+    if formula.base == COMPUTED or violation.parameter is None:
         return True
-    return judge.agreed_bits(site, register_of(fault.parameter), claim, is_stale=True) > 0
+    return judge.agreed_bits(site, register_of(violation.parameter), formula, is_stale=True) > 0
 
 
-def calls_undeclared_function(fault: Fault, routine: Routine) -> bool:
-    branch = fault.branch
+def calls_undeclared_function(violation: Violation, routine: Routine) -> bool:
+    branch = violation.branch
     callee = None if branch is None else routine.code.callee(branch)
     if callee is None:  # A retpoline's thunk is such a function too.
         target = None if branch is None else branch.target
@@ -144,31 +147,35 @@ def calls_undeclared_function(fault: Fault, routine: Routine) -> bool:
     return is_from_library or not is_declared(callee, routine.unit, routine.code)
 
 
-def has_empty_origin(fault: Fault, routine: Routine) -> bool:
-    origin = None if fault.site is None else fault.site.origin
+def has_empty_origin(violation: Violation, routine: Routine) -> bool:
+    origin = None if violation.site is None else violation.site.origin
     return origin is not None and not origin.entry.names
 
 
-def reads_own_frame(fault: Fault, routine: Routine) -> bool:
-    slots = _claim(fault, routine).slots
+def reads_own_frame(violation: Violation, routine: Routine) -> bool:
+    slots = _formula(violation, routine).slots
     abi = routine.code.abi
-    return fault.register < 0 or any(abi and base == abi.frame_pointer for base, _ in slots)
+    return violation.register < 0 or any(abi and base == abi.frame_pointer for base, _ in slots)
 
 
-def follows_vzeroupper(fault: Fault, routine: Routine) -> bool:
-    site = fault.site
+def follows_vzeroupper(violation: Violation, routine: Routine) -> bool:
+    site = violation.site
     if site is None or site.call.return_pc is None or site.origin is not None:
         return False
     size = len(_VZEROUPPER)
     return routine.code.index.binary.read(site.call.return_pc - size, size) == _VZEROUPPER
 
 
-def is_in_inline_function(fault: Fault, routine: Routine) -> bool:
-    row = -1 if fault.site is None else routine.unit.outline.enclosing_function(fault.site.call.row)
+def is_in_inline_function(violation: Violation, routine: Routine) -> bool:
+    row = (
+        -1
+        if violation.site is None
+        else routine.unit.outline.enclosing_function(violation.site.call.row)
+    )
     return row >= 0 and not routine.unit.entry(row).flag(dw.AT_declaration)
 
 
-def is_in_discarded_copy(fault: Fault, routine: Routine) -> bool:
+def is_in_discarded_copy(violation: Violation, routine: Routine) -> bool:
     """Linkers keep the first copy, so an earlier unit describes the same function at this place."""
     dwarf, entry = routine.code.index.binary.dwarf, routine.entry
     if dwarf is None or entry is None or not routine.ranges:
@@ -189,14 +196,16 @@ def _is_old_code(address: int, routine: Routine) -> bool:
     return section is not None and section.name == _OLD_CODE
 
 
-def lies_in_code_before_bolt(fault: Fault, routine: Routine) -> bool:
-    address = None if fault.site is None else fault.site.address
+def lies_in_code_before_bolt(violation: Violation, routine: Routine) -> bool:
+    address = None if violation.site is None else violation.site.address
     return address is not None and _is_old_code(address, routine)
 
 
-def points_into_code_before_bolt(fault: Fault, routine: Routine) -> bool:
-    claim = _claim(fault, routine)
-    return claim.base == CONSTANT and claim.has_address and _is_old_code(claim.offset, routine)
+def points_into_code_before_bolt(violation: Violation, routine: Routine) -> bool:
+    formula = _formula(violation, routine)
+    return (
+        formula.base == CONSTANT and formula.has_address and _is_old_code(formula.offset, routine)
+    )
 
 
 def _is_from_bolt(routine: Routine) -> bool:
@@ -211,14 +220,14 @@ def _followed_block(site: AuditedSite, routine: Routine) -> bool:
     return site.call.is_tail or judge_of(routine).is_label(address)
 
 
-def starts_block_moved_by_bolt(fault: Fault, routine: Routine) -> bool:
+def starts_block_moved_by_bolt(violation: Violation, routine: Routine) -> bool:
     if not _is_from_bolt(routine):
         return False
-    if fault.site is not None:
-        return _followed_block(fault.site, routine)
+    if violation.site is not None:
+        return _followed_block(violation.site, routine)
     # The call has no entry because that has gone astray.
     return any(_followed_block(site, routine) for site in routine.sites)
 
 
-def was_emptied_by_bolt(fault: Fault, routine: Routine) -> bool:
-    return fault.expression == b"" and _is_from_bolt(routine)
+def was_emptied_by_bolt(violation: Violation, routine: Routine) -> bool:
+    return violation.expression == b"" and _is_from_bolt(routine)

@@ -1,9 +1,9 @@
 from callsites.dwarf.ranges import contains
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     ranges = routine.ranges
     for site in routine.sites if ranges else []:
         call_pc, return_pc = site.call.call_pc, site.call.return_pc
@@ -14,7 +14,9 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         else:
             continue
         spans = " and ".join([f"{start:#x}..{end:#x}" for start, end in ranges[:3]])
-        faults.append(Fault(f"{stray} lies outside the function, which is at {spans}", site))
+        violations.append(
+            Violation(f"{stray} lies outside the function, which is at {spans}", site)
+        )
 
 
 RULE = Rule(

@@ -1,12 +1,12 @@
 from typing import Final
 
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 _LONGEST_CALL: Final = 16
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         call_pc, return_pc, branch = site.call.call_pc, site.call.return_pc, site.branch
         if call_pc is None or return_pc is None:
@@ -19,7 +19,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             message = (
                 f"call pc {call_pc:#x} and return pc {return_pc:#x} are not the ends of one call"
             )
-            faults.append(Fault(message, site))
+            violations.append(Violation(message, site))
 
 
 RULE = Rule(

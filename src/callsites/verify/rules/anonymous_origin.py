@@ -1,16 +1,16 @@
 from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         origin = site.origin
         if origin is not None and origin.is_function and origin.symbol_name is None:
             entry = origin.entry
             if not (entry.has(dw.AT_low_pc) or entry.has(dw.AT_ranges)):
-                faults.append(
-                    Fault(f"the origin at {entry.offset:#x} has no name and no address", site)
+                violations.append(
+                    Violation(f"the origin at {entry.offset:#x} has no name and no address", site)
                 )
 
 

@@ -4,10 +4,10 @@ from callsites.dwarf.expressions import validate
 from callsites.dwarf.units import Entry
 from callsites.model.errors import DamagedDataError
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def _check_entry(entry: Entry, site: AuditedSite, faults: list[Fault]) -> None:
+def _check_entry(entry: Entry, site: AuditedSite, violations: list[Violation]) -> None:
     unit = entry.unit
     valid = unit.valid_expressions
     for attribute in entry.names:
@@ -23,8 +23,8 @@ def _check_entry(entry: Entry, site: AuditedSite, faults: list[Fault]) -> None:
                 validate(expression, unit.encoding, unit.file.big_endian)
                 valid.add(expression)
         except DamagedDataError as error:
-            faults.append(
-                Fault(
+            violations.append(
+                Violation(
                     f"{name} of the entry at {entry.offset:#x} is not valid: {error}",
                     site,
                     expression=expression,
@@ -32,11 +32,11 @@ def _check_entry(entry: Entry, site: AuditedSite, faults: list[Fault]) -> None:
             )
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
-        _check_entry(site.entry, site, faults)
+        _check_entry(site.entry, site, violations)
         for parameter in site.parameters:
-            _check_entry(parameter.entry, site, faults)
+            _check_entry(parameter.entry, site, violations)
 
 
 RULE = Rule(

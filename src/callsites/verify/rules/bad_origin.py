@@ -3,19 +3,19 @@ from typing import Final
 from callsites.dwarf import constants as dw
 from callsites.dwarf.descriptions import tag_name
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 _KINDS: Final = (dw.TAG_subprogram, dw.TAG_variable, dw.TAG_formal_parameter, dw.TAG_member)
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         if site.origin_damage is not None:
-            faults.append(Fault(f"the origin does not resolve: {site.origin_damage}", site))
+            violations.append(Violation(f"the origin does not resolve: {site.origin_damage}", site))
         elif site.origin is not None and site.origin.entry.tag not in _KINDS:
             entry = site.origin.entry
             message = f"the origin at {entry.offset:#x} cannot be called ({tag_name(entry.tag)})"
-            faults.append(Fault(message, site))
+            violations.append(Violation(message, site))
 
 
 RULE = Rule(

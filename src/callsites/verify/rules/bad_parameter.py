@@ -1,19 +1,21 @@
 from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallParameter
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         for index, parameter in enumerate(site.parameters):
             entry = parameter.entry
             names_formal = entry.has(dw.AT_call_parameter) or entry.has(dw.AT_abstract_origin)
             if not (entry.has(dw.AT_location) or names_formal):
-                faults.append(Fault(f"the parameter at {entry.offset:#x} has no location", site))
+                violations.append(
+                    Violation(f"the parameter at {entry.offset:#x} has no location", site)
+                )
             elif parameter.location and _is_contradicted(parameter, site, index):
                 message = f"the parameter at {entry.offset:#x} gives a second value to one location"
-                faults.append(Fault(message, site))
+                violations.append(Violation(message, site))
 
 
 def _is_contradicted(parameter: CallParameter, site: AuditedSite, count: int) -> bool:

@@ -1,16 +1,16 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.values.judging import judge_of
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         target = site.call.target
-        for register in [] if target is None else judge_of(routine).claim(target).registers:
+        for register in [] if target is None else judge_of(routine).formula(target).registers:
             if routine.code.is_volatile(register) and judge_of(routine).destroys(site, register):
                 name = routine.code.register_name(register)
                 message = f"the target uses {name}, which the call destroys"
-                faults.append(Fault(message, site, expression=target, register=register))
+                violations.append(Violation(message, site, expression=target, register=register))
                 break
 
 

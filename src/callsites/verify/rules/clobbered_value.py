@@ -1,14 +1,14 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.values.reads import clobbered
-from callsites.verify.values.wording import loss_fault
+from callsites.verify.values.wording import loss_violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         if site.parameters:
             for loss in clobbered(routine, site):
-                faults.append(loss_fault(routine, loss, "the call destroys"))
+                violations.append(loss_violation(routine, loss, "the call destroys"))
 
 
 RULE = Rule(

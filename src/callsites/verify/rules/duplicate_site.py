@@ -1,17 +1,17 @@
 from callsites.dwarf.ranges import contains
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     claims: dict[int, AuditedSite] = {}
     for site in routine.sites:
         address = site.address if site.branch is None else site.branch.address
         if address is not None and contains(routine.ranges, address):
             first = claims.setdefault(address, site)
             if first is not site:
-                faults.append(
-                    Fault(f"the entry at {first.entry.offset:#x} claims the same call", site)
+                violations.append(
+                    Violation(f"the entry at {first.entry.offset:#x} claims the same call", site)
                 )
 
 

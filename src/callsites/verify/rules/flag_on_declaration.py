@@ -1,12 +1,12 @@
 from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     entry = routine.entry
     if entry is not None and entry.flag(dw.AT_declaration) and routine.claims_tail_calls:
-        faults.append(Fault("a declaration claims that all its calls are described"))
+        violations.append(Violation("a declaration claims that all its calls are described"))
 
 
 RULE = Rule(

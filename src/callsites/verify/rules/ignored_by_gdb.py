@@ -1,20 +1,26 @@
 from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.targets import lacks_dereference
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         if site.call.return_pc is None:
-            faults.append(Fault("GDB ignores an entry without a return pc", site))
+            violations.append(Violation("GDB ignores an entry without a return pc", site))
         elif site.call.is_tail and not _has_accepted_flag(routine):
             flags = "DW_AT_call_all_calls or DW_AT_call_all_tail_calls"
-            faults.append(Fault(f"GDB ignores a tail call in a function without {flags}", site))
+            violations.append(
+                Violation(f"GDB ignores a tail call in a function without {flags}", site)
+            )
         elif site.origin is None and site.call.target is None:
-            faults.append(Fault("GDB cannot use an entry without an origin or a target", site))
+            violations.append(
+                Violation("GDB cannot use an entry without an origin or a target", site)
+            )
         elif lacks_dereference(routine, site):
-            faults.append(Fault("GDB takes the slot that the target names for the callee", site))
+            violations.append(
+                Violation("GDB takes the slot that the target names for the callee", site)
+            )
 
 
 def _has_accepted_flag(routine: Routine) -> bool:

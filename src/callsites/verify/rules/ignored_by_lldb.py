@@ -1,10 +1,10 @@
 from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.targets import lacks_dereference
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     depths = routine.unit.outline.depths
     for site in routine.sites if routine.ranges else []:
         if not routine.has_flag(dw.AT_call_all_calls, dw.AT_GNU_all_call_sites):
@@ -17,7 +17,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             what = "whose target names the slot, and not the callee that is stored there"
         else:
             continue
-        faults.append(Fault(f"LLDB ignores an entry {what}", site))
+        violations.append(Violation(f"LLDB ignores an entry {what}", site))
 
 
 RULE = Rule(

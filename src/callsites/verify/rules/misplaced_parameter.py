@@ -1,7 +1,7 @@
 from typing import Final
 
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.values.judging import judge_of, register_of
 from callsites.verify.values.widths import has_usual_convention
 
@@ -13,7 +13,7 @@ _PASSING: Final = {
 }
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     passing = _PASSING.get(routine.code.arch, -1)
     for site in routine.sites:
         for parameter in site.parameters:
@@ -22,7 +22,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             if passes_none and not _may_be_unusual(routine, site, register):
                 name = routine.code.register_name(register)
                 message = f"a parameter is said to be in {name}, which passes none"
-                faults.append(Fault(message, site, register=register))
+                violations.append(Violation(message, site, register=register))
 
 
 def _may_be_unusual(routine: Routine, site: AuditedSite, register: int) -> bool:

@@ -1,18 +1,18 @@
 from callsites.dwarf import constants as dw
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         call, entry = site.call, site.entry
         if entry.has(dw.AT_call_return_pc) or entry.has(dw.AT_low_pc):
             continue
         if not entry.has(dw.AT_call_pc):
             if not routine.claims_source_calls:
-                faults.append(Fault("the entry has no address", site))
+                violations.append(Violation("the entry has no address", site))
         elif not call.is_tail:
-            faults.append(Fault("the entry is not a tail call, and has no return pc", site))
+            violations.append(Violation("the entry is not a tail call, and has no return pc", site))
 
 
 RULE = Rule(

@@ -1,10 +1,10 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule, missing_entries
+from callsites.verify.rule import Rule, Violation, missing_entries
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     if routine.claims_calls:
-        faults.extend(missing_entries(routine, is_call=True))
+        violations.extend(missing_entries(routine, is_call=True))
 
 
 RULE = Rule(

@@ -1,11 +1,11 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     is_held_to_it = routine.ranges and routine.sites and not routine.unit.is_from_gcc
     if is_held_to_it and not routine.claims_tail_calls:
-        faults.append(Fault("the function has call sites, but no DW_AT_call_all_* flag"))
+        violations.append(Violation("the function has call sites, but no DW_AT_call_all_* flag"))
 
 
 RULE = Rule(

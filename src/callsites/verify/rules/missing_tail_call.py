@@ -1,10 +1,10 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule, missing_entries
+from callsites.verify.rule import Rule, Violation, missing_entries
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     if routine.claims_tail_calls:
-        faults.extend(missing_entries(routine, is_call=False))
+        violations.extend(missing_entries(routine, is_call=False))
 
 
 RULE = Rule(

@@ -1,8 +1,8 @@
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         address = site.address
         if site.branch is not None or address is None:
@@ -17,7 +17,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             stated, place = f"return pc {address:#x}", "does not follow a call or tail call"
         if routine.instruction_holding(address) not in (address, None):
             place = "is in the middle of an instruction"
-        faults.append(Fault(f"{stated} {place}", site))
+        violations.append(Violation(f"{stated} {place}", site))
 
 
 def _was_removed_by_linker(routine: Routine, site: AuditedSite, start: int) -> bool:

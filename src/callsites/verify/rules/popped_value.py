@@ -1,17 +1,17 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.values.reads import popped
-from callsites.verify.values.wording import loss_fault
+from callsites.verify.values.wording import loss_violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         if site.call.is_tail:
             for loss in popped(routine, site):
                 fate = (
                     "the epilogue has freed" if loss.register < 0 else "the epilogue has restored"
                 )
-                faults.append(loss_fault(routine, loss, fate))
+                violations.append(loss_violation(routine, loss, fate))
 
 
 RULE = Rule(

@@ -1,12 +1,12 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     is_abstract = routine.entry is not None and not routine.ranges
     for site in routine.sites:
         if is_abstract or site.is_adopted:
-            faults.append(Fault("the entry stands in a subprogram that has no code", site))
+            violations.append(Violation("the entry stands in a subprogram that has no code", site))
 
 
 RULE = Rule(

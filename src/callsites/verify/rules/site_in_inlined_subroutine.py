@@ -1,17 +1,17 @@
 from callsites.dwarf.abbreviations import INLINED_CALL
 from callsites.verify.producers import is_from_llvm
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     if not is_from_llvm(routine.unit.producer):
         return
     outline = routine.unit.outline
     for site in routine.sites:
         parent = outline.parents[site.call.row]
         if parent >= 0 and outline.roles[parent] == INLINED_CALL:
-            faults.append(Fault("the entry lies in an inlined subroutine", site))
+            violations.append(Violation("the entry lies in an inlined subroutine", site))
 
 
 RULE = Rule(

@@ -1,10 +1,10 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     if routine.entry is None:
-        faults += [Fault("the entry lies in no subprogram", site) for site in routine.sites]
+        violations += [Violation("the entry lies in no subprogram", site) for site in routine.sites]
 
 
 RULE = Rule(

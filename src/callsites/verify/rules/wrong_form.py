@@ -6,7 +6,7 @@ from callsites.dwarf.call_sites import EXPRESSIONS
 from callsites.dwarf.descriptions import form_name
 from callsites.dwarf.units import Entry
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 _ADDRESS: Final = "an address"
 _FLAG: Final = "a flag"
@@ -40,23 +40,23 @@ def _class_of(form: int) -> str | None:
     return _FLAG if form in (dw.FORM_flag, dw.FORM_flag_present) else None
 
 
-def _check_entry(entry: Entry, site: AuditedSite | None, faults: list[Fault]) -> None:
+def _check_entry(entry: Entry, site: AuditedSite | None, violations: list[Violation]) -> None:
     for index, attribute in enumerate(entry.names):
         expected = _CLASSES.get(attribute)
         if expected is not None and _class_of(entry.forms[index]) != expected[1]:
             message = (
                 f"{expected[0]} is {form_name(entry.forms[index])}, which is not {expected[1]}"
             )
-            faults.append(Fault(message, site))
+            violations.append(Violation(message, site))
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     if routine.entry is not None:
-        _check_entry(routine.entry, None, faults)
+        _check_entry(routine.entry, None, violations)
     for site in routine.sites:
-        _check_entry(site.entry, site, faults)
+        _check_entry(site.entry, site, violations)
         for parameter in site.parameters:
-            _check_entry(parameter.entry, site, faults)
+            _check_entry(parameter.entry, site, violations)
 
 
 RULE = Rule(

@@ -1,10 +1,10 @@
 from callsites.index.symbolize import name_of_declaration
 from callsites.verify.origins import is_another_function
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     code = routine.code
     for site in routine.sites:
         origin, branch = site.origin, site.branch
@@ -18,7 +18,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
         if stub is None or not any(symbol.name == origin.symbol_name for symbol in stub.symbols):
             named = name_of_declaration(origin).function
             message = f"the origin is {named}, but the branch leads to {code.index.name_of(callee)}"
-            faults.append(Fault(message, site))
+            violations.append(Violation(message, site))
 
 
 RULE = Rule(

@@ -1,19 +1,21 @@
 from callsites.dwarf.ranges import contains
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         branch = site.branch
         if branch is None or site.call.is_tail != branch.is_call:
             continue
         if not branch.is_call:
-            faults.append(
-                Fault("the instruction is a jump, but the entry is not a tail call", site)
+            violations.append(
+                Violation("the instruction is a jump, but the entry is not a tail call", site)
             )
         elif branch.target is None or not _is_own_label(routine, branch.target):
-            faults.append(Fault("the entry is a tail call, but the instruction is a call", site))
+            violations.append(
+                Violation("the entry is a tail call, but the instruction is a call", site)
+            )
 
 
 def _is_own_label(routine: Routine, address: int) -> bool:

@@ -2,7 +2,7 @@ from callsites.dwarf import constants as dw
 from callsites.dwarf.expressions import Operation
 from callsites.isa.scan import NO_REGISTER, Operand
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 
 
 def _as_operand(operations: list[Operation], may_be_location: bool) -> Operand | None:
@@ -23,7 +23,7 @@ def _contradicts(said: Operand, real: Operand, is_from_gcc: bool) -> bool:
     return not is_from_gcc and not (has_same_base and said.displacement == real.displacement)
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for site in routine.sites:
         branch = site.branch
         if branch is None or (branch.operand is None and branch.slot is None):
@@ -38,7 +38,7 @@ def check(routine: Routine, faults: list[Fault]) -> None:
             place += f" + {said.displacement}" if said.displacement else ""
             place = f"the pointer at {place}" if said.is_memory else place
             message = f"the target is given as {place}, which is not the operand"
-            faults.append(Fault(message, site, expression=expression))
+            violations.append(Violation(message, site, expression=expression))
 
 
 RULE = Rule(

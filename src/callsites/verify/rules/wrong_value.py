@@ -1,18 +1,18 @@
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault, Rule
+from callsites.verify.rule import Rule, Violation
 from callsites.verify.values.judging import judge_of
 from callsites.verify.values.reads import clobbered, popped
 from callsites.verify.values.trial import FALSE_IN_HIGH_BITS
-from callsites.verify.values.wording import contradiction_fault
+from callsites.verify.values.wording import contradiction_violation
 
 
-def check(routine: Routine, faults: list[Fault]) -> None:
+def check(routine: Routine, violations: list[Violation]) -> None:
     for found in judge_of(routine).contradictions() if routine.sites else []:
         losses = clobbered(routine, found.site)
         losses += popped(routine, found.site) if found.site.call.is_tail else []
         is_reported = any(loss.parameter is found.parameter for loss in losses)
         if found.verdict != FALSE_IN_HIGH_BITS and not is_reported:
-            faults.append(contradiction_fault(routine, found))
+            violations.append(contradiction_violation(routine, found))
 
 
 RULE = Rule(

@@ -29,7 +29,7 @@ from callsites.isa.protocol import InstructionSet
 from callsites.isa.scan import Branch
 from callsites.objects.base import Pointer
 from callsites.verify.code import MachineCode
-from callsites.verify.values.claims import (
+from callsites.verify.values.formulas import (
     address_in,
     entry_register,
 )

@@ -12,9 +12,9 @@ from callsites.dwarf.parameters import CANONICAL, frame_base_register
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.values.claims import COMPUTED, FRAME_BASE, Claim
 from callsites.verify.values.copies import IN_DOUBT, UNKNOWABLE, agreed_bits
 from callsites.verify.values.damage import saves
+from callsites.verify.values.formulas import COMPUTED, FRAME_BASE, Formula
 from callsites.verify.values.inputs import TracedPath
 from callsites.verify.values.paths import FunctionCode, Path
 from callsites.verify.values.routes import Routes
@@ -82,8 +82,8 @@ class Judge:
         self._frame_register: int | None = None
         self._rows: dict[int, list[UnwindRow]] = {}
 
-    def claim(self, expression: bytes) -> Claim:
-        return self._code.claims.of(expression, self._unit.unit)
+    def formula(self, expression: bytes) -> Formula:
+        return self._code.formulas.of(expression, self._unit.unit)
 
     def frame_register(self) -> int | None:
         """The register that is the frame base, or CANONICAL."""
@@ -187,13 +187,13 @@ class Judge:
         return addresses[::-1]
 
     def agreed_bits(
-        self, site: AuditedSite, register: int, claim: Claim, is_stale: bool = False
+        self, site: AuditedSite, register: int, formula: Formula, is_stale: bool = False
     ) -> int:
         """How many bits of an argument are a plain copy of the claim, or IN_DOUBT or UNKNOWABLE."""
         branch = site.branch
         if branch is None or register < 0:
             return UNKNOWABLE
-        base, offset = claim.base, claim.offset
+        base, offset = formula.base, formula.offset
         if base == FRAME_BASE:
             frame_base = self.frame_base(branch.address)
             if frame_base is None:
@@ -203,9 +203,9 @@ class Judge:
         if path is None or max(base, register) >= self._code.register_count:
             return UNKNOWABLE
         if base == COMPUTED:
-            return IN_DOUBT if claim.is_traceable else UNKNOWABLE
+            return IN_DOUBT if formula.is_traceable else UNKNOWABLE
         return agreed_bits(
-            path, register, claim, base, offset, self._code.result_register, is_stale
+            path, register, formula, base, offset, self._code.result_register, is_stale
         )
 
     def contradictions(self) -> list[Contradiction]:
@@ -225,23 +225,23 @@ class Judge:
         expression, register, unit = parameter.value, register_of(parameter), self._unit.unit
         if expression is None or register < 0:
             return None
-        claim = self.claim(expression)
-        if claim.has_address and not (self._code.has_final_addresses and unit.file.moves is None):
+        formula = self.formula(expression)
+        if formula.has_address and not (self._code.has_final_addresses and unit.file.moves is None):
             return None
-        bits = self.agreed_bits(site, register, claim)
+        bits = self.agreed_bits(site, register, formula)
         if bits in (64, UNKNOWABLE):
             return None
         width = self._width(site, branch, register)
         if bits != IN_DOUBT and width <= bits:
             return None
         # GCC often computes a value from things long before, which a path can seldom refute.
-        is_far_fetched = claim.base == COMPUTED and self._unit.is_from_gcc
+        is_far_fetched = formula.base == COMPUTED and self._unit.is_from_gcc
         is_far_fetched = (
             is_far_fetched and not 0 <= branch.address - self._ranges[0][0] < _NEAR_BYTES
         )
         for path in self._paths(branch, register):
             trial = Trial(path, unit, self.frame_base(branch.address), register)
-            verdict = trial.verdict(expression, claim, width)
+            verdict = trial.verdict(expression, formula, width)
             if verdict in (FALSE, FALSE_IN_HIGH_BITS, FALSE_BY_ARITHMETIC):
                 return Contradiction(site, parameter, trial.passed_text(), verdict)
             if verdict != NEEDS_LONGER_PATH or (is_far_fetched and not trial.has_same_inputs()):

@@ -9,7 +9,7 @@ from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallParameter
 from callsites.dwarf.parameters import CANONICAL
 from callsites.verify.routines import AuditedSite, Routine
-from callsites.verify.values.claims import FRAME_BASE, Claim
+from callsites.verify.values.formulas import FRAME_BASE, Formula
 from callsites.verify.values.judging import judge_of, register_of
 from callsites.verify.values.steps import OTHER_MEMORY, STACK
 
@@ -52,23 +52,27 @@ def clobbered(routine: Routine, site: AuditedSite) -> list[Loss]:
     judge = judge_of(routine)
     for parameter in site.parameters:
         for expression in _expressions(parameter):
-            claim = judge.claim(expression)
-            for register in claim.registers:
+            formula = judge.formula(expression)
+            for register in formula.registers:
                 if routine.code.is_volatile(register) and judge.destroys(site, register):
                     losses.append(Loss(site, parameter, expression, register))
                     break
             else:
-                if claim.slots and not site.call.is_tail and _is_overwritten(routine, site, claim):
+                if (
+                    formula.slots
+                    and not site.call.is_tail
+                    and _is_overwritten(routine, site, formula)
+                ):
                     losses.append(Loss(site, parameter, expression, -1))
     return losses
 
 
-def _is_overwritten(routine: Routine, site: AuditedSite, claim: Claim) -> bool:
+def _is_overwritten(routine: Routine, site: AuditedSite, formula: Formula) -> bool:
     """The callee can write below the stack pointer, and to a slot whose address it gets."""
     judge, abi, branch = judge_of(routine), routine.code.abi, site.branch
     if abi is None or branch is None:
         return False
-    for base, offset in claim.slots:
+    for base, offset in formula.slots:
         if base not in (FRAME_BASE, abi.stack_pointer):
             continue
         start = judge.frame_base(branch.address) if base == FRAME_BASE else (base, 0)
@@ -77,7 +81,7 @@ def _is_overwritten(routine: Routine, site: AuditedSite, claim: Claim) -> bool:
             if is_return_address or judge.destroys(site, STACK):
                 return True
         for other in site.parameters:
-            passed = None if other.value is None else judge.claim(other.value)
+            passed = None if other.value is None else judge.formula(other.value)
             if passed and not passed.slots and (passed.base, passed.offset) == (base, offset):
                 is_passed = judge.agreed_bits(site, register_of(other), passed) > 0
                 return is_passed and judge.destroys(site, OTHER_MEMORY)
@@ -98,11 +102,11 @@ def _popped_in(
     routine: Routine, site: AuditedSite, parameter: CallParameter | None, expression: bytes
 ) -> list[Loss]:
     judge, abi, branch = judge_of(routine), routine.code.abi, site.branch
-    claim = judge.claim(expression)
-    if abi is None or not (claim.registers or claim.slots):
+    formula = judge.formula(expression)
+    if abi is None or not (formula.registers or formula.slots):
         return []
-    registers = list(claim.registers)
-    for base, offset in claim.slots:
+    registers = list(formula.registers)
+    for base, offset in formula.slots:
         register = judge.frame_register() if base == FRAME_BASE else base
         lowest = -abi.frame_at_entry[1] if register == CANONICAL else 0
         if register in (CANONICAL, abi.stack_pointer):
@@ -115,6 +119,6 @@ def _popped_in(
         is_preserved = register in abi.preserved and register != abi.stack_pointer
         if is_preserved and branch is not None and judge.restores(register):
             passed_in = -1 if parameter is None else register_of(parameter)
-            if judge.agreed_bits(site, passed_in, claim) <= 0:
+            if judge.agreed_bits(site, passed_in, formula) <= 0:
                 return [Loss(site, parameter, expression, register)]
     return []

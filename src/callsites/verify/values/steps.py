@@ -17,7 +17,7 @@ from callsites.isa.effects import (
 )
 from callsites.isa.protocol import InstructionSet
 from callsites.isa.x86_operands import added_number_start, is_64_bit, number_at, shape_of
-from callsites.verify.values.claims import CONSTANT, signed
+from callsites.verify.values.formulas import CONSTANT, signed
 
 # How control leaves an instruction.
 RUNS_ON: Final = 0

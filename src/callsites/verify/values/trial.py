@@ -21,10 +21,10 @@ from callsites.dataflow.terms import (
 )
 from callsites.dwarf.evaluation import evaluate
 from callsites.dwarf.units import Unit
-from callsites.verify.values.claims import (
+from callsites.verify.values.formulas import (
     COMPUTED,
     CONSTANT,
-    Claim,
+    Formula,
     signed,
 )
 from callsites.verify.values.inputs import (
@@ -68,9 +68,9 @@ class Trial:
         self._said_inputs: dict[object, str] = {}
         self._passed_inputs: dict[object, str] = {}
 
-    def _work_out(self, expression: bytes, claim: Claim, is_wide: bool) -> bool:
+    def _work_out(self, expression: bytes, formula: Formula, is_wide: bool) -> bool:
         numbers = self._numbers = Numbers(
-            self._path, self._unit, self._frame_base, is_wide, claim.base != COMPUTED
+            self._path, self._unit, self._frame_base, is_wide, formula.base != COMPUTED
         )
         said = evaluate(expression, self._unit.encoding, numbers)
         self._said_inputs, numbers.inputs = numbers.inputs, {}
@@ -80,17 +80,17 @@ class Trial:
             inputs.pop(AtEntry(self._path.isa.ABI.stack_pointer), None)
         return said is not None
 
-    def verdict(self, expression: bytes, claim: Claim, width: int) -> int:
+    def verdict(self, expression: bytes, formula: Formula, width: int) -> int:
         """`width` is that of the callee's parameter in bits, or 0 if it is not known."""
-        self._has_address = claim.has_address
-        if not self._work_out(expression, claim, is_wide=False):
+        self._has_address = formula.has_address
+        if not self._work_out(expression, formula, is_wide=False):
             return UNDECIDED
         is_constant = not self._said_inputs and not self._passed_inputs
         if not _differ_only_in_extension(self._said, self._passed, is_constant):
             if width and (self._said - self._passed) % (1 << width) == 0:
                 return TRUE
-            return self._verdict_on_difference(claim)
-        if not width or not self._work_out(expression, claim, is_wide=True):
+            return self._verdict_on_difference(formula)
+        if not width or not self._work_out(expression, formula, is_wide=True):
             return TRUE
         if (self._said - self._passed) % (1 << width) == 0:
             return TRUE
@@ -105,7 +105,7 @@ class Trial:
     def has_same_inputs(self) -> bool:
         return self._said_inputs.keys() == self._passed_inputs.keys()
 
-    def _verdict_on_difference(self, claim: Claim) -> int:
+    def _verdict_on_difference(self, formula: Formula) -> int:
         said = {key: s for key, s in self._said_inputs.items() if key not in self._passed_inputs}
         passed = {key: s for key, s in self._passed_inputs.items() if key not in self._said_inputs}
         sources = {*said.values(), *passed.values()}
@@ -116,15 +116,15 @@ class Trial:
             if key in self._passed_inputs and len(numbers.readers.get(key, set())) > 1:
                 sources.add(source if source == MAYBE_FRAME else ANYWHERE)
         for key, source in passed.items():
-            if claim.loaded_bits and isinstance(key, Opaque) and source == ARITHMETIC:
+            if formula.loaded_bits and isinstance(key, Opaque) and source == ARITHMETIC:
                 address = self._operand_address(key, numbers)
                 # The result may have been stored back, which the tracer sees only in the frame.
                 if address in numbers.claimed_memory and not self._path.calls_after(key.at):
                     return FALSE_BY_ARITHMETIC if is_in_frame(address) else NEEDS_LONGER_PATH
-        is_bare = claim.base != COMPUTED and not claim.offset and bool(said) and bool(passed)
+        is_bare = formula.base != COMPUTED and not formula.offset and bool(said) and bool(passed)
         if ANYWHERE in sources or (ARITHMETIC in sources and not is_bare):
             return UNDECIDED
-        if claim.base == COMPUTED and not sources:  # It may count on the range of an input.
+        if formula.base == COMPUTED and not sources:  # It may count on the range of an input.
             shared = set(self._said_inputs.values())
             if shared & {ARITHMETIC, ANYWHERE}:
                 return UNDECIDED
@@ -135,7 +135,7 @@ class Trial:
             # Nothing older can be known to equal what a callee has returned since.
             is_newer = {CALLEE} in (set(said.values()), set(passed.values()))
             return FALSE if is_newer else NEEDS_LONGER_PATH
-        if MEMORY in sources and claim.base == CONSTANT:  # It may have been stored there.
+        if MEMORY in sources and formula.base == CONSTANT:  # It may have been stored there.
             return UNDECIDED
         computed = [key for key in [*said, *passed] if isinstance(key, Opaque)]
         mnemonics = {self._path.instruction(key.at).mnemonic for key in computed}

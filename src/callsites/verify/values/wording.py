@@ -1,9 +1,9 @@
-"""Faults in values, put into words."""
+"""Violations of the rules about values, put into words."""
 
 from callsites.dwarf.call_sites import CallParameter
 from callsites.dwarf.printing import expression_text
 from callsites.verify.routines import Routine
-from callsites.verify.rule import Fault
+from callsites.verify.rule import Violation
 from callsites.verify.values.judging import Contradiction
 from callsites.verify.values.reads import Loss
 
@@ -18,14 +18,14 @@ def _statement(routine: Routine, parameter: CallParameter | None, expression: by
     return f"{subject} is given as {expression_text(expression, unit, name)}"
 
 
-def loss_fault(routine: Routine, loss: Loss, fate: str) -> Fault:
+def loss_violation(routine: Routine, loss: Loss, fate: str) -> Violation:
     place = "that slot" if loss.register < 0 else routine.code.register_name(loss.register)
     message = f"{_statement(routine, loss.parameter, loss.expression)}, but {fate} {place}"
-    return Fault(message, loss.site, None, loss.expression, loss.register, loss.parameter)
+    return Violation(message, loss.site, None, loss.expression, loss.register, loss.parameter)
 
 
-def contradiction_fault(routine: Routine, found: Contradiction) -> Fault:
+def contradiction_violation(routine: Routine, found: Contradiction) -> Violation:
     expression = found.parameter.value or b""
     statement = _statement(routine, found.parameter, expression)
     message = f"{statement}, but the code passes {found.passed}"
-    return Fault(message, found.site, expression=expression, parameter=found.parameter)
+    return Violation(message, found.site, expression=expression, parameter=found.parameter)

@@ -22,8 +22,8 @@ _UNTRACED: Final = frozenset(
 
 
 @final
-class Claim:
-    """Most are `base + offset`, or what memory holds there. Any other has the base COMPUTED."""
+class Formula:
+    """An expression as `base + offset`, or what memory holds there. Any other is COMPUTED."""
 
     def __init__(self, base: int, offset: int) -> None:
         self.base = base
@@ -70,66 +70,66 @@ class _Addresses(Machine):
 
 
 @final
-class Claims:
+class Formulas:
     """A memo: a binary repeats a few hundred expressions."""
 
     def __init__(self) -> None:
-        self._known: dict[bytes, Claim] = {}
+        self._known: dict[bytes, Formula] = {}
 
-    def of(self, expression: bytes, unit: Unit) -> Claim:
-        claim = self._known.get(expression)
-        if claim is None:
+    def of(self, expression: bytes, unit: Unit) -> Formula:
+        formula = self._known.get(expression)
+        if formula is None:
             try:
-                claim = _read(expression, unit)
+                formula = _read(expression, unit)
             except DamagedDataError:
-                claim = Claim(COMPUTED, 0)
-            if not claim.has_address:
-                self._known[expression] = claim
-        return claim
+                formula = Formula(COMPUTED, 0)
+            if not formula.has_address:
+                self._known[expression] = formula
+        return formula
 
 
-def _read(expression: bytes, unit: Unit) -> Claim:
+def _read(expression: bytes, unit: Unit) -> Formula:
     operations = decode(expression, unit.encoding, unit.file.big_endian)
     address = address_in(operations[0], unit) if len(operations) == 1 else None
     if address is not None:
-        claim = Claim(CONSTANT, signed(address))
-        claim.has_address = True
-        return claim
+        formula = Formula(CONSTANT, signed(address))
+        formula.has_address = True
+        return formula
     constant = evaluate(expression, unit.encoding, _Addresses(unit))
-    claim = _simplified(operations) if constant is None else Claim(CONSTANT, signed(constant))
+    formula = _simplified(operations) if constant is None else Formula(CONSTANT, signed(constant))
     for number, operation in enumerate(operations):
-        claim.has_address = claim.has_address or operation.opcode in _ADDRESSES
-        claim.is_traceable = claim.is_traceable and operation.opcode not in _UNTRACED
+        formula.has_address = formula.has_address or operation.opcode in _ADDRESSES
+        formula.is_traceable = formula.is_traceable and operation.opcode not in _UNTRACED
         if operation.register is not None:
-            claim.registers.append(operation.register)
+            formula.registers.append(operation.register)
         if number and operation.opcode in _LOADS:
             place = _simplified(operations[number - 1 : number])
             if place.base != COMPUTED and not place.is_at_entry:
-                claim.slots.append((place.base, place.offset))
-    return claim
+                formula.slots.append((place.base, place.offset))
+    return formula
 
 
-def _simplified(operations: list[Operation]) -> Claim:
+def _simplified(operations: list[Operation]) -> Formula:
     if not operations:
-        return Claim(COMPUTED, 0)
+        return Formula(COMPUTED, 0)
     first = operations[0]
     at_entry = entry_register(first)
     if at_entry is not None:
-        claim = Claim(at_entry, 0)
-        claim.is_at_entry = True
+        formula = Formula(at_entry, 0)
+        formula.is_at_entry = True
     elif first.opcode == dw.OP_fbreg:
-        claim = Claim(FRAME_BASE, first.operands[0])
+        formula = Formula(FRAME_BASE, first.operands[0])
     elif first.register is not None and first.opcode <= dw.OP_bregx:
-        claim = Claim(first.register, first.register_offset)
+        formula = Formula(first.register, first.register_offset)
     else:
-        return Claim(COMPUTED, 0)
+        return Formula(COMPUTED, 0)
     for operation in operations[1:]:
-        if claim.loaded_bits:
-            return Claim(COMPUTED, 0)
+        if formula.loaded_bits:
+            return Formula(COMPUTED, 0)
         if operation.opcode == dw.OP_plus_uconst:
-            claim.offset += operation.operands[0]
+            formula.offset += operation.operands[0]
         elif operation.opcode in (dw.OP_deref, dw.OP_deref_size):
-            claim.loaded_bits = 8 * operation.operands[0] if operation.operands else 64
+            formula.loaded_bits = 8 * operation.operands[0] if operation.operands else 64
         else:
-            return Claim(COMPUTED, 0)
-    return claim
+            return Formula(COMPUTED, 0)
+    return formula
