@@ -9,7 +9,7 @@ from support import FIXTURES, LIBC, debug_file_of, open_index
 from truth.recording import DECODERS
 
 from callsites.isa import arm64, x86_64
-from callsites.isa.decoding import decode
+from callsites.isa.instructions import disassemble
 
 ARM_LIBC = "/usr/aarch64-linux-gnu/lib/libc.so.6"
 CALLS = r"l?call|blr?(a[ab]z?)?"
@@ -77,5 +77,14 @@ def test_the_direct_calls_agree_with_capstones_own_package(name):
     chance, decoder = random.Random(1), capstone.Cs(*DECODERS[name])
     samples = [chance.randbytes(32) for _ in range(200)]
     expected = [list(decoder.disasm_lite(code, 2**31)) for code in samples]
-    assert [decode(name, code, 2**31) for code in samples] == expected
+    found = [disassemble(name, code, 2**31) for code in samples]
+    assert [
+        [(i.address, i.size, i.mnemonic, i.operands) for i in each] for each in found
+    ] == expected
     assert any(expected)
+
+
+def test_the_type_that_clang_14_puts_into_a_prologue_is_no_code():
+    # As -fsanitize=function has it. Decoded, the last byte of the data would swallow the call.
+    scan = x86_64.scan(bytes.fromhex("eb067632 000000b8 e810000000 c3"), 0)
+    assert [(branch.address, branch.target) for branch in scan.branches] == [(8, 0x1D)]

@@ -56,22 +56,23 @@ def test_gdb_prints_a_wrong_number(name, compiler, rule, known, tmp_path):
 
 @pytest.mark.needs("gdb")
 @pytest.mark.parametrize(
-    ("old", "new", "shown", "rule"),
+    ("changes", "shown", "rule"),
     [
-        ("0x55", "0x55", 42, None),
-        ("0x55", "0x53", None, "misplaced-parameter"),
-        ("0x73", "0x70", "another", "clobbered-value"),
-        ("0x73", "0x77", "another", "wrong-value"),
+        ({}, 42, None),
+        ({"0x55": "0x53"}, None, "misplaced-parameter"),
+        ({"0x55": "0x53", "0x54": "0x55"}, 1, "misplaced-parameter"),
+        ({"0x73": "0x70"}, "another", "clobbered-value"),
+        ({"0x73": "0x77"}, "another", "wrong-value"),
     ],
 )
-def test_gdb_on_an_entry_changed_by_hand(old, new, shown, rule, tmp_path):
+def test_gdb_on_an_entry_changed_by_hand(changes, shown, rule, tmp_path):
     text = run("gcc", "-O2", "-g", "-dA", "-S", VALUES / "right.c", "-o", "-")
     start = text.index(
         "DW_TAG_call_site_parameter", text.index("DW_AT_call_all_calls", text.index('"caller"'))
     )
-    (tmp_path / "caller.s").write_text(
-        text[:start] + text[start:].replace(f"\t{old}\t", f"\t{new}\t", 1)
-    )
+    for old, new in changes.items():
+        text = text[:start] + text[start:].replace(f"\t{old}\t", f"\t{new}\t", 1)
+    (tmp_path / "caller.s").write_text(text)
     program = build("gcc", tmp_path / "caller.s", tmp_path)
     printed, passed = shown_and_passed(program)
     assert printed == shown or (shown == "another" and printed not in (None, passed))
@@ -106,6 +107,8 @@ SNIPPETS = {
     "-fipa-ra": (FROM_RAX, "c3", RAX, None),
     "the callee writes it": (FROM_RAX, "31c0 c3", RAX, "clobbered-value"),
     "the callee calls the unknown": (FROM_RAX, "ffd2 c3", RAX, "clobbered-value"),
+    "the callee only compares it": ("4889f7", "f0480fb137 c3", b"\x74\0", None),
+    "the callee exchanges others": (FROM_RAX, "488716 d9e0 c3", RAX, None),
     "a slot above the stack pointer": ("488b7c2408", "50 58 c3", b"\x77\x08\x06", None),
     "a slot in the red zone": ("488b7c24f0", "50 58 c3", b"\x77\x70\x06", "clobbered-value"),
     "a copy of a copy": ("4989dc 4c89e7", "c3", RBX, None),
@@ -128,16 +131,51 @@ SNIPPETS = {
 }
 
 
-@pytest.mark.parametrize("case", SNIPPETS)
-def test_what_instructions_imply(case, tmp_path):
-    before, inside, value, rule = SNIPPETS[case]
+def found_in_snippet(before, inside, value, folder, gcc="12.2.0", name="callee"):
     caller, callee = bytes.fromhex(f"{before} e801000000 c3"), bytes.fromhex(inside)
     start = 0x1000 + len(caller)
-    origin = Die("subprogram", name="callee", low_pc=start, high_pc=len(callee))
+    origin = Die("subprogram", name=name, low_pc=start, high_pc=len(callee))
     parameter = Die("call_site_parameter", location=RDI, call_value=value)
     site = Die("call_site", parameter, call_return_pc=start - 1, call_origin=origin)
     function = Die("subprogram", site, name="caller", low_pc=0x1000, high_pc=len(caller))
-    root = Die("compile_unit", function, origin, producer="GNU C17 12.2.0")
-    symbols = {"caller": (0x1000, len(caller)), "callee": (start, len(callee))}
-    program = write_elf(tmp_path / "program", caller + callee, symbols, root)
-    assert found_in(program) == ({(rule, None)} if rule else set())
+    root = Die("compile_unit", function, origin, producer=f"GNU C17 {gcc}")
+    symbols = {"caller": (0x1000, len(caller)), name: (start, len(callee))}
+    return found_in(write_elf(folder / "program", caller + callee, symbols, root))
+
+
+@pytest.mark.parametrize("case", SNIPPETS)
+def test_what_instructions_imply(case, tmp_path):
+    before, inside, value, rule = SNIPPETS[case]
+    assert found_in_snippet(before, inside, value, tmp_path) == ({(rule, None)} if rule else set())
+
+
+# Cut down from the Debian packages that the catalogue names.
+def test_gcc_reuses_a_register(tmp_path):
+    found = found_in_snippet(f"{FROM_RBX} 4889f3", "c3", RBX, tmp_path)
+    assert found == {("wrong-value", "gcc-reused-register")}
+    assert found_in_snippet("4889d7 4889f3", "c3", RBX, tmp_path) == {("wrong-value", None)}
+
+
+@pytest.mark.parametrize(
+    ("gcc", "known"), [("10.2.1", "gcc-unnoticed-frame-address"), ("12.2.0", None)]
+)
+def test_gcc_misses_an_address_in_the_frame(gcc, known, tmp_path):
+    found = found_in_snippet("31db 488d5c2410 31ff", "c3", RBX, tmp_path, gcc)
+    assert found == {("wrong-value", known)}
+
+
+@pytest.mark.parametrize(("name", "known"), [("memcpy", "gcc-result-as-argument"), ("f", None)])
+def test_gcc_takes_the_result_for_the_argument(name, known, tmp_path):
+    found = found_in_snippet(FROM_RAX, "31c0 c3", RAX, tmp_path, name=name)
+    assert found == {("clobbered-value", known)}
+
+
+@pytest.mark.parametrize(("model", "is_blamed"), [("large", False), ("small", True)])
+def test_gcc_may_know_what_a_register_calls(model, is_blamed, tmp_path):
+    code = bytes.fromhex("41ffd3 c3")  # call r11
+    parameter = Die("call_site_parameter", location=RDI, call_value=b"\x75\0")
+    site = Die("call_site", parameter, call_return_pc=0x1003)
+    function = Die("subprogram", site, name="caller", low_pc=0x1000, high_pc=len(code))
+    root = Die("compile_unit", function, producer=f"GNU C17 12.2.0 -mcmodel={model}")
+    program = write_elf(tmp_path / "program", code, {"caller": (0x1000, len(code))}, root)
+    assert bool(found_in(program)) == is_blamed

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from mobile import framework, needs_mobile
 from plant_faults import KINDS, trial
 from support import LIBC, PYTHON, build_case, cases_of_kind, command, debug_file_of, with_tools
 from truth.building import Toolchain, run
@@ -66,7 +67,46 @@ def test_a_call_through_an_undefined_table_has_no_callee(tmp_path):
     assert re.findall(r'"callee": "(\w+)"', calls.out) == ["alpha", "beta", "gamma_"]
 
 
+def kept_across(statement):
+    """With -fipa-ra, GCC keeps arguments in the volatile registers that `leaf` leaves alone."""
+    return f"""
+    __thread long mine; long shared;
+    __attribute__((noinline)) static long leaf(long a) {{ {statement}; }}
+    long f(long a, long b, long c, long d, long e, long g) {{
+      return leaf(a) + leaf(b) + leaf(c) + leaf(d) + leaf(e) + leaf(g) + a * b + c * d + e * g;
+    }}"""
+
+
+# With AddressSanitizer, a label follows the call that reports an error and never returns.
+COMPUTED_GOTO = """
+int f(const unsigned char *p, int (*step)(int)) {
+  static void *labels[] = {&&again, &&done};
+  int total = 0;
+  goto *labels[*p++ % 2];
+again: total += step(total); goto *labels[*p++ % 2];
+done: return step(total + 1);
+}"""
 SMALL_PROGRAMS = {
+    "a TLS descriptor": ("gcc -fPIC -mtls-dialect=gnu2", kept_across("return mine += a"), set()),
+    "arm64's TLS": ("aarch64-linux-gnu-gcc -fPIC", kept_across("return mine += a"), set()),
+    "arm64's atomics": (
+        "aarch64-linux-gnu-gcc",
+        "__attribute__((noinline)) static void set(long *p) { __atomic_store_n(p, 0, 3); }\n"
+        "void f(long *p) { set(p); set(p); *p = 1; }",
+        set(),
+    ),
+    "a return thunk": ("gcc -mfunction-return=thunk-extern", kept_across("return a * 3"), set()),
+    "a computed goto": ("gcc -O1 -fsanitize=address,undefined", COMPUTED_GOTO, set()),
+    "a thread_local": (
+        "clang++-22 -xc++ -Os -fPIC",
+        "struct T { T(); int n; }; thread_local T t; int f() { return t.n; }",
+        {"llvm-undescribed-callee"},
+    ),
+    "a large frame": (
+        "aarch64-linux-gnu-gcc -fstack-clash-protection",
+        "void take(char *); int f(void) { char b[70000]; take(b); return b[0]; }",
+        {"gcc-large-frame"},
+    ),
     "make_shared": (
         "clang++-14 -xc++",
         "#include <memory>\nstd::shared_ptr<int> p;\nint main() { p = std::make_shared<int>(); }",
@@ -97,7 +137,7 @@ SMALL_PROGRAMS = {
 }
 
 
-@pytest.mark.needs("clang++-14", "clang-22")
+@pytest.mark.needs("clang++-14", "clang-22", "aarch64-linux-gnu-gcc")
 @pytest.mark.parametrize("case", SMALL_PROGRAMS)
 def test_healthy_programs_pass(case, tmp_path):
     compiler, source, known = SMALL_PROGRAMS[case]
@@ -126,7 +166,7 @@ def test_right_output(toolchain, flags, tmp_path):
 def test_planted_faults(toolchain, tmp_path):
     results = list(trial(build(toolchain, tmp_path, ""), KINDS))
     assert min(planted for _, planted, _ in results) >= 5
-    assert sum(len(missed) for *_, missed in results) <= 0.02 * sum(row[1] for row in results)
+    assert sum(len(missed) for *_, missed in results) <= 0.01 * sum(row[1] for row in results)
 
 
 @pytest.mark.needs(debug_file_of(LIBC), debug_file_of(PYTHON))
@@ -136,3 +176,23 @@ def test_debian_binaries_on_one_core_and_two():
     (libc,) = Session().verify(LIBC, jobs=2)
     assert [libc] == Session().verify(LIBC, jobs=1)
     assert [f for f in python.findings + libc.findings if not f.known] == []
+
+
+@needs_mobile
+@pytest.mark.parametrize("platform", ["ios-arm64", "ios-arm64_x86_64-simulator"])
+@pytest.mark.parametrize("name", ["SDWebImage", "SDWebImageWebPCoder", "ExpoModulesCore"])
+def test_frameworks_from_xcode_pass(name, platform):
+    binary, bundle = framework(name, platform)
+    arch = "x86_64" if "simulator" in platform else "arm64"
+    outcome = command("verify", "--fail-on=warning", "--arch", arch, binary, "-d", bundle.parent)
+    assert outcome.status == 0
+    assert "known[llvm-clobbered-target]" in outcome.out
+    assert "skipped" not in outcome.out
+
+
+def test_one_unit_shared_among_cores_gives_the_same_audit(tmp_path, monkeypatch):
+    program = build(GCC, tmp_path, "")
+    monkeypatch.setattr("callsites.tasks.units._WORTH_SHARING_BYTES", 0)
+    alone, shared = (Session().verify(program, select="all", jobs=jobs) for jobs in (1, 3))
+    assert alone[0].findings
+    assert shared == alone

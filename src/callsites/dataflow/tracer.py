@@ -185,6 +185,15 @@ class Trace:
                 self._apply(effect, state, instruction.address)
         return state
 
+    def states_along(self, path: list[Instruction]) -> list[State]:
+        """The state before each instruction of one path, as `follow` finds it."""
+        state, states = State(_AT_ENTRY.copy()), []
+        for instruction in path:
+            states.append(state.copy())
+            for effect in self._isa.effects(instruction):
+                self._apply(effect, state, instruction.address)
+        return states
+
     def watch(self, path: list[Instruction]) -> Iterator[tuple[Effect, State]]:
         """Each effect along one path, vector registers included, with the state before it."""
         state = State([AtEntry(number) for number in range(FIRST_LANE + LANES)])
@@ -429,7 +438,8 @@ class Trace:
         if not footprint.is_known:
             state.unconfirmed = self._abi.preserved - {self._abi.stack_pointer}
         # Any callee may return again, as setjmp does, after other stores have been made.
-        state.slots = {k: v for k, v in state.slots.items() if k not in self._rewritten}
+        if self._rewritten:
+            state.slots = {k: v for k, v in state.slots.items() if k not in self._rewritten}
         state.compared = None
 
 

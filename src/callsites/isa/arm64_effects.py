@@ -10,6 +10,7 @@ from callsites.isa.effects import (
     Clobber,
     Compare,
     Effect,
+    EffectsMemo,
     Jump,
     Load,
     Move,
@@ -53,6 +54,10 @@ def _named(text: str) -> tuple[int, ...]:
 
 
 def effects(instruction: Instruction) -> list[Effect]:
+    return _MEMO.of(instruction)
+
+
+def _parsed(instruction: Instruction) -> list[Effect]:
     mnemonic, operands = instruction.mnemonic, instruction.operands.split(", ")
     if mnemonic.startswith("ret") or mnemonic in ("brk", "udf", "hlt"):
         return [Return(not mnemonic.startswith("ret"))]
@@ -168,3 +173,6 @@ def _other_access(instruction: Instruction) -> list[Effect]:
     moves_base = "!" in instruction.operands or "]," in instruction.operands
     written = tuple([n for n in named if n != _STACK_POINTER or moves_base])
     return [*[Store(None, base, 0, None) for base in named], Clobber(written, named)]
+
+
+_MEMO: Final = EffectsMemo(_parsed)

@@ -24,7 +24,7 @@ _MODES = {
 }
 _MAJOR_VERSION = 5
 _REMEDY = "install capstone 5 from PyPI"
-_CS_INSN = struct.Struct("@8xQH24x32s160sP")
+ROW_BYTES = struct.calcsize("@8xQH24x32s160sP")
 
 
 @cache
@@ -62,15 +62,12 @@ class _Handles(threading.local):
 _HANDLES = _Handles()
 
 
-def decode(arch: str, code: bytes, address: int) -> list[tuple[int, int, str, str]]:
-    """The address, size, mnemonic and operands of each instruction, up to an unknown one."""
+def decoded_rows(arch: str, code: bytes, address: int) -> bytes:
+    """An array of `cs_insn`, for the instructions up to an unknown one."""
     library, rows = _library(), ctypes.c_void_p()
     count = library.cs_disasm(_HANDLES.of(arch), code, len(code), address, 0, ctypes.byref(rows))
     if not count:
-        return []
-    data = ctypes.string_at(rows, count * _CS_INSN.size)
+        return b""
+    data = ctypes.string_at(rows, count * ROW_BYTES)
     library.cs_free(rows, count)
-    return [
-        (at, size, mnemonic.partition(b"\0")[0].decode(), operands.partition(b"\0")[0].decode())
-        for at, size, mnemonic, operands, _ in _CS_INSN.iter_unpack(data)
-    ]
+    return data

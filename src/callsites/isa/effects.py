@@ -3,7 +3,12 @@
 Whatever these cannot express makes its destination unknown.
 """
 
+from collections.abc import Callable
 from typing import Final, final
+
+from callsites.isa.instructions import Instruction
+
+_MOST_REMEMBERED: Final = 16_384
 
 
 @final
@@ -146,6 +151,30 @@ SCRATCH: Final = 32
 FIRST_LANE: Final = SCRATCH + 1
 LANES: Final = 32
 """The two low words of each vector register follow the general ones, for those who ask."""
+
+
+@final
+class EffectsMemo:
+    """Remembers effects by an instruction's text, since few texts differ and parsing is slow.
+
+    The lists are shared, so nobody may change them.
+    """
+
+    def __init__(self, parse: Callable[[Instruction], list[Effect]]) -> None:
+        self._parse = parse
+        self._known: dict[str, list[Effect]] = {}
+
+    def of(self, instruction: Instruction) -> list[Effect]:
+        text = instruction.mnemonic + " " + instruction.operands
+        found = self._known.get(text)
+        if found is None:
+            found = self._parse(instruction)
+            # These may depend on where the instruction lies.
+            if not any(isinstance(effect, (MoveAddress, Jump)) for effect in found):
+                if len(self._known) >= _MOST_REMEMBERED:
+                    self._known.clear()
+                self._known[text] = found
+        return found
 
 
 def reads_of(effect: Effect) -> list[int]:

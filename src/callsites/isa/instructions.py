@@ -1,6 +1,11 @@
 """Instructions as capstone prints them."""
 
-from typing import final
+from typing import Final, final
+
+# Where the fields lie in capstone's `cs_insn`.
+_SIZE_AT: Final = 16
+_MNEMONIC_AT: Final = 42
+_OPERANDS_AT: Final = 74
 
 
 @final
@@ -17,9 +22,20 @@ class Instruction:
 
 def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:
     """The instructions up to the first that capstone does not know."""
-    from callsites.isa.decoding import decode  # Many backtraces need no instruction's meaning.
+    # Many backtraces need no instruction's meaning.
+    from callsites.isa.decoding import ROW_BYTES, decoded_rows
 
-    return [
-        Instruction(at, size, name, operands)
-        for at, size, name, operands in decode(arch, code, address)
-    ]
+    rows, instructions = decoded_rows(arch, code, address), []
+    for row in range(0, len(rows), ROW_BYTES):
+        size = int(rows[row + _SIZE_AT]) + int(rows[row + _SIZE_AT + 1])  # In either byte order.
+        mnemonic, operands = _text(rows, row + _MNEMONIC_AT), _text(rows, row + _OPERANDS_AT)
+        instructions.append(Instruction(address, size, mnemonic, operands))
+        address += size
+    return instructions
+
+
+def _text(rows: bytes, start: int) -> str:
+    end = start
+    while rows[end] != 0:
+        end += 1
+    return rows[start:end].decode()

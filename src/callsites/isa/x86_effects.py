@@ -12,6 +12,7 @@ from callsites.isa.effects import (
     Clobber,
     Compare,
     Effect,
+    EffectsMemo,
     Jump,
     Load,
     Move,
@@ -108,6 +109,10 @@ def _named(operands: list[str]) -> tuple[int, ...]:
 
 
 def effects(instruction: Instruction) -> list[Effect]:
+    return _MEMO.of(instruction)
+
+
+def _parsed(instruction: Instruction) -> list[Effect]:
     *prefixes, mnemonic = instruction.mnemonic.split()
     operands = instruction.operands.split(", ")
     if mnemonic == "call" or mnemonic.startswith(("j", "loop", "xbegin")):
@@ -165,8 +170,10 @@ def _operation(
     named = _named(operands)
     if mnemonic in ("mul", "imul", "div", "idiv", "cqo", "cdq", "cwde"):
         return [Clobber((_RAX, _RDX), named)]
-    if mnemonic in ("xchg", "xadd", "cmpxchg") or mnemonic[0] == "f":
-        return [*_written("", operands, instruction), Clobber((_RAX, *named), named)]
+    if mnemonic == "cmpxchg":
+        return [*_written("", operands, instruction), Clobber((_RAX,), named)]
+    if mnemonic in ("xchg", "xadd") or mnemonic[0] == "f":
+        return [*_written("", operands, instruction), Clobber(named, named)]
     if is_string or mnemonic == "syscall":
         # It can be stopped midway, and so with the pc still on it and its registers changed.
         spoiled = tuple([n for n in range(16) if n != _RSP and n not in _KEPT_BY_KERNEL])
@@ -268,3 +275,6 @@ def lane_effects(instruction: Instruction) -> list[Effect]:
 def _lane(operand: str) -> int | None:
     number = int(operand[3:]) if operand.startswith("xmm") and operand[3:].isdigit() else LANES
     return FIRST_LANE + 2 * number if 2 * number < LANES else None
+
+
+_MEMO: Final = EffectsMemo(_parsed)

@@ -81,6 +81,9 @@ _DWARF_NUMBERS: Final = bytes([0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14,
 _LEGACY_NUMBERS: Final = bytes(range(16))
 # The last opcode bytes of the usual instructions that only read an integer from their operand.
 _READS: Final = b"\x03\x0b\x23\x2b\x33\x38\x39\x3a\x3b\x63\x85\x8a\x8b\xaf\xb6\xb7\xbe\xbf\xf6"
+# With -fsanitize=function, clang 14 starts a function by a jump over data about its type.
+_SIGNATURE: Final = b"\xeb\x06v2"
+_SIGNATURE_BYTES: Final = 8
 _LONGEST: Final = 15
 _SLACK: Final = b"\0" * 32  # Lets the loop read a whole instruction before it checks the end.
 
@@ -95,6 +98,11 @@ def scan(code: bytes, address: int, is_legacy: bool = False) -> Scan:
     ending = result.ending
     stored_return_address = False
     position: i64 = 0
+    if size > _SIGNATURE_BYTES and code.startswith(_SIGNATURE):
+        starts = append(starts, 0)
+        position = _SIGNATURE_BYTES
+        result.labels = append(result.labels, position)
+        result.label_sources = append(result.label_sources, 0)
     while position < size:
         start = position
         if code[start] == 0 and ending != RUNS_ON and code[start + 1] == 0:

@@ -9,7 +9,7 @@ from callsites.objects.base import Import, Pointer
 from callsites.objects.cursor import string_at
 from callsites.objects.elf import ElfFile, mapped, takes_address_space
 from callsites.objects.externals import Externals
-from callsites.objects.relocations import FIELDS, Field, relocate
+from callsites.objects.relocations import FIELDS, Field, relocate, relocate_words
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
 
@@ -20,6 +20,11 @@ _UNPLACED_SPACING = 0x1000
 _SHT_SYMTAB_SHNDX = 18
 _SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
 _STT_FUNC = 2
+
+
+def _address_or_none(target: Pointer | Import) -> int:
+    """As `relocate_words` takes it."""
+    return target.address if isinstance(target, Pointer) and target.address < 1 << 63 else -1
 
 
 class ElfObject(ElfFile):
@@ -39,6 +44,9 @@ class ElfObject(ElfFile):
             if header.type in (elf.SHT_REL, elf.SHT_RELA) and header.info < len(headers):
                 self._relocations.setdefault(headers[header.info], []).append(header)
         self._table, self._targets = self._place_symbols()
+        self._defined = struct.pack(
+            f"<{len(self._targets)}q", *map(_address_or_none, self._targets)
+        )
         self._externals = Externals(FIRST_ADDRESS - 8 * len(self._targets) * 2 & -16)
         linked = bytearray(image[:])
         for number in placed:
@@ -94,6 +102,8 @@ class ElfObject(ElfFile):
                 headers.layout(f"WW{signed}" if table.type == elf.SHT_RELA else "WW")
             )
             rows = headers.data(table)
+            if table.type == elf.SHT_RELA and self.address_size == 8 and not self.big_endian:
+                data, rows = relocate_words(data, address, rows, fields, self._defined)
             for offset, info, *addend in layout.iter_unpack(
                 rows[: len(rows) - len(rows) % layout.size]
             ):

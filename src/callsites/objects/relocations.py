@@ -1,6 +1,12 @@
 """The relocations of object files that matter here: words in tables, and branch targets."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
+
+from librt.strings import BytesWriter, read_i32_le, read_i64_le
+from librt.vecs import vec
+from mypy_extensions import i64, u8
+
+_RELA_BYTES: Final = 24
 
 
 class Field(NamedTuple):
@@ -85,6 +91,41 @@ def relocate(
         mask = (1 << count) - 1
         word = word & ~(mask << place) | (value >> first & mask) << place
     data[at : at + size] = word.to_bytes(size, "big" if big_endian else "little")
+
+
+def relocate_words(
+    data: bytearray, address: int, rows: bytes, fields: dict[int, Field], symbols: bytes
+) -> tuple[bytearray, bytes]:
+    """Applies the common rows of a 64-bit little-endian RELA table, and gives back the others.
+
+    A kernel module has millions: whole words that refer to a symbol which the file defines.
+    `symbols` has a word for each: its address, or -1. The section's `data` lies at `address`.
+    """
+    sizes = vec[i64]([0] * (max(fields) + 1))  # By type. Negative if the value is relative.
+    for number, field in fields.items():
+        if not field.bits and field.kind in ("absolute", "relative"):
+            sizes[number] = field.size if field.kind == "absolute" else -field.size
+    linked, others = BytesWriter(), BytesWriter()
+    linked.write(data)
+    start: i64 = address
+    row: i64 = 0
+    while row + _RELA_BYTES <= len(rows):
+        at, addend = read_i64_le(rows, row), read_i64_le(rows, row + 16)
+        kind, symbol = i64(read_i32_le(rows, row + 8)), i64(read_i32_le(rows, row + 12))
+        size = sizes[kind] if 0 <= kind < len(sizes) else 0
+        value = read_i64_le(symbols, 8 * symbol) if 0 <= 8 * symbol < len(symbols) else -1
+        if size < 0:
+            size, addend = -size, addend - start - at
+        if size == 0 or value < 0 or not 0 <= at <= len(linked) - size:
+            others.write(rows[row : row + _RELA_BYTES])
+        else:
+            value += addend
+            end = at + size
+            while at < end:
+                linked[at] = u8(value & 0xFF)
+                at, value = at + 1, value >> 8
+        row += _RELA_BYTES
+    return bytearray(linked.getvalue()), others.getvalue()
 
 
 def branch_distance(word: int, field: Field) -> int:

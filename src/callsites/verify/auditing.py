@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from callsites.debugfiles.finder import FileFinder
 from callsites.dwarf.debug_info import DebugInfo
-from callsites.dwarf.units import Unit
 from callsites.index.inputs import is_folder, lacks_dwarf, open_paths, require_dwarf
 from callsites.index.module import ModuleIndex
 from callsites.index.notices import why_no_code
 from callsites.model.errors import DamagedDataError, InputError
 from callsites.model.findings import Audit, Finding, Tally, WithoutDwarf
-from callsites.tasks.units import map_units
+from callsites.tasks.units import Share, map_units
 from callsites.verify.catalogue import PLUG_IN_GROUPS, chosen_rules, rules_named
 from callsites.verify.code import MachineCode
 from callsites.verify.counting import count, tail_callees
@@ -41,6 +40,8 @@ def plan_for(select: Iterable[str], ignore: Iterable[str], min_coverage: float |
 
 class _UnitResult(NamedTuple):
     findings: list[Finding]
+    part: int
+    """Above 0, this result continues the one before, for the same unit."""
     producer: str
     """As the unit has it."""
     dwarf_version: int
@@ -123,7 +124,7 @@ def _audit(
     found = Audit(
         input=name,
         arch=binary.main.arch,
-        findings=[finding for result in results for finding in result.findings],
+        findings=_in_order(results),
         by_producer={producer: Tally.total(each) for producer, each in sorted(tallies.items())},
         rules=[rule.name for rule in rules],
         skipped=[*_why_empty(results), *_skipped(index, sum(r.undecoded for r in results))],
@@ -138,6 +139,16 @@ def _audit(
     else:
         found.skipped.extend(f"what could not be read: {item}" for item in damage)
     return _with_coverage(found, plan)
+
+
+def _in_order(results: list[_UnitResult]) -> list[Finding]:
+    """By unit, and in a unit by entry, however it was shared out."""
+    by_unit: list[list[Finding]] = []
+    for result in results:
+        if result.part == 0:
+            by_unit.append([])
+        by_unit[-1] += result.findings
+    return [f for findings in by_unit for f in sorted(findings, key=lambda f: f.die_offset or 0)]
 
 
 def _audit_by(plug_in: str, name: str, index: ModuleIndex, plan: Plan) -> Audit:
@@ -158,11 +169,11 @@ def _with_coverage(audit: Audit, plan: Plan) -> Audit:
     return audit
 
 
-def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> _UnitResult:
-    findings: list[Finding] = []
+def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, share: Share) -> _UnitResult:
+    unit, findings = share.unit, list[Finding]()
     functions, routines = dwarf.functions_of(unit), []
     try:
-        routines = routines_of(functions, dwarf, code) if functions else []
+        routines = routines_of(functions, dwarf, code, share.part, share.parts) if functions else []
         for rule in plan.rules:
             for routine, violation in rule.apply(routines):
                 findings.append(locate(violation, rule, routine, dwarf, plan.places_known))
@@ -177,7 +188,8 @@ def _audit_unit(dwarf: DebugInfo, code: MachineCode, plan: Plan, unit: Unit) -> 
             callees.append(((function or "?", file or ""), tail_callees(routine)))
     dwarf.forget(unit)
     return _UnitResult(
-        sorted(findings, key=lambda finding: finding.die_offset or 0),
+        findings,
+        share.part,
         functions.producer if functions else "",
         unit.encoding.version,
         count(routines),

@@ -1,5 +1,6 @@
 """The questions that an audit asks of the machine code."""
 
+import re
 from typing import Final, final
 
 from callsites.dwarf.ranges import contains
@@ -9,9 +10,11 @@ from callsites.index.callees import Callee, Callees
 from callsites.index.module import ModuleIndex
 from callsites.isa.abi import Abi
 from callsites.isa.protocol import instruction_set
-from callsites.isa.scan import Branch
-from callsites.verify.values.damage import Damage
+from callsites.isa.scan import NO_REGISTER, Branch
+from callsites.objects.base import Pointer
+from callsites.verify.values.damage import Damage, calls_tls_descriptor
 from callsites.verify.values.formulas import Formulas
+from callsites.verify.values.paths import FunctionCode
 from callsites.verify.values.steps import Steps
 
 # Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
@@ -50,8 +53,10 @@ _HELPERS: Final = (
 )
 _FIXED_REGISTERS: Final = ("zero", "gp", "tp")  # No function of RISC-V changes them.
 _VECTOR_ARGUMENTS: Final = {"x86_64": (17, 22), "arm64": (64, 71)}
+# movsxd r, [table + 4 * index]; add r, table
+_OFFSET_FROM_TABLE: Final = re.compile(rb"[\x48-\x4f]\x63.[\x80-\xbf]\0?[\x48-\x4d]\x01.\Z", re.S)
+_SWITCH_BYTES: Final = 8
 _LFENCE: Final = b"\x0f\xae\xe8"
-_TLS_SEQUENCE_BYTES: Final = 32
 
 
 @final
@@ -113,13 +118,37 @@ class MachineCode:
             return branch.is_call or callee is not None
         if branch.is_call:
             first = max([start for start, _ in ranges if start <= branch.address])
-            start = max(first, branch.end - _TLS_SEQUENCE_BYTES)
-            code = self.index.binary.read(start, branch.end - start)
-            return self.isa is not None and not self.isa.calls_tls_descriptor(code)
-        if self._is_hardened_return(branch, account):
+            return not calls_tls_descriptor(self.index.binary, branch, first)
+        if self._is_hardened_return(branch, account) or self._is_plain_switch(branch, account):
             return False
+        if self._jumps_to_argument(branch, account):
+            return True
         function = self.index.functions.at(branch.address)
         return function is not None and self.index.body(function).is_surely_tail_call(branch)
+
+    def _is_plain_switch(self, jump: Branch, account: Account) -> bool:
+        """The usual forms of a switch on x86-64, which can be told without a trace."""
+        operand, binary = jump.operand, self.index.binary
+        if operand is None or self.arch != "x86_64":
+            return False
+        if not operand.is_memory:
+            before = binary.read(jump.address - _SWITCH_BYTES, _SWITCH_BYTES)
+            return _OFFSET_FROM_TABLE.search(before) is not None
+        if operand.base != NO_REGISTER or operand.index == NO_REGISTER:
+            return False
+        case = binary.slot_value(operand.displacement)
+        ranges = account.ranges
+        is_inside = isinstance(case, Pointer) and contains(ranges, case.address)
+        return is_inside and case != Pointer(ranges[0][0])
+
+    def _jumps_to_argument(self, jump: Branch, account: Account) -> bool:
+        """A register that the function never sets holds none of its own labels."""
+        operand, abi = jump.operand, self.abi
+        if operand is None or operand.is_memory or abi is None or self.steps is None:
+            return False
+        if operand.base not in abi.arguments or any(each.is_call for each in account.branches):
+            return False
+        return not FunctionCode(account, self.index.binary, self.steps).may_write(operand.base)
 
     def _is_hardened_return(self, jump: Branch, account: Account) -> bool:
         """Against load value injection, a function returns by `pop rcx; lfence; jmp rcx`."""

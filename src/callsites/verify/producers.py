@@ -37,6 +37,11 @@ def is_from_llvm(producer: str) -> bool:
     return compiler_of(producer).family in _ON_LLVM
 
 
+def hides_direct_calls(producer: str) -> bool:
+    """Whether GCC was told to call even the functions that it knows through a register."""
+    return "-mcmodel=large" in producer or "-mlong-calls" in producer
+
+
 def producer_name(producer: str) -> str:
     """The compiler and its version, without options or source revision."""
     return re.split(r" -\w| \((?:http|git|\+\+)", producer)[0].strip() or "unknown"

@@ -116,9 +116,14 @@ class Routine:
         return branches if len(branches) > len(unplaced) else []
 
 
-def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> list[Routine]:
-    """Functions that the linker discarded are left out, with their sites."""
+def routines_of(
+    unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode, part: int, parts: int
+) -> list[Routine]:
+    """Those in one of some parts of a unit. What the linker discarded is left out."""
     outline = unit.outline
+    rows = len(outline.roles)
+    # Row -1 stands for the sites that lie in no function.
+    first, last = rows * part // parts if part else -1, rows * (part + 1) // parts
     by_row: dict[int, Routine] = {}
     for subprogram in unit.subprograms:
         if subprogram.ranges[0][0] <= _LARGEST_TOMBSTONE and _was_discarded(
@@ -128,16 +133,18 @@ def routines_of(unit: UnitFunctions, dwarf: DebugInfo, code: MachineCode) -> lis
         by_row[subprogram.row] = Routine(unit, subprogram.row, subprogram.entry, code)
         by_row[subprogram.row].ranges = subprogram.ranges
         by_row[subprogram.row].dead_ends = subprogram.dead_ends
-    for row in range(len(outline.roles)):
+    for row in range(rows):
         role = outline.roles[row]
         if role == FUNCTION_WITHOUT_CODE and unit.has_completeness_flag(row):
             by_row[row] = Routine(unit, row, unit.entry(row), code)
         elif role == CALL_SITE:
             owner = outline.enclosing_function(row)
-            if owner < 0 or _has_sites(unit, owner, by_row):
+            # The site of a function without code may belong to any other.
+            may_be_ours = first <= owner < last or owner < 0 or outline.roles[owner] != FUNCTION
+            if may_be_ours and (owner < 0 or _has_sites(unit, owner, by_row)):
                 site = AuditedSite(CallSite(unit.entry(row), outline, row), dwarf)
                 _home(site, owner, by_row, unit, code).sites.append(site)
-    routines = list(by_row.values())
+    routines = [routine for routine in by_row.values() if first <= routine.row < last]
     for routine in routines:
         if code.is_present and routine.ranges:
             routine.pair_with_code()

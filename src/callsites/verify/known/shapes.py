@@ -1,5 +1,6 @@
 """The narrow tests by which faults.toml tells a known fault from any other of the same rule."""
 
+from itertools import pairwise
 from typing import Final
 
 from callsites.dwarf import constants as dw
@@ -9,10 +10,12 @@ from callsites.verify.assembly import is_declared
 from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Violation
 from callsites.verify.values.formulas import COMPUTED, CONSTANT, FRAME_BASE, Formula
+from callsites.verify.values.inputs import returns_argument
 from callsites.verify.values.judging import judge_of, register_of
 from callsites.verify.values.trial import FALSE_BY_ARITHMETIC
 
 _RIP: Final = 16
+_LARGEST_ARM64_STEP: Final = 4095
 _OLD_CODE: Final = ".bolt.org.text"
 _VZEROUPPER: Final = b"\xc5\xf8\x77"
 # LLVM makes calls to these of its own accord, even where the source declares them.
@@ -30,6 +33,7 @@ _LIBRARY_CALLS: Final = (
     "floor",
     "__cxa_",
     "_Unwind_",
+    "_ZTH",  # The initialiser of a thread_local variable.
     "objc_",
     "swift_",
 )
@@ -137,6 +141,54 @@ def was_true_before_register_changed(violation: Violation, routine: Routine) -> 
     return judge.agreed_bits(site, register_of(violation.parameter), formula, is_stale=True) > 0
 
 
+def was_true_before_register_was_reused(violation: Violation, routine: Routine) -> bool:
+    """It gets an unrelated value. GCC does follow a register to which a number is added."""
+    formula, site = _formula(violation, routine), violation.site
+    if site is None or formula.base < 0:
+        return False
+    if routine.code.steps is not None:
+        copy = judge_of(routine).last_copy(site, formula.base)
+        if copy is None or (copy.source == formula.base and not copy.is_load):
+            return False
+    return was_true_before_register_changed(violation, routine)
+
+
+def misses_that_register_points_into_frame(violation: Violation, routine: Routine) -> bool:
+    formula, site = _formula(violation, routine), violation.site
+    if site is None or formula.base < 0 or formula.is_at_entry:
+        return False
+    judge, parameter = judge_of(routine), violation.parameter
+    copy = None if parameter is None else judge.last_copy(site, register_of(parameter))
+    # It may also be the argument's source, which GCC still takes for equal to the formula's base.
+    sources = [] if copy is None or copy.is_load or copy.source == CONSTANT else [copy.source]
+    preserved = [each for each in [formula.base, *sources] if not routine.code.is_volatile(each)]
+    return any(judge.was_pointed_into_frame(site, each) for each in preserved)
+
+
+def names_result_for_first_argument(violation: Violation, routine: Routine) -> bool:
+    code, branch, parameter = routine.code, violation.branch, violation.parameter
+    callee = None if branch is None else code.callee(branch)
+    if callee is None or parameter is None or code.abi is None or not returns_argument(callee):
+        return False
+    is_first = register_of(parameter) == code.abi.arguments[0]
+    return is_first and violation.register == code.result_register
+
+
+def misses_large_step_of_frame(violation: Violation, routine: Routine) -> bool:
+    """Such a step does not fit into an instruction, and so goes through a register."""
+    formula = _formula(violation, routine)
+    if routine.code.arch != "arm64" or formula.base != FRAME_BASE:
+        return False
+    rows = routine.code.index.binary.unwind.rows(routine.ranges[0][0])
+    for before, after in pairwise(rows):
+        step = after.offset - before.offset
+        mended = Formula(FRAME_BASE, formula.offset - step)
+        mended.loaded_bits = formula.loaded_bits
+        if step > _LARGEST_ARM64_STEP and _agreed_bits(violation, routine, mended) > 0:
+            return True
+    return False
+
+
 def calls_undeclared_function(violation: Violation, routine: Routine) -> bool:
     branch = violation.branch
     callee = None if branch is None else routine.code.callee(branch)
@@ -183,7 +235,12 @@ def is_in_discarded_copy(violation: Violation, routine: Routine) -> bool:
     own = dwarf.declaration(entry)
     if own is None or own.linkage_name is None:
         return False
-    for other in dwarf.subprograms_from(routine.ranges[0][0]):
+    # A copy of a destructor shares its section with its thunks, which may then lie elsewhere.
+    start, end = routine.ranges[0]
+    piece = routine.code.index.binary.layout.piece_at(start)
+    if piece is not None and piece.symbols and (piece.start, piece.end) != (start, end):
+        return True
+    for other in dwarf.subprograms_from(start):
         is_earlier = other.entry.unit.offset < entry.unit.offset
         declaration = dwarf.declaration(other.entry) if is_earlier else None
         if declaration is not None and declaration.linkage_name == own.linkage_name:

@@ -29,6 +29,9 @@ def agreed_bits(
     follows_base = base != CONSTANT and not formula.is_at_entry and not is_stale
     while awaits_load or formula.is_at_entry or register != base:
         step = path.back()
+        # An argument is mostly put aside in the prologue, and then stays where it is.
+        if step is None and formula.is_at_entry and register != base and path.skip_to_prologue():
+            continue
         if awaits_load and (step is None or step.flow == CALLS):
             return UNKNOWABLE
         if step is None:

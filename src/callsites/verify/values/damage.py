@@ -3,11 +3,15 @@
 from typing import Final, final
 
 from callsites.dwarf.frame_rows import UNDEFINED
+from callsites.index.binary import Binary
 from callsites.index.layout import Piece
 from callsites.index.module import ModuleIndex
+from callsites.isa.scan import Branch
 from callsites.verify.values.steps import STACK, Steps
 
 _MOST_FUNCTIONS: Final = 200
+_TLS_SEQUENCE_BYTES: Final = 32
+_RETURN_THUNK: Final = "__x86_return_thunk"  # A jump to it stands for `ret`.
 
 
 def saves(index: ModuleIndex, function: int, register: int) -> bool:
@@ -17,6 +21,16 @@ def saves(index: ModuleIndex, function: int, register: int) -> bool:
         if rule is not None and rule.kind != UNDEFINED:
             return True
     return False
+
+
+def calls_tls_descriptor(binary: Binary, call: Branch, first: int) -> bool:
+    """Whether a call, in code that starts at `first`, only finds a thread's variable.
+
+    It keeps every register but that for the result, and compilers do not count it as a call.
+    """
+    start = max(first, call.end - _TLS_SEQUENCE_BYTES)
+    code = binary.read(start, call.end - start)
+    return binary.isa is not None and binary.isa.calls_tls_descriptor(code)
 
 
 @final
@@ -53,9 +67,13 @@ class Damage:
                 if branch.is_call and place == STACK:
                     return True
                 callee = self._index.callees.of(branch)
+                if callee is not None and _RETURN_THUNK in callee.names:
+                    continue
                 target = branch.target if callee is None else callee.address
                 if target is not None:
                     pending.append(target)
+                elif branch.is_call and calls_tls_descriptor(binary, branch, piece.start):
+                    continue
                 elif branch.is_call or callee is not None:  # Any other may be a switch.
                     return True
         return False

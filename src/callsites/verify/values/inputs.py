@@ -23,6 +23,7 @@ from callsites.dwarf import constants as dw
 from callsites.dwarf.evaluation import Machine
 from callsites.dwarf.expressions import Operation
 from callsites.dwarf.units import Unit
+from callsites.index.callees import Callee
 from callsites.isa.effects import CallOut, Clobber, Select
 from callsites.isa.instructions import Instruction
 from callsites.isa.protocol import InstructionSet
@@ -53,6 +54,10 @@ _RETURN_ARGUMENT: Final = ("memcpy", "memmove", "memset", "strcpy", "strncpy", "
 _MOVES: Final = ("mov", "vmov", "fmov", "umov", "kmov", "xchg", "pextr", "vpextr", "ld")
 
 
+def returns_argument(callee: Callee) -> bool:
+    return any(echo in name for name in callee.names for echo in _RETURN_ARGUMENT)
+
+
 @final
 class TracedPath:
     def __init__(
@@ -66,15 +71,12 @@ class TracedPath:
         self._positions = {each.address: number for number, each in enumerate(path)}
         self.trace = Trace(isa, Surroundings(), False)
         self.end = self.trace.follow(path)
-        self._states = {len(path): self.end}
-
-    def _after(self, count: int) -> State:
-        if count not in self._states:
-            self._states[count] = Trace(self.isa, Surroundings(), False).follow(self._path[:count])
-        return self._states[count]
+        self._states: list[State] = []
 
     def before(self, address: int) -> State:
-        return self._after(self._positions[address])
+        if not self._states:
+            self._states = Trace(self.isa, Surroundings(), False).states_along(self._path)
+        return self._states[self._positions[address]]
 
     def instruction(self, address: int) -> Instruction:
         return self._path[self._positions[address]]
@@ -103,7 +105,7 @@ class TracedPath:
         callee = self._code.callee(Branch(0, 0, True, call.target))
         if callee is None:
             return True
-        if any(echo in name for name in callee.names for echo in _RETURN_ARGUMENT):
+        if returns_argument(callee):
             return False
         address, damage = callee.address, self._code.damage
         return address is None or damage is None or damage.overwrites(address, self.isa.ABI.result)

@@ -11,6 +11,7 @@ from callsites.dwarf.frame_rows import BY_EXPRESSION, UnwindRow
 from callsites.dwarf.parameters import CANONICAL, frame_base_register
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
+from callsites.verify.producers import hides_direct_calls
 from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.values.copies import IN_DOUBT, UNKNOWABLE, agreed_bits
 from callsites.verify.values.damage import saves
@@ -123,7 +124,9 @@ class Judge:
         if place == STACK:
             return True
         # GCC knows more of a callee than we can see: its code, or that it is `pure`.
-        is_unseen = site.origin is not None if callee is None else is_near
+        is_unseen = is_near
+        if callee is None:
+            is_unseen = site.origin is not None or hides_direct_calls(self._unit.producer)
         if is_from_gcc and (is_unseen or place > STACK):
             return False
         # The callee is taken to keep what the caller's own convention keeps.
@@ -167,6 +170,17 @@ class Judge:
     def last_copy(self, site: AuditedSite, register: int) -> Copy | None:
         path = self._last_write(site, register)
         return None if path is None else path.copy_to(register)
+
+    def was_pointed_into_frame(self, site: AuditedSite, register: int) -> bool:
+        """Whether a preserved register was last set to the stack pointer plus an offset."""
+        abi, path = self._code.abi, None if site.branch is None else self._path_to(site.branch)
+        if abi is None or register == abi.stack_pointer:
+            return False
+        while path is not None and (step := path.back()) is not None:
+            if step.may_write >> register & 1:
+                copy = path.copy_to(register)
+                return copy is not None and not copy.is_load and copy.source == abi.stack_pointer
+        return False
 
     def is_label(self, address: int) -> bool:
         """Whether a jump may lead there: a direct one does, or no instruction runs on into it."""

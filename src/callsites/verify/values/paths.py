@@ -29,6 +29,18 @@ class FunctionCode:
         first = ranges[number][0]
         return self.steps.at(self.runs[number], address - first, end - first, address)
 
+    def may_write(self, register: int) -> bool:
+        """Whether any of its instructions may."""
+        for number, scan in enumerate(self.account.scans):
+            run, first = self.runs[number], self.account.ranges[number][0]
+            end = len(run)
+            for index in range(len(scan.starts) - 1, -1, -1):
+                start = int(scan.starts[index])
+                if self.steps.at(run, start, end, first + start).may_write >> register & 1:
+                    return True
+                end = start
+        return any(scan.undecoded is not None for scan in self.account.scans)
+
     def jumps_to(self, address: int) -> list[int] | None:
         return self.jumps().get(address)
 
@@ -63,6 +75,7 @@ class Path:
         self._jumps_taken: list[int] = []
         self._is_far = False
         """It has left the call's own stretch of code, and now makes for the function's entry."""
+        self._has_skipped = False
         self._run = self._index = self._start = 0
         self.address = address
         self.size = 0
@@ -73,7 +86,7 @@ class Path:
 
     def restart(self) -> None:
         """Goes to its end again, which is quicker than to make a new one."""
-        self.address, self._length, self._is_far = self.end, 0, False
+        self.address, self._length, self._is_far, self._has_skipped = self.end, 0, False, False
         self._run, self._index, self._start = self._end_run, self._end_index, self._end_start
         if self._jumps_taken:
             self._jumps_taken = []
@@ -123,6 +136,20 @@ class Path:
         self._index -= 1
         self.address -= self.size
         return step
+
+    def skip_to_prologue(self) -> bool:
+        """Once on a path that has lost its way: goes to the function's first call or jump."""
+        if self.is_at_entry or self._has_skipped:
+            return False
+        scan = self._code.account.scans[0]
+        ends = [branch.address for branch in scan.branches[:1]]
+        if len(scan.label_sources):
+            ends.append(self._entry + int(scan.label_sources[0]))
+        if not ends:
+            return False
+        self.address, self._length, self._is_far, self._has_skipped = min(ends), 0, False, True
+        self._go_to(self.address)
+        return True
 
     def copy_to(self, register: int) -> Copy | None:
         """What the instruction here leaves in a register, if that is as simple as a copy."""

@@ -10,6 +10,7 @@ from callsites.verify.values.paths import FunctionCode
 from callsites.verify.values.steps import PADS
 
 _AT_NORETURN: Final = 0x87
+_RESERVED_PREFIX: Final = "__"
 
 
 @final
@@ -40,11 +41,15 @@ class Routes:
             if not branch.is_call and branch.target is None and branch.slot is None
             if branch not in account.site_of
         ]
+        self._pending: deque[tuple[int, int]] = deque()
+        self._doubtful: deque[tuple[int, int]] = deque()
+        """A call before a label may not return. It must, if nothing else leads to the label."""
         if self._starts_at_entry():
-            self._search(account.ranges[0][0])
+            self._pending.append((account.ranges[0][0], -1))
 
     def to(self, address: int) -> list[tuple[int, int]] | None:
         """The bounds of the instructions that run before one. None if no way to it is known."""
+        self._search(address)
         if address not in self._before:
             return None
         route: list[tuple[int, int]] = []
@@ -59,11 +64,10 @@ class Routes:
         symbol = None if piece is None else piece.symbol
         return len(ranges) == 1 or (symbol is not None and owner_name(symbol.name) is None)
 
-    def _search(self, entry: int) -> None:
-        pending = deque([(entry, -1)])
-        # A call before a label may not return. It must, if nothing else leads to the label.
-        doubtful: deque[tuple[int, int]] = deque()
-        while pending or doubtful:
+    def _search(self, goal: int) -> None:
+        """Goes on, breadth first, from where the last search stopped."""
+        pending, doubtful = self._pending, self._doubtful
+        while (pending or doubtful) and goal not in self._before:
             here, source = (pending or doubtful).popleft()
             if here in self._before or here not in self._ends:
                 continue
@@ -74,9 +78,15 @@ class Routes:
                 pending.append((self._targets[here], here))
             if branch is not None and branch.is_call:
                 following = self._after_padding(end)
-                if following not in self._resumptions and self._can_return(here, following):
-                    (doubtful if self._is_label(following) else pending).append((end, here))
-            elif self._switches == [here]:
+                if following in self._resumptions or not self._can_return(here, following):
+                    continue
+                if not self._is_label(following):
+                    pending.append((end, here))
+                elif (
+                    not self._pads and len(self._switches) <= 1
+                ):  # Else unseen code may lead there.
+                    doubtful.append((end, here))
+            elif len(self._switches) == 1 and self._switches[0] == here:
                 pending.extend([(case, here) for case in self._cases()])
             elif end not in self._resumptions and (branch is None or branch.is_conditional):
                 pending.append((end, here))
@@ -98,7 +108,13 @@ class Routes:
         origin = None if site is None or dwarf is None else dwarf.origin(site)
         if origin is not None and described_by(origin.entry, _AT_NORETURN).has(_AT_NORETURN):
             return False
-        return not self._switches or following == self._ends[call] or self._is_label(following)
+        if not self._switches:
+            return True
+        # The compiler's own helpers, such as __asan_report_load8, are not marked as not returning.
+        is_helper = origin is None or (origin.name or "").startswith(_RESERVED_PREFIX)
+        if is_helper and branch is not None and branch.operand is None:
+            return False
+        return following == self._ends[call] or self._is_label(following)
 
     def _is_label(self, address: int) -> bool:
         return self._code.jumps_to(address) is not None

@@ -30,7 +30,6 @@ STACK: Final = SCRATCH + 1
 OTHER_MEMORY: Final = SCRATCH + 2
 
 _MOST_REMEMBERED: Final = 100_000
-_MOST_RESULTS: Final = 3
 
 
 @final
@@ -83,10 +82,13 @@ class Steps:
             return Step(STOPS)
         step = Step(PADS if instructions[0].mnemonic == "nop" else RUNS_ON)
         step.has_memory_operand = "[" in instructions[0].operands
-        for effect in self._isa.effects(instructions[0]):
+        effects = self._isa.effects(instructions[0])
+        # Of an atomic or vector access, the tracer takes every operand for written.
+        is_access = any(isinstance(effect, Store) for effect in effects)
+        for effect in effects:
             mask = sum([1 << number for number in set(writes_of(effect)) if number != SCRATCH])
             step.may_write |= mask
-            if not isinstance(effect, Clobber) or len(effect.registers) <= _MOST_RESULTS:
+            if not isinstance(effect, Clobber) or (len(effect.registers) == 1 and not is_access):
                 step.writes |= mask
             if abi.stack_pointer in reads_of(effect) and not isinstance(effect, Load):
                 step.writes |= 1 << STACK  # If only through a pointer that is made here.
