@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import subprocess
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,8 @@ ROWS = {
     "lldb": "    frame #{n}: {address:#018x} situations`{name}(x=1) at a.c:3:1 [opt]\n",
     "eu-stack": "#{n}  {address:#018x} - 1 {name} - {path}\n",
     "perf": "\t{offset:x} {name}+0x1 ({path})\n",
+    "ndk-stack": "#0{n} {offset:#018x} {path} ({name}+1)\n    {name}\n    a.c:3:1\n",
+    "play": "  #0{n}  pc {offset:#018x}  /base.apk (offset 0x1000): Routine {name} at a.c:3\n",
     "addresses": "situations+{offset:#x}\n",
 }
 
@@ -88,6 +91,23 @@ def binary(path):
         ]
         spans += [(elf["e_shoff"], len(data))] * bool(elf["e_shoff"])
     return Seed(str(path), data, spans)
+
+
+def zipped(name, files, method):
+    """The spans are the first file's header, the list of files, and all."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        for member, data in files.items():
+            archive.writestr(zipfile.ZipInfo(member), data, method)
+    data = content.getvalue()
+    return Seed(name, data, [(0, 64), (data.rindex(b"PK\1\2"), len(data)), (0, len(data))])
+
+
+def archive_seeds():
+    library = {"lib/x86_64/libchain.so": (PLAIN / "libchain.so").read_bytes()}
+    stored = zipped("stored.apk", library, zipfile.ZIP_STORED)
+    nested = zipped("nested.apks", {"base.apk": stored.data}, zipfile.ZIP_STORED)
+    return [stored, nested, zipped("deflated.aar", library, zipfile.ZIP_DEFLATED)]
 
 
 def head_of(path):
@@ -244,6 +264,7 @@ def all_targets(folder, files=()):
         "elf": Target([binary(p) for p in sorted(BUILT.glob("elf*/situations"))], on_binary),
         "mach-o": Target([binary(p) for p in sorted(apple)], on_binary),
         "objects": Target([binary(folder / "shop.o"), binary(folder / "shop.a")], on_binary),
+        "zips": Target(archive_seeds(), on_binary),
         "files": Target([binary(path) for path in others], on_binary),
         "dumps": Target([binary(p) for p in dumps if p.stat().st_size < 1 << 22], on_dump),
         "memory": Target([whole(path, bytes(64)) for path in dumps], on_memory),

@@ -7,6 +7,7 @@ import struct
 import zipfile
 
 import pytest
+from mobile import framework, needs_mobile
 from support import command
 from truth.building import run
 
@@ -160,3 +161,27 @@ def test_formats_that_are_not_read_are_named(tmp_path, module, file, content, ki
     for given in (path, tmp_path / "symbols"):
         outcome = command("verify", given)
         assert (outcome.status, said in outcome.err) == (2, True)
+
+
+@needs_mobile
+@pytest.mark.parametrize("form", ["xcframework", "xcarchive", "ipa and dSYMs"])
+def test_each_binary_from_xcode_is_checked_with_its_dsym(form, tmp_path):
+    name = "SDWebImageSVGCoder"
+    binary, dsym = framework(name)
+    (expected,) = command("verify", "--format=json", binary, "-d", dsym).objects
+    inside = f"Shop.app/Frameworks/{name}.framework/{name}"
+    dwarf = f"Contents/Resources/DWARF/{name}"
+    if form == "xcframework":
+        given = [binary.parents[2]]
+    elif form == "xcarchive":
+        given = [tmp_path / "Shop.xcarchive"]
+        shutil.copytree(dsym, given[0] / "dSYMs/Renamed.dSYM")
+        shutil.copytree(binary.parent, (given[0] / "Products/Applications" / inside).parent)
+    else:
+        symbols = {f"Renamed.dSYM/{dwarf}": dsym / dwarf, f"__MACOSX/._{name}": b"\0\5\x16\7"}
+        app = pack(tmp_path / "Shop.ipa", {f"Payload/{inside}": binary})
+        given = [pack(tmp_path / "dSYMs.zip", symbols), "-d", app]
+    audits = command("verify", "--format=json", *given).objects
+    assert len(audits) == (3 if form == "xcframework" else 1)
+    assert audits[0] | {"input": None} == expected | {"input": None}
+    assert {str(audit["skipped"]) for audit in audits} == {"[]"}

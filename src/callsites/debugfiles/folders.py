@@ -11,12 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from callsites.debugfiles.cache import Cache
-from callsites.debugfiles.identity import debug_id_of
+from callsites.debugfiles.identity import debug_id_of, elf_debug_id
 from callsites.model import limits
 from callsites.model.errors import DamagedDataError, InputError
-from callsites.objects import zips
+from callsites.objects import elf_headers, zips
 from callsites.objects.disk import INSIDE, Stamp, current_stamp
-from callsites.objects.opening import NotABinaryError, binary_stamp, is_dsym, open_objects
+from callsites.objects.opening import (
+    NotABinaryError,
+    binary_image,
+    binary_stamp,
+    is_dsym,
+    open_objects,
+)
 
 T = TypeVar("T")
 
@@ -81,8 +87,10 @@ class SearchPaths:
 
     def __init__(self, paths: Sequence[str], cache: Cache | None = None) -> None:
         self._cache = cache
-        self._name_in_cache = ascii(("ids", [(path, os.path.abspath(path)) for path in paths]))
         self.folders = list(filter(is_folder, paths))
+        self._name_in_cache = ascii(
+            ("ids", [(each, os.path.abspath(each)) for each in self.folders])
+        )
         self.files = [path for path in paths if path not in self.folders]
         self._listings: dict[str, _Listing] = {}
         self._paths: list[str] = []
@@ -162,6 +170,8 @@ class SearchPaths:
 
 
 def _read_ids(path: str, stamp: Stamp) -> tuple[Stamp, tuple[bytes, ...]]:
+    if ids := _noted_ids(path):
+        return stamp, ids
     try:
         files = open_objects(path)
         return stamp, tuple({each for f in files for each in (f.build_id, debug_id_of(f))})
@@ -169,6 +179,17 @@ def _read_ids(path: str, stamp: Stamp) -> tuple[Stamp, tuple[bytes, ...]]:
         return stamp, ()
     except InputError:
         return (), ()  # The cause may pass, as a lack of descriptors does.
+
+
+def _noted_ids(path: str) -> tuple[bytes, ...]:
+    """Those of an ELF file whose segments give its build id. To open it in full is slow."""
+    with contextlib.suppress(OSError, InputError, DamagedDataError):
+        image = binary_image(path, os.stat(path))
+        if image[:4] == elf_headers.MAGIC:
+            headers = elf_headers.ElfHeaders(image, with_sections=False)
+            if headers.type != elf_headers.ET_CORE and (build_id := headers.build_id()):
+                return tuple({build_id, elf_debug_id(build_id, headers.big_endian)})
+    return ()
 
 
 def walk(folders: Sequence[str]) -> tuple[list[str], list[InputError]]:

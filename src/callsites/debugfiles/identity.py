@@ -74,6 +74,11 @@ def _as_debug_id(guid: bytes, file: ObjectFile) -> bytes:
     return _swap_guid(guid) if file.format == "elf" and not file.big_endian else guid
 
 
+def elf_debug_id(build_id: bytes, big_endian: bool) -> bytes:
+    guid = build_id[:_GUID_BYTES].ljust(_GUID_BYTES, b"\0")
+    return guid if big_endian else _swap_guid(guid)
+
+
 def debug_id_of(file: ObjectFile) -> bytes:
     """The id that Breakpad and Sentry derive: 16 bytes, on ELF read as a little-endian GUID."""
     return _as_debug_id(_guids(file)[0], file) if file.format == "elf" else file.build_id

@@ -22,7 +22,8 @@ _ADDRESSED: Final = 64
 _ENTERED: Final = 12
 _CODE: Final = 29
 
-_LINKER_FILL: Final = 0xD4D4
+_LLD_FILL: Final = 0xD4D4
+_V8_FILL: Final = 0xCCCC
 _VECTOR_BYTES: Final = 16
 _FARTHEST_CASE: Final = 1 << 17
 _SAMPLE_BYTES: Final = 32
@@ -167,7 +168,7 @@ class _Survey:
                 end += 4
             return end
         half = i64(read_u16_le(code, start))
-        if half != 0 and half != _LINKER_FILL:
+        if half != 0 and half != _LLD_FILL and half != _V8_FILL:
             return start
         is_last_half = (start + self._skew) & 2 != 0 or start + 4 > self._size
         return start + 2 if is_last_half or i64(read_u16_le(code, start + 2)) == half else start
@@ -186,7 +187,8 @@ class _Survey:
         )
         if (word & 0xFFFFC000 == 0xE92D4000 and not is_wide_push) or word == 0xE12FFF1E:  # bx lr
             return False
-        if word & 0xFF00 == 0xB500 and not _is_common_arm(word):  # push {…, lr}
+        may_be_arm = _is_common_arm(word) if was_thumb else word >> 28 == 0xE
+        if word & 0xFF00 == 0xB500 and not may_be_arm:  # push {…, lr}
             return True
         if marks & _ENTERED and marks & _ENTERED != _ENTERED:
             return marks & _ENTERED_AS_THUMB != 0
