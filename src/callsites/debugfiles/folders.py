@@ -192,11 +192,19 @@ def _noted_ids(path: str) -> tuple[bytes, ...]:
     return ()
 
 
-def walk(folders: Sequence[str]) -> tuple[list[str], list[InputError]]:
-    """The files and dSYM bundles that could be binaries, and why some archives were not listed."""
+class Contents(NamedTuple):
+    """What lies below some folders."""
+
+    paths: list[str]
+    """The files and dSYM bundles that could be binaries, in a stable order."""
+    refusals: list[InputError]
+    """Why some archives could not be listed."""
+
+
+def walk(folders: Sequence[str]) -> Contents:
     listings = _listings(folders, {}).values()
     paths = [path for listing in listings for path in listing.files]
-    return _loose_first(paths), [listing.refusal for listing in listings if listing.refusal]
+    return Contents(_loose_first(paths), [each.refusal for each in listings if each.refusal])
 
 
 def _loose_first(paths: list[str]) -> list[str]:

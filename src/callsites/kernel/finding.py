@@ -79,7 +79,9 @@ class KernelPaths:
         """The modules below a folder, or else in the user's search paths, by name."""
         if folder not in self._modules:
             by_name = self._modules[folder] = {}
-            for path in finder.search_paths.everything() if folder is None else walk([folder]):
+            for path in (
+                finder.search_paths.everything() if folder is None else walk([folder]).paths
+            ):
                 if ".ko" in path:
                     by_name.setdefault(module_name(path), []).append(path)
         return self._modules[folder]
