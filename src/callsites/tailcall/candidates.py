@@ -78,12 +78,44 @@ def fitting(
         max(_fit(use, origin, user, body.module, libraries) for user, use in each.uses)
         for each in candidates
     ]
-    graded = [(each, fit) for each, fit in zip(candidates, fits, strict=True) if fit >= Fit.POOR]
+    if writers_of_target(body, branch):  # What else is stored there may have been passed on.
+        fits = [min(fit, Fit.POSSIBLE) for fit in fits]
+    graded = [
+        (each, fit)
+        for each, fit in zip(candidates, fits, strict=True)
+        if fit >= Fit.POOR and not _is_own_main(each, body)
+    ]
     if 1 < len(graded) <= _MOST_TYPED and body.function.subprogram is not None:
         called = body.module.types.called_by(body, branch)
         graded = [(each, _by_type(each, fit, called)) for each, fit in graded]
     least = Fit.EXACT if any(fit is Fit.EXACT for _, fit in graded) else Fit.POSSIBLE
     return [each for each, fit in graded if fit >= least]
+
+
+def writers_of_target(body: Body, branch: Branch) -> set[Function | None]:
+    """The functions that may write, by name, to the variable from which a branch has its target."""
+    variable, module = body.origin_of_target(branch).variable, body.module
+    references = module.binary.references
+    if variable is None or references is None or module.is_constant(variable):
+        return set()
+    writers = set()
+    for _, source in references.accesses_to(variable, variable + 1):
+        function = module.functions.at(source)
+        branches = module.body(function).branches if function else ()
+        if not any(each.address <= source < each.end for each in branches):
+            writers.add(function)
+    return writers
+
+
+def _is_own_main(candidate: Candidate, caller: Body) -> bool:
+    """A program takes the address of `main` only to hand it to the C library."""
+    function = candidate.module.functions.at(candidate.entry)
+    is_main = function is not None and any(each.name == "main" for each in function.symbols)
+    return is_main and candidate.module is caller.module and "libc" not in _symbol_of(caller)
+
+
+def _symbol_of(body: Body) -> str:
+    return body.function.symbol.name if body.function.symbol else ""
 
 
 def _fit(

@@ -8,6 +8,7 @@ from callsites.index.functions import Function
 from callsites.index.transfers import Transfer
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.process.memory import Process
+from callsites.tailcall.candidates import writers_of_target
 from callsites.tailcall.program import EdgeLabel
 from callsites.tailcall.solver import ANY, Solution
 
@@ -63,7 +64,7 @@ class MemoryEvidence:
             if is_sure or _is_fixed(transfer):
                 found = destinations_at(self._process, activation.target(Trust.READ_ONLY))
                 evidence = "by a register or a constant, here or in a frame above"
-            if likely := found or destinations_at(self._process, activation.target(Trust.ALL)):
+            if likely := found or self._present_target(activation, transfer):
                 transfer = transfer._replace(likely=likely)
         if found is not None:
             transfer = transfer._replace(
@@ -75,6 +76,17 @@ class MemoryEvidence:
                 if is_sure and transfer.likely is None and activation.passes_arguments_to(each):
                     self._surely_entered.add(each)
         return transfer
+
+    def _present_target(self, activation: Activation, transfer: Transfer) -> Destinations | None:
+        """Where the pointer leads now, unless code that ran since the branch is seen to set it."""
+        found = destinations_at(self._process, activation.target(Trust.ALL))
+        if found is None or transfer.branch is None:
+            return found
+        # A state machine's handlers each store the next one.
+        involved = {activation.body.function, *found}
+        if self._caller.callee is not None:
+            involved.add(self._caller.callee.body.function)
+        return None if involved & writers_of_target(activation.body, transfer.branch) else found
 
 
 def _is_fixed(transfer: Transfer) -> bool:
