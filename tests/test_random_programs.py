@@ -1,6 +1,7 @@
 """Backtraces of random programs claim nothing false, and their judge would notice if they did."""
 
 import copy
+from collections import Counter
 
 import pytest
 from random_programs import verdicts
@@ -50,6 +51,40 @@ def test_the_seeded_run_checks_every_kind_of_input(judged):
 def test_random_programs_get_no_false_claim(judged):
     _, faults = judged
     assert not faults, "\n".join(faults)
+
+
+RARE_SHAPES = {
+    "a cold part of folded twins": 323,
+    "an erased function with another convention": 361,
+    "a clone's stale parameter register": 541,
+    "a clone's constant after an assignment": 572,
+    "a call merged with an inlined function's": 646,
+    "an argument that only one twin is passed": 928,
+    "folded thunks of folded methods": 1298,
+    "start-up code named after an import": 1310,
+    "a function folded with its own clone": 1635,
+    "a clone of folded twins": 1810,
+}
+
+
+@needs_toolchains
+@pytest.mark.parametrize("seed", RARE_SHAPES.values(), ids=RARE_SHAPES)
+def test_a_rare_shape_gets_no_false_claim(work, seed):
+    truth = load_or_build(seed, work)
+    results = judge_program(truth, work / str(seed))
+    assert results
+    assert not list(fault_lines(truth, results, shows_lines=False))
+
+
+@needs_toolchains
+def test_few_likely_frames_are_wrong(work):
+    """These programs overwrite their pointers, or call through one that might be `main`."""
+    counts = Counter()
+    for seed in (1606, 1621, 1677, 1784):
+        for result in judge_program(load_or_build(seed, work), work / str(seed)):
+            counts.update(result.verdict.counts)
+    assert counts["likely right"] > 0
+    assert counts["likely wrong"] == 0
 
 
 @needs_toolchains

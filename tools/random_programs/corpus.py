@@ -149,6 +149,8 @@ class _Builder:
     def _inputs(self, crash, outcome, process, ending, debuggers):
         """The file suffix and the bytes of each kind of input."""
         if ending == "glibc":
+            if "[0x" not in outcome.errors:
+                raise NoTruthError(f"glibc's own walk crashed: {outcome.errors}")
             return {"glibc": ("glibc.txt", outcome.errors.encode())}
         inputs = {"event": ("event.json", event_for({"images": process.images()}, crash["frames"]))}
         if ending != "core":

@@ -59,7 +59,15 @@ class UnitFunctions:
     def entry(self, row: int) -> Entry:
         return Entry(self.unit, self.outline.offsets[row])
 
-    def callees(self, row: int) -> list[tuple[Unit, int] | None]:
+    def calls_alike(self, discarded: int, kept: int) -> bool:
+        """Whether two functions call the same ones, where a discarded callee may stand for any."""
+        offsets = self.outline.offsets
+        folded = {(self.unit, offsets[row]) for rows in self.discarded.values() for row in rows}
+        first, second = self._callees(discarded), self._callees(kept)
+        pairs = zip(first, second, strict=False)
+        return len(first) == len(second) and all(a == b or a in folded for a, b in pairs)
+
+    def _callees(self, row: int) -> list[tuple[Unit, int] | None]:
         """The origins of the call sites within a function's entry."""
         rows = [n for n in range(row, self.outline.ends[row]) if self.outline.roles[n] == CALL_SITE]
         sites = [CallSite(self.entry(n), self.outline, n) for n in rows]

@@ -100,14 +100,16 @@ class Layout:
                 piece.symbols.append(symbol)
         return piece
 
-    def names_containing(self, text: str) -> list[str]:
-        """The symbols that hold some text, found without making every piece."""
-        names, offsets, wanted = bytes(self._names), self._name_offsets, text.encode()
-        found: list[str] = []
+    def names_containing(self, text: str) -> list[tuple[str, int]]:
+        """The symbols that hold some text, and their addresses, found without making pieces."""
+        names = self._names = bytes(self._names)
+        offsets, wanted = self._name_offsets, text.encode()
+        found: list[tuple[str, int]] = []
         at = names.find(wanted)
         while 0 <= at < len(names):
             row = bisect_right(offsets, at) - 1
-            found.append(names[offsets[row] : offsets[row + 1]].decode())
+            start = self._starts[bisect_right(self._first_symbols, row) - 1]
+            found.append((names[offsets[row] : offsets[row + 1]].decode(), start))
             at = names.find(wanted, offsets[row + 1])
         return found
 

@@ -4,8 +4,12 @@ GCC merges the like ends of several statements, and keeps the line of one. Each 
 start stays where it was, before the place at which their paths join. LLVM gives such code line 0.
 """
 
+from callsites.dwarf import constants as dw
 from callsites.dwarf.debug_info import DebugInfo
+from callsites.dwarf.ranges import entry_ranges
+from callsites.dwarf.units import Entry
 from callsites.index.transfers import Body
+from callsites.model.addresses import AddressRange
 
 _LONGEST_STATEMENT = 3  # In lines. The call in a statement may stand below its start.
 
@@ -26,21 +30,40 @@ def is_merged(body: Body, branch: int) -> bool:
 
 
 def shared_depth(body: Body, call: int) -> int | None:
-    """How many of a call's scopes, from the outermost, hold on every path. None if all do.
+    """How many of a branch's scopes, from the outermost, hold on every path. None if all do.
 
-    A call that was merged with one outside its inlined function is entered in that one's middle.
+    The line of the last of them does not hold.
     """
     subprogram, dwarf = body.function.subprogram, body.function.binary.dwarf
     if subprogram is None or dwarf is None or not subprogram.owner.is_from_gcc:
         return None
-    inlined = [entry.offset for entry in dwarf.inlined_calls(subprogram, call)]
-    if not inlined or not is_merged(body, call):
+    join, sources = _last_join(body, call)
+    if not sources:
         return None
+    inlined = dwarf.inlined_calls(subprogram, call)
+    for depth, entry in enumerate(sorted(inlined, key=lambda each: each.offset), 1):
+        if _is_bypassed(body, entry, (join, call), sources):
+            return depth
+    # A call's line is worth more than a jump's, so its own statement must be seen before the join.
+    place = _place(dwarf, call)
+    if not is_merged(body, call) or all(_place(dwarf, each) != place for each in sources):
+        return None
+    offsets = [entry.offset for entry in inlined]
     depths = [
-        sum(entry.offset in inlined for entry in dwarf.inlined_calls(subprogram, source))
-        for source in _last_join(body, call)[1]
+        sum(entry.offset in offsets for entry in dwarf.inlined_calls(subprogram, source))
+        for source in sources
     ]
-    return min(depths) + 1 if min(depths) < len(inlined) == max(depths) else None
+    return 1 + (min(depths) if max(depths) == len(inlined) else len(inlined))
+
+
+def _is_bypassed(body: Body, inlined: Entry, shared: AddressRange, sources: list[int]) -> bool:
+    """Whether a path comes to the shared end of an inlined call without having entered it."""
+    entered, (start, end) = inlined.address(dw.AT_entry_pc), body.function.ranges[0]
+    if entered is None or shared[0] <= entered <= shared[1] or not start <= shared[0] < end:
+        return False
+    own = [(entered, entered + 1), *entry_ranges(inlined)]
+    avoided = [(low - start, high - start) for low, high in own]
+    return any(body.scans[0].is_reached_around(each - start, avoided) for each in sources)
 
 
 def _place(dwarf: DebugInfo, address: int) -> list[int]:

@@ -27,7 +27,7 @@ class ModuleIndex:
         self.functions = Functions(self.binary)
         self.resolver = BranchTargets(self.binary, self.functions)
         self.conventions = CallingConventions(self.binary, self.functions)
-        self.twins = Twins(self.binary)
+        self.twins = Twins(self.binary, self.functions)
         self.pointers = PointerUses(self)
         self.types = Types()
         self.callees = Callees(self.binary, self.resolver)
@@ -54,9 +54,10 @@ class ModuleIndex:
         return self._sources[address]
 
     def describe_call(self, address: int) -> list[Source]:
-        """The same for an address within a call, less the inlined calls that may not have run."""
+        """The same within a call, less the line and the inlined calls that may not hold."""
         sources, function = self.describe(address), self.functions.at(address)
-        depth = shared_depth(self.body(function), address) if function and sources[1:] else None
+        depth = shared_depth(self.body(function), address) if function else None
+        depth = depth and min(depth, len(sources))
         if depth is None:
             return sources
         return [

@@ -7,7 +7,7 @@ from callsites.dwarf import constants as dw
 from callsites.dwarf.declarations import Declaration
 from callsites.dwarf.parameters import signature_of
 from callsites.index.binary import Binary
-from callsites.index.functions import Function
+from callsites.index.functions import Function, Functions
 from callsites.index.layout import owner_name
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.objects.symbols import Symbol
@@ -17,6 +17,7 @@ _DECORATION = re.compile(r"^_*(GI_+)?((libc|IO|new|interceptor|isoc\d\d)_+)*|(64
 
 
 _CLONE = re.compile(r"\.(constprop|isra)\.")
+_DERIVED = re.compile(r"\.(constprop|isra|part)\.")
 
 
 def _source_name(symbol: str) -> str:
@@ -24,6 +25,11 @@ def _source_name(symbol: str) -> str:
     if is_mangled(symbol):
         return function_name(symbol)
     return _DECORATION.sub("", symbol_stem(symbol) if symbol[:1] != "." else symbol)
+
+
+def _without_suffix(symbol: str) -> str:
+    """The symbol of the function from which a part or a clone was made."""
+    return _DERIVED.split(owner_name(symbol) or symbol)[0]
 
 
 def _is_spelling(name: str, symbol: str) -> bool:
@@ -36,8 +42,9 @@ def _is_spelling(name: str, symbol: str) -> bool:
 
 
 class Twins:
-    def __init__(self, binary: Binary) -> None:
+    def __init__(self, binary: Binary, functions: Functions) -> None:
         self._binary = binary
+        self._functions = functions
         self._known: dict[Function, list[str]] = {}
 
     @cached_property
@@ -47,19 +54,42 @@ class Twins:
     def of(self, function: Function) -> list[str]:
         """The symbols or names of the functions that may share this body, if there are several."""
         if function not in self._known:
+            self._known[function] = []  # A clone and its original may have been folded in turn.
             symbols = [each for each in (function.symbol, *function.symbols) if each]
             names = [s.name for s in symbols if not s.is_label and not self._is_alias(s, function)]
             none: list[Declaration] = []
             described = self._binary.unless_damaged(
                 "its DWARF", lambda: self._described(function), none
             )
-            distinct = {_source_name(name): owner_name(name) or name for name in reversed(names)}
-            for declaration in described:
-                name = declaration.symbol_name or ""
+            distinct = {_source_name(name): _without_suffix(name) for name in reversed(names)}
+            for name in [
+                *(each.symbol_name or "" for each in described),
+                *self._of_original(function),
+            ]:
                 if not any(_is_spelling(name, known) for known in distinct.values()):
                     distinct[_source_name(name)] = name
             self._known[function] = sorted(distinct.values()) if len(distinct) > 1 else []
         return self._known[function]
+
+    def is_shared(self, function: Function) -> bool:
+        """Whether it has twins, or was folded with a clone of itself that takes other arguments."""
+        dwarf = self._binary.dwarf
+        is_clone = {bool(_CLONE.search(symbol.name)) for symbol in function.symbols}
+        if len(is_clone) > 1 or self.of(function):
+            return True
+        if dwarf is None or not self._linker_may_fold:
+            return False
+        return len(dwarf.subprograms_from(function.entry)) > 1
+
+    def _of_original(self, function: Function) -> list[str]:
+        """GCC folds before it clones or splits, so a clone serves all twins of its original."""
+        derived = [each.name for each in function.symbols if _DERIVED.search(each.name)]
+        if not derived:
+            return []
+        layout, name = self._binary.layout, derived[0].partition(".")[0]
+        starts = [start for found, start in layout.names_containing(name) if found == name]
+        original = self._functions.at(starts[0]) if len(starts) == 1 else None
+        return [] if original is None else self.of(original)
 
     def _is_alias(self, symbol: Symbol, function: Function) -> bool:
         """True only where something shows that the source has no body of this name."""
@@ -90,7 +120,7 @@ class Twins:
         lost: list[Declaration | None] = []
         if self._linker_drops_symbols:
             rows = own.owner.discarded.get(own.ranges[0][1] - own.ranges[0][0], [])
-            alike = [row for row in rows if own.owner.callees(row) == own.owner.callees(own.row)]
+            alike = [row for row in rows if own.owner.calls_alike(row, own.row)]
             lost += [dwarf.declaration(own.owner.entry(row)) for row in alike]
         # GCC makes a twin an alias, and drops the alias once all its callers use a clone.
         if own.owner.is_from_gcc and function.symbol and _CLONE.search(function.symbol.name):
@@ -110,11 +140,11 @@ class Twins:
 
     def _has_code(self, name: str) -> bool:
         symbols = self._binary.layout.names_containing(name)
-        return any(_is_spelling(name, symbol) for symbol in symbols)
+        return any(_is_spelling(name, symbol) for symbol, _ in symbols)
 
     def named_by(self, function: Function, origin: Declaration) -> str | None:
         """The one twin that a call's origin stands for."""
-        if function.symbol and _CLONE.search(function.symbol.name):
+        if function.symbol and _DERIVED.search(function.symbol.name):
             return None  # Every call names the clone, whichever twin the source called.
         name = origin.symbol_name or ""
         found = [twin for twin in self.of(function) if _is_spelling(name, twin)]

@@ -91,15 +91,36 @@ class Scan:
         With it come those instructions, or none if there is no such label.
         """
         for _ in range(_MOST_BLOCKS):
-            label = max([int(each) for each in self.labels if each <= offset], default=0)
-            count = len(self.labels)
-            sources = [int(self.label_sources[n]) for n in range(count) if self.labels[n] == label]
-            if label and not any(each == label for each in self.resumptions):
-                sources.append(self.start_before(label - 1))
+            label, sources = self._block_of(offset)
             if len(sources) != 1:
                 return label, sources
             offset = sources[0]
         return 0, []
+
+    def is_reached_around(self, offset: int, avoided: list[tuple[int, int]]) -> bool:
+        """Whether a path from the run's start is seen to come to an offset, outside some ranges."""
+        pending, seen = [offset], {offset}
+        while pending and len(seen) < _MOST_BLOCKS:
+            last = pending.pop()
+            label, sources = self._block_of(last)
+            if not any(start <= last and label < end for start, end in avoided):
+                if label == 0:
+                    return True
+                pending += [each for each in sources if each not in seen]
+                seen.update(sources)
+        return False
+
+    def _block_of(self, offset: int) -> tuple[int, list[int]]:
+        """The last label at or before an offset, and the instructions that lead to it."""
+        label: i64 = 0
+        for each in self.labels:
+            if label < each <= offset:
+                label = each
+        count = len(self.labels)
+        sources = [int(self.label_sources[n]) for n in range(count) if self.labels[n] == label]
+        if label and not any(each == label for each in self.resumptions):
+            sources.append(self.start_before(label - 1))
+        return label, sources
 
     def unreached(self, address: int) -> list[int]:
         """Where only an indirect jump, an exception or a jump from outside can start code."""

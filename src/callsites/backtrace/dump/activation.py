@@ -128,7 +128,9 @@ class Activation:
         footprint = self.values.footprint(branch and branch.target)
         if self.is_smashed or number in footprint.destroyed or self._is_destroyed_below(number):
             return False
-        if footprint.is_known or (self.callee and self.callee._footprint.is_known):
+        # An erased function between this one and the frame below may have had another convention.
+        callee = self.callee if self.callee and self.callee.entered_by is self else None
+        if footprint.is_known or (callee and callee._footprint.is_known):
             return True
         return self._is_live(number)
 
@@ -291,9 +293,11 @@ class Activation:
     def _guessed(self, term: Term) -> int | None:
         """The first argument of the frame below is probably the one that was passed here."""
         state, first = self._state(Trust.ALL), self.process.abi.arguments[:1]
-        if self.callee is None or state is None or not first or state.registers[first[0]] != term:
+        if self.callee is None or state is None or not first:
             return None
-        return self.callee._kept(AtEntry(first[0]), Trust.ALL)
+        base, offset = split_sum(state.registers[first[0]])
+        passed = self.callee._kept(AtEntry(first[0]), Trust.ALL) if base == term else None
+        return None if passed is None else (passed - offset) % 2**64
 
     def frame_base(self, trust: Trust) -> int | None:
         subprogram = self.body.function.subprogram

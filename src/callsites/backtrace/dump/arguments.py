@@ -5,6 +5,7 @@ So it counts only where it is the place in which the calling convention passes t
 """
 
 import contextlib
+from itertools import pairwise
 from typing import NamedTuple
 
 from callsites.backtrace.dump.activation import Activation, Trust
@@ -67,6 +68,10 @@ def _values(activation: Activation, parameters: list[Parameter]) -> list[int | N
     is_gcc_clone = "." in symbol and _is_from_gcc(activation)
     if not is_gcc_clone:
         arrivals = _conventional(activation, parameters, locations, arrivals)
+    elif not _is_in_order(arrivals):
+        return [None] * len(parameters)
+    if activation.body.module.twins.is_shared(function):
+        arrivals = [each if each and _is_used(activation, each) else None for each in arrivals]
     values: list[int | None] = []
     for parameter, location, arrival in zip(parameters, locations, arrivals, strict=True):
         if parameter.kind is None:
@@ -76,6 +81,18 @@ def _values(activation: Activation, parameters: list[Parameter]) -> list[int | N
         else:
             values.append(_folded_in(activation, parameter, location) if is_gcc_clone else None)
     return values
+
+
+def _is_in_order(arrivals: list[_Arrival | None]) -> bool:
+    """GCC can give a parameter that it took out of a clone the register that it had before."""
+    return all(a < b for a, b in pairwise(each.position for each in arrivals if each))
+
+
+def _is_used(activation: Activation, arrival: _Arrival) -> bool:
+    """Twins agree only on the arguments that their code reads. Callers may not pass the others."""
+    entry = activation.body.function.entry
+    trace = activation.values.trace(entry, whole=True)
+    return bool(trace and arrival.register is not None and trace.is_live(arrival.register, entry))
 
 
 def _is_from_gcc(activation: Activation) -> bool:

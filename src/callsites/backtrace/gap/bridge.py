@@ -8,7 +8,6 @@ from callsites.index.destinations import INDIRECT_CALL
 from callsites.index.functions import Function
 from callsites.index.merges import is_merged
 from callsites.index.symbolize import (
-    describe_address,
     describe_function,
     label,
     name_of_declaration,
@@ -145,7 +144,9 @@ class Bridges:
                 is_proven = step.source is link.source
                 if isinstance(step.source, Function) and self._enters_own_part(step):
                     name = entered.name or describe_function(step.source)
-                    entered = Identified() if step.between else Identified(name, is_settled=True)
+                    twins = self.program.module_of(step.source).twins.of(step.source)
+                    is_settled = entered.is_settled or not twins
+                    entered = Identified() if step.between else Identified(name, is_settled)
                     items += [Gap("possible", _MAY_BE_PART)] if step.between else []
                     continue
                 if isinstance(step.source, Function) and self._may_be_one(step):
@@ -242,6 +243,8 @@ class Bridges:
         # The DWARF of a folded caller describes only one of its twins.
         if link.between or len(link.edges) != 1 or not twins.of(target) or module.twins.of(source):
             return Identified()
+        if _may_be_speculated(module.body(source), target):
+            return Identified()
         origin = module.body(source).origin_of(link.edges[0].label.transfer)
         twin = twins.named_by(target, origin) if origin and origin.is_function else None
         if origin is None or twin is None:
@@ -262,6 +265,17 @@ def bridges_of(program: Program, options: Options) -> Bridges:
     return bridges
 
 
+def _may_be_speculated(caller: Body, target: Function) -> bool:
+    """Whether a direct call may stand for an indirect one whose pointer equals the target.
+
+    The pointers to all twins are equal, so such a call's origin is only the compiler's guess.
+    """
+    references = target.binary.references
+    if references is not None and not references.is_taken(target.entry):
+        return False
+    return any(branch.target is None and branch.slot is None for branch in caller.branches)
+
+
 def _span(likely: Solution[EdgeLabel], link: Link[EdgeLabel]) -> list[Link[EdgeLabel]]:
     """The links of the likely chain that cover one link of the proven chain."""
     sources = [step.source for step in likely.links]
@@ -278,7 +292,7 @@ def _erased(body: Body, link: Link[EdgeLabel], is_proven: bool, entered: Identif
     if entered.name is not None:
         sources = [entered.name]
     elif jump is not None and not is_merged(body, jump):
-        sources = describe_address(function, jump)
+        sources = body.module.describe_call(jump)
     else:
         sources = [describe_function(function)]
     address = FileAddress(function.entry if jump is None else jump)

@@ -232,7 +232,10 @@ class Comparison:
             return Verdict.SILENT
         is_named = any(self._has_symbol(each, word) for each in (code.instruction, code.address))
         if not is_named and all(word_of(source.function) != word for source in code.sources()):
-            return Verdict.OTHER_FUNCTION
+            # `dladdr` names code that has no dynamic symbol after the stub of an import before it.
+            imports = () if claim.symbol_offset is None else self._index.binary.imported_names
+            is_import = any(has_word(name, word) for name in imports)
+            return Verdict.SILENT if is_import else Verdict.OTHER_FUNCTION
         # Folded twins have several sets of lines at one address, and each tool picks its own.
         if claim.line is None or code.twins():
             return Verdict.FITS
