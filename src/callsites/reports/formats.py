@@ -9,4 +9,4 @@ TEXT_FORMATS = sorted(
     for name in os.listdir(_DIALECTS_FOLDER)
     if name.endswith(".py") and name[0].isalpha()
 )
-FORMATS = ("sentry", "stackwalk", *TEXT_FORMATS, "addresses")
+FORMATS = ("sentry", "stackwalk", "metrickit", *TEXT_FORMATS, "addresses")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from callsites.reports.stream.logs import Log
 
 QUIET_SECONDS: Final = 0.6
-_JSON_FORMATS: Final = (None, "sentry", "stackwalk", "apple")
+_JSON_FORMATS: Final = (None, "sentry", "stackwalk", "apple", "metrickit")
 _OPENING_BYTES: Final = 1 << 18
 # Brackets, blank lines, and the line of headers that opens an envelope or an .ips file.
 _BETWEEN_JSON: Final = rb'[\[\],\s]*+|\{(?=[^\n]*"(?:sent_at|dsn|bug_type)")[^\n#]*+\s*+'

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled, signature, symbol_stem
+from callsites.languages.manglings import mangling_of
 from callsites.model.addresses import FileAddress
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
 
@@ -64,6 +65,8 @@ def word_of(name: str | None) -> str | None:
     """A function's unqualified name, which a mangled symbol contains too."""
     if name is None or len(name) > _LONGEST_NAME:
         return None
+    if method := re.search(r"[-+]\[\S+ \S+\]", name):  # In Objective-C, or a block within it.
+        return method[0]
     name = function_name(name).replace("(anonymous namespace)", "")
     if operator := re.search(r"\boperator(\(\)|\W[^(]*)", name):
         return operator[0].rstrip()
@@ -88,6 +91,10 @@ def is_called(symbol: str, name: str) -> bool:
 
 def has_word(symbol: str, word: str) -> bool:
     if word.startswith("operator") and not word.isidentifier():
+        return word_of(symbol) == word
+    if word.endswith("]"):
+        return word in symbol
+    if mangling_of(symbol) is not None:  # Swift's symbols abbreviate the words that they repeat.
         return word_of(symbol) == word
     if is_mangled(symbol):
         return f"{len(word)}{word}" in symbol

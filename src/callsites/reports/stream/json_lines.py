@@ -4,8 +4,8 @@ import json
 import re
 from typing import Final, final
 
-# Every JSON format keeps its stacks under this key. Inside a string its quotes would be escaped.
-FRAMES: Final = re.compile(rb'"frames"\s*:\s*[\[{]')
+# Every JSON format keeps its stacks under such a key. Inside a string its quotes would be escaped.
+FRAMES: Final = re.compile(rb'"(?:frames|callStackRootFrames)"\s*:\s*[\[{]')
 # Seldom needed, and slow to compile.
 _REPORT_KEY: Final = (
     rb'"(?:stacktrace|debug_meta|usedImages|crash_info|crashing_thread|exception)"\s*:\s*[\[{]'

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Final, final
@@ -9,7 +10,7 @@ from typing import Final, final
 from callsites.model import limits
 from callsites.model.errors import GIVE_A_REPORT, DamagedDataError, InputError
 from callsites.model.report import Additions
-from callsites.reports import apple_json, sentry, stackwalk
+from callsites.reports import apple_json, metrickit, sentry, stackwalk
 from callsites.reports.document import Document
 from callsites.reports.json_fields import Json
 from callsites.reports.stream import envelopes
@@ -19,11 +20,13 @@ from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded
 _FORMATS: Final[dict[str, tuple[ModuleType, Callable[[str, str, Json], Document]]]] = {
     "apple": (apple_json, apple_json.IpsReport),
     "stackwalk": (stackwalk, stackwalk.StackwalkReport),
+    "metrickit": (metrickit, metrickit.Diagnostic),
     "sentry": (sentry, sentry.SentryEvent),
 }
 _REPORT_KEYS: Final = frozenset({"event_id", "platform", "debug_meta", "crash_info", "usedImages"})
 _DECODER: Final = json.JSONDecoder()
 _OPENING: Final = re.compile(r'\{\s*(?:"|$)')
+_DEEPEST_NESTING: Final = 1400
 _REMEDY: Final = "give the whole report, as it was written"
 
 
@@ -50,6 +53,9 @@ def read_json(name: str, data: bytes, line: int, hints: Hints) -> list[Stretch]:
             is_prose = bool(stretches) and FRAMES.search(rest) is None
             stretches.append(Stretch(rest) if is_prose else Stretch(rest, None, error, True))
             break
+        if metrickit.is_payload(root) and start < (first := _next_object(text, start + 1)) < end:
+            start = first  # What stands around its diagnostics passes through as text.
+            continue
         following = _next_object(text, end)
         if done < start:  # The readers take the first brace for the report's.
             stretches.append(Stretch(encoded(text[done:start])))
@@ -68,9 +74,22 @@ def _next_object(text: str, position: int) -> int:
     return -1 if opening is None else opening.start()
 
 
+def _decode(text: str, start: int) -> tuple[object, int]:
+    """MetricKit nests two levels for each frame, so an overflowed stack needs a higher limit."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except RecursionError:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _DEEPEST_NESTING))
+        try:
+            return _DECODER.raw_decode(text, start)
+        finally:
+            sys.setrecursionlimit(limit)
+
+
 def _parse(name: str, text: str, start: int, line: int) -> tuple[Json, int]:
     try:
-        root, end = _DECODER.raw_decode(text, start)
+        root, end = _decode(text, start)
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         fault = "is cut short" if is_cut else f"is not valid ({error.msg.lower()})"

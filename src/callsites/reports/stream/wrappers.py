@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 from callsites.reports.text.scanning import first_sign
@@ -17,6 +18,10 @@ _SYSLOG_CONTROLS = {"#011": "\t", "#015": "\r", "#033": "\x1b"}
 _SYSLOG_CONTROL = re.compile(rf"(?:{'|'.join(_SYSLOG_CONTROLS)})(?! +pc )")
 _SEASTAR_HEADING = "Backtrace: "
 _SEASTAR_ROW = r" (?:[^\s+]++\+)*+0x[0-9a-f]++(?: \[(?:likely )?tail call\])?(?!\S)"
+_MARK = r"(?: \[(?:likely )?tail call\])?"
+_APPLE_ROW = rf"0x[0-9a-f]{{5,16}}{_MARK}"
+_APPLE_ROWS = re.compile(rf"(\s*\()({_APPLE_ROW}(?: {_APPLE_ROW}){{2,}}+)(\)\s*)")
+_APPLE_SIGN = re.compile(r"\(0x\w++ 0x")
 
 
 class WrappedLine(NamedTuple):
@@ -44,6 +49,7 @@ class WrappedLine(NamedTuple):
 
 def may_hold_wrappers(text: str) -> bool:
     is_long_line = ("#" in text and "#012" in text) or _SEASTAR_HEADING in text
+    is_long_line = is_long_line or _APPLE_SIGN.search(text) is not None
     return is_long_line or ("{" in text and '{"' in text)
 
 
@@ -53,6 +59,8 @@ def unwrap(record: str) -> list[WrappedLine] | None:
         return _from_json(record)
     if "#012" in record and _SYSLOG_BREAK.search(record):
         return _from_syslog(record)
+    if "(0x" in record and (rows := _APPLE_ROWS.fullmatch(record)):
+        return _from_apple(rows)
     return _from_seastar(record) if _SEASTAR_HEADING in record else None
 
 
@@ -87,6 +95,26 @@ def _from_seastar(record: str) -> list[WrappedLine] | None:
         return None
     parts = [record[:start], *re.findall(_SEASTAR_ROW, rows[0])]
     return _lines("", [(part, "") for part in parts], record[rows.end() :], str, str, "")
+
+
+def _from_apple(line: re.Match[str]) -> list[WrappedLine]:
+    """Before symbolication, a Last Exception Backtrace is a list of addresses on one line."""
+    *inner, last = re.findall(_APPLE_ROW, line[2])
+    numbers = count()
+
+    def as_row(item: str) -> str:
+        address, space, mark = item.partition(" ")
+        return f"{next(numbers):<3} ??? {int(address, 16):#018x} {address} + 0{space}{mark}"
+
+    escaped = [*((item, " ") for item in inner), (last, "")]
+    return _lines(line[1], escaped, line[3], as_row, _as_apple_item, " ")
+
+
+def _as_apple_item(row: str) -> str:
+    """A row that was there keeps the spelling of its address, and a new one has none."""
+    parts = re.search(rf" (0x\w{{16}}) (?:(0x\w+) \+ 0|.*?)({_MARK})$", row)
+    assert parts is not None
+    return (parts[2] or hex(int(parts[1], 16))) + parts[3]
 
 
 def _lines(

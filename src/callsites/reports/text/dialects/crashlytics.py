@@ -1,0 +1,84 @@
+"""The text that Crashlytics exports for a crash on iOS or macOS. It lists no images."""
+
+import re
+
+from callsites.model.crash import Fault
+from callsites.model.report import Addition
+from callsites.reports.faults import spelled_fault
+from callsites.reports.text.dialect import (
+    HEX,
+    MARK,
+    Context,
+    Dialect,
+    Row,
+    Sign,
+    mark_of,
+    named,
+    place_of,
+    returning,
+    role_of,
+)
+
+# Since 2021 its addresses count from their modules. No 64-bit module is loaded below this one.
+_LOWEST_ADDRESS = 1 << 32
+_MODULE_COLUMN = 31
+_MODULE = r"\S(?:\S| (?! )){0,80}?"
+
+
+class Crashlytics(Dialect):
+    # Apple's own rows have a wider first column, and addresses of eight digits or more.
+    ROW = (
+        rf"(?<!\S)(?=\d  \S|\d\d+ \S|\d {_MODULE} 0x{HEX}{{1,7}} )"
+        rf"(?P<number>\d{{1,6}}) +(?P<module>{_MODULE})(?P<space> +)"
+        rf"(?P<address>0x0(?= )|0x[1-9a-f]{HEX}{{0,15}}) (?P<rest>\S.*)"
+    )
+    START = r"(?<!\S)\d{1,6} "
+    NOTE = (
+        r"(?P<begins>^# Crashlytics - )|(?P<exception>(?:Fatal|Non-fatal) Exception: \S+)"
+        r"|^(?:#\d+\. )?(?P<crashed>Crashed: )?(?P<queue>(?(crashed).+|(?:[\w.-]+|Thread .*)))$"
+    )
+    SIGNS = (Sign("    0x", rf"[1-9a-f]{HEX}*+ \S"), Sign("+ ", r"\d"))
+    LOOSENESS = 5
+    IS_REMOTE = True
+    REPEATS_ADDRESSES = True
+    HAS_STATEMENT_LINES = True  # For generated code it prints a number that is no line at all.
+
+    def find_row(self, text: str) -> re.Match[str] | None:
+        """Many tables have a number, a name and an address. Few have this column, or an offset."""
+        row = super().find_row(text)
+        if row is None or len(row["module"] + row["space"]) >= _MODULE_COLUMN:
+            return row
+        return row if re.search(r" \+ \d", row["rest"]) else None
+
+    def note(self, line: re.Match[str], context: Context) -> None:
+        context.thread_name = line["exception"] or line["queue"]
+        context.crashed = bool(line["exception"] or line["crashed"])
+        context.starts_at_pc = not line["exception"]
+
+    def stated_fault(self, before: str, within: list[str]) -> Fault | None:
+        """Its console shows this line above the stack."""
+        line = re.search(r"^\s*((?:EXC_|SIG)\w+ \w+) (0x\w+)", before[-1000:], re.M)
+        return spelled_fault(f"{line[1]} at {line[2]}") if line else None
+
+    def read(self, row: re.Match[str]) -> Row:
+        rest, address = MARK.sub("", row["rest"]), int(row["address"], 16)
+        where = re.search(r" \((\S+:\d+)\)$", rest)
+        function = re.sub(r" \+ \d+$", "", rest[: where.start() if where else None])
+        is_unnamed = function.startswith(("(Missing", "<redacted>"))
+        place = where[1] if where and not where[1].startswith("<compiler-generated>") else None
+        source = named(None if is_unnamed else function, place)
+        if row["module"] == "???":
+            return Row(address, source, role_of(row))
+        offset = address if address < _LOWEST_ADDRESS else None
+        return Row(address, source, role_of(row), row["module"], offset)
+
+    def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
+        is_offset = int(beside["address"], 16) < _LOWEST_ADDRESS
+        address = frame.module_offset + frame.size if is_offset else returning(frame)
+        width, source = len(beside["module"] + beside["space"]) - 1, frame.sources[-1]
+        row = f"0  {frame.module.name:<{width}} {address:#x} {frame.name}"
+        if source.line:  # It repeats the line where the offset would be.
+            row += f" + {source.line} ({place_of(source).rpartition('/')[2]})"
+        else:
+            row += f" + {frame.symbol_offset + frame.size}"
+        return [row + mark_of(frame)]
