@@ -70,6 +70,11 @@ def test_an_app_and_its_symbols(built, tmp_path, method, options, symbols):
     assert sorted(os.listdir(tmp_path)) == ["app.apk", "symbols.zip"]
 
 
+def test_debug_files_that_an_archive_lacks_get_no_notice(built, tmp_path):
+    app = pack(tmp_path / "app.apk", {"libshop.so": built / "stripped"})
+    assert "was not used" not in backtrace(built, app).err + command("dump", app).err
+
+
 def test_a_bundle_is_one_job_for_verify_and_dump(built, tmp_path):
     files = {
         "base/lib/x86_64/libshop.so": built / "stripped",

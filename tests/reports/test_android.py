@@ -8,6 +8,7 @@ from truth.building import LLVM, Toolchain, run
 from truth.judging import notation
 
 from callsites import Session
+from callsites.reports.text.dialects.ndk_stack import NdkStack
 
 BANNER = "*** " * 15 + "***\n"
 APP = "/data/app/~~z79Rbp26==/shop-P5_1=="
@@ -45,6 +46,13 @@ def test_rows(lib, template):
     report = rows(lib, template)
     assert lib.read(report) == TWO_CALLS
     assert "second" in lib.rewrite(report).splitlines()[1]
+
+
+@pytest.mark.parametrize(
+    "line", ["#10 0x55d0c0ffee12 <unknown>\n", "#00 0x0000007f12345678 /app/libchrome.so+0x1234\n"]
+)
+def test_chromiums_rows_are_not_ndk_stacks(line):
+    assert NdkStack().find_row(line.rstrip()) is None
 
 
 def test_the_threads_of_the_play_console(lib):

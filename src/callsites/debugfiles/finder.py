@@ -109,7 +109,9 @@ class FileFinder:
             exists = os.access(on_disk, os.F_OK)
         except ValueError:  # No file has such a name.
             return False
-        return exists and (self._confinement is None or self._confinement.holds(on_disk))
+        if not exists or not (self._confinement is None or self._confinement.holds(on_disk)):
+            return False
+        return on_disk == path or zips.has_member(path)
 
     def open(self, path: str) -> list[ObjectFile]:
         known = self._in_use.get(path)

@@ -8,8 +8,8 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from callsites.model import limits
@@ -75,7 +75,8 @@ class Member:
 
 
 class _Archive(NamedTuple):
-    image: Image
+    image: Callable[[], Image]
+    """Each use has its own, so that the pages which it reads go with it."""
     entries: dict[str, _Entry]
 
 
@@ -116,7 +117,15 @@ def member_at(path: str) -> Member | None:
         return None
     outer, _, name = path.rpartition(INSIDE)
     archive = _archive(outer, current_stamp(outer))
-    return Member(archive.image, archive.entries[name]) if name in archive.entries else None
+    return Member(archive.image(), archive.entries[name]) if name in archive.entries else None
+
+
+def has_member(path: str) -> bool:
+    """True too if it cannot be read, so that to open it tells why."""
+    outer, _, name = path.rpartition(INSIDE)
+    return is_archive(outer) and (
+        refusal(outer) is not None or name in _archive(outer, current_stamp(outer)).entries
+    )
 
 
 def member_paths(path: str) -> list[str]:
@@ -124,7 +133,7 @@ def member_paths(path: str) -> list[str]:
 
     An inner archive that cannot be listed stands for itself, so that opening it tells why.
     """
-    paths, room = [], largest_inflated(len(_archive(path, current_stamp(path)).image))
+    paths, room = [], largest_inflated(len(_archive(path, current_stamp(path)).image()))
     for count, (member, size) in enumerate(_members(path)):
         room -= size
         if room < 0:
@@ -163,8 +172,12 @@ def _archive(path: str, stamp: Stamp) -> _Archive:
         raise InputError(path, f"it is an archive within {limits.ZIP_DEPTH} others", _UNPACK)
     try:
         member = member_at(path)
-        image = member.image() if member else file_image(path, os.stat(path))
-        return _Archive(image, _entries(path, image))
+        image: Callable[[], Image]
+        if member is None:
+            image = partial(file_image, path, os.stat(path))
+        else:
+            image = partial(bytes, member.inflated()) if member.is_deflated else member.image
+        return _Archive(image, _entries(path, image()))
     except OSError as error:
         raise unreadable(path, error) from error
     except DamagedDataError as error:

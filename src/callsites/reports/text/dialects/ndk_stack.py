@@ -16,8 +16,9 @@ _PLACE = re.compile(r".*:\d+:\d+")
 
 class NdkStack(tombstone.Tombstone):
     ROW = (
-        rf"(?<!\S)#(?P<number>\d{{2,9}})(?P<lead> 0x)(?P<offset>{HEX}{{8,16}}) "
-        rf"(?=/|\[|<unknown>|<anonymous|\S+\.(?:so|apk)(?!\S))(?!\S+:\d+(?::\d+)?$){tombstone.MODULE}"
+        rf"(?<!\S)#(?P<number>\d{{2,9}})(?P<lead> 0x)(?P<offset>{HEX}{{8}}|{HEX}{{16}}) "
+        rf"(?=/|\[|<unknown>|<anonymous|\S+\.(?:so|apk)(?!\S))"
+        rf"(?!\S+(?::\d+$|\+0x)){tombstone.MODULE}"
     )
     NOTE = rf"(?P<begins>{tombstone.NDK_STACK_BANNER})|(?P<ends>Crash dump is completed)"
     GAP = " "
