@@ -1,12 +1,14 @@
 """From the bytes of one input, whatever they hold, to its results."""
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.report.job import ReportJob
 from callsites.backtrace.unpacking import Content
 from callsites.catalogue.modules import Catalogue
+from callsites.dumps.core import OtherKindOfDump
 from callsites.dumps.opening import is_dump, is_whole_file, open_dump
 from callsites.model.errors import InputError, as_input_error
 from callsites.model.frames import Backtrace
@@ -157,6 +159,8 @@ class InputJob:
                 name, chunks, file, lambda paths, arch: catalogue.find_program(named + paths, arch)
             )
             backtrace = rebuild_dump(dump, catalogue, self._options, request.starts)
+        except OtherKindOfDump as other:
+            return self._plug_in_part(other.plug_in, name, file)
         except Exception as error:
             return Part(error=as_input_error(name, error))
         backtrace.notices.extend(self._catalogue().finder.take_notices())
@@ -164,6 +168,14 @@ class InputJob:
         if given and given.build_id and given.build_id not in ids and any(ids):
             backtrace.notices.append(f"{given.path}: no module of {name} has its build id")
         return Part(backtrace)
+
+    def _plug_in_part(self, plug_in: str, name: str, file: BinaryIO | None) -> Part:
+        catalogue = self._catalogue()
+        try:
+            report = import_module(plug_in).read_report(name, file, catalogue)
+            return Part(ReportJob(report, catalogue, self._options).backtrace())
+        except Exception as error:
+            return Part(error=as_input_error(name, error))
 
 
 class _Written:
@@ -204,6 +216,8 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     stacked = [each for each in backtraces if each.threads] or backtraces
     first = next((each for each in stacked if each.crash), stacked[0])
     crash = first.crash
+    if crash and first.threads and first.threads[0].crashed:  # Listings of tasks may precede it.
+        threads = [first.threads[0], *(each for each in threads if each is not first.threads[0])]
     # The threads of different reports may share an id, and then that names none of them.
     if crash and first.threads[0] is not next((t for t in threads if t.id == crash.thread), None):
         crash = crash._replace(thread=None, frame=None)

@@ -42,7 +42,9 @@ _FUNCTIONS: Final = (
 _KERNEL_FUNCTIONS: Final = (
     r"_*(?:dump_stack|dump_backtrace|show_stack|show_regs|sched_show_task|stack_trace_"
     r"|warn_slowpath|k[acm]?san_|kfence_|print_(?:report|address_desc)|check_(?:region|memory)"
-    r"|instrument_|fortify_|(?:asm_)?exc_|(?:do_)?page_fault|die_|el1h?_|refcount_warn"
+    r"|instrument_|fortify_|(?:asm_)?exc_|die_|el1h?_|refcount_warn"
+    r"|(?:do_|handle_)?(?:page|user_addr|kern_addr|kernel|translation)_fault|bad_area|do_mem_abort"
+    r"|kernelmode_fixup|do_(?:error_)?trap|handle_invalid_op|bug_handler|call_break_hook|brk_hand"
     r"|list_\w+_(?:valid|report)|might_(?:re)?s"
     r"|(?:io_|preempt_)?schedule(?:_loop|_timeout\w*|_preempt_disabled|_bug|_debug)?$)"
     r"|_*(?:v?panic|nmi_panic|warn|report_bug|handle_bug|die|oops_end|context_switch|switch_to"
@@ -71,6 +73,11 @@ def is_machinery(frame: Frame) -> bool:
     if function is not None and module == "vmlinux":
         return _matches(_KERNEL_FUNCTIONS, plain_name(function), _kernel_functions)
     return file is not None and file.startswith(_HEADERS)
+
+
+def stops_kernel(frame: Frame) -> bool:
+    """Whether it is how Linux ends. In a dump, all that it has called is machinery."""
+    return frame.module == "vmlinux" and frame.function in ("panic", "vpanic", "oops_end")
 
 
 def may_give_up(frame: Frame) -> bool:

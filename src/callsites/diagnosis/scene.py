@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Final, final
 
-from callsites.diagnosis.machinery import is_machinery, may_give_up
+from callsites.diagnosis.machinery import is_machinery, may_give_up, stops_kernel
 from callsites.diagnosis.naming import plain_name
 from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Gap
@@ -63,7 +63,7 @@ class Scene:
         is_outside_code = self.is_bad_access and fault.address == self.pc
         self.blamed = self._pass_machinery(start + 1 if is_outside_code else start)
         """The index of the blamed frame, or the stack's length if all of it is the system's."""
-        if self.has_raised:
+        if self.has_raised or fault.kind is not None:
             self._pass_hook()
 
     def _pass_machinery(self, start: int) -> int:
@@ -93,9 +93,12 @@ class Scene:
     def _pass_hook(self) -> None:
         for index in range(self.blamed, min(self.blamed + _DEEPEST_HOOK, len(self.frames))):
             frame = self.frames[index]
-            if isinstance(frame, Frame) and plain_name(frame.function or "") in _HOOK_CALLERS:
+            if isinstance(frame, Frame) and (stops_kernel(frame) or self._calls_hook(frame)):
                 self.blamed = self._pass_machinery(index)
                 return
+
+    def _calls_hook(self, frame: Frame) -> bool:
+        return plain_name(frame.function or "") in _HOOK_CALLERS and self.has_raised
 
     def ran(self, names: frozenset[str]) -> bool:
         """Whether one of these functions is among the machinery."""

@@ -30,6 +30,16 @@ _VECTOR_LENGTH = 46  # arm64's VG: how many 8-byte words an SVE vector has.
 _COMMAND_BYTES = 80
 
 
+KERNEL_DUMP_READER = "callsites.kernel.vmcore"
+
+
+class OtherKindOfDump(Exception):  # noqa: N818
+    """The dump is not that of a process. The `read_report` of a plug-in makes a report of it."""
+
+    def __init__(self, plug_in: str) -> None:
+        self.plug_in = plug_in
+
+
 def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
     headers = ElfHeaders(image, with_sections=False)
     isa = instruction_set(headers.arch)
@@ -60,6 +70,8 @@ def read_core(name: str, image: Image, find_program: ProgramFinder) -> Dump:
             fields = struct.unpack_from(status, note.data)
             signals.append(fields[0])
             threads.append(DumpThread(fields[3], isa.ABI.numbered(isa.ABI.core_order, fields[12:])))
+        elif note.owner in (b"VMCOREINFO", b"QEMU"):
+            raise OtherKindOfDump(KERNEL_DUMP_READER)
         elif note.owner == b"CORE":
             notes.setdefault(note.type, note.data)  # GDB writes a signal's record for each thread.
         elif (

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from callsites.dumps.core import ProgramFinder, read_core
+from callsites.dumps.core import KERNEL_DUMP_READER, OtherKindOfDump, ProgramFinder, read_core
 from callsites.model import limits
 from callsites.model.dump import Dump
 from callsites.model.errors import DamagedDataError, InputError, unwritable
@@ -17,13 +17,15 @@ from callsites.objects.elf_headers import ET_CORE, MAGIC, ElfHeaders
 
 HEAD_BYTES = 18
 MINIDUMP_MAGIC = b"MDMP"
+# The packed dumps of a kernel: for a disk, and for a pipe.
+_KDUMP_MAGICS = (b"KDUMP   ", b"makedumpfile\0")
 # By then even a core with half a million segments has given all their headers.
 _HEADERS_BYTES = 32 << 20
 
 
 def is_dump(head: bytes) -> bool:
     is_core = head.startswith(MAGIC) and head[16:18] in (bytes([ET_CORE, 0]), bytes([0, ET_CORE]))
-    return is_core or head.startswith(MINIDUMP_MAGIC)
+    return is_core or head.startswith((MINIDUMP_MAGIC, *_KDUMP_MAGICS))
 
 
 def open_dump(
@@ -36,6 +38,8 @@ def open_dump(
             from callsites.dumps.minidump import read_minidump
 
             return read_minidump(name, image)
+        if image[:HEAD_BYTES].startswith(_KDUMP_MAGICS):
+            raise OtherKindOfDump(KERNEL_DUMP_READER)
         return read_core(name, image, find_program)
     except (DamagedDataError, struct.error) as error:
         cause = str(error) if isinstance(error, DamagedDataError) else "it is cut short or damaged"
@@ -85,6 +89,8 @@ def _extent(start: mmap.mmap) -> int:
         from callsites.dumps.minidump import minidump_extent
 
         return minidump_extent(start)
+    if start[:4] != MAGIC:
+        return 0
     count_at = 44 if start[4] == 1 else 56
     if start[count_at : count_at + 2] == b"\xff\xff":  # The true count of segments comes last.
         return limits.DUMP_BYTES

@@ -16,6 +16,8 @@ from callsites.isa.scan import CALLS, Branch
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
 
+_ARM64_PATCH_AREA = (b"\x1f\x20\x03\xd5", b"\x5f\x24\x03\xd5")  # nop, and bti c
+
 
 @final
 class Function:
@@ -75,9 +77,23 @@ class Functions:
         One that merely spans it has a stale size, as a thunk has after identical code folding.
         """
         found = self._subprogram_at(start)
+        if found is None and (described := self._after_patch_area(start)) != start:
+            found, start = self._subprogram_at(described), described
         if found is None or found.owner.is_assembly:
             return None
         return found if any(start == low for low, _ in found.ranges) else None
+
+    def _after_patch_area(self, entry: int) -> int:
+        """On arm64, GCC 12 starts a function's DWARF after the nops that leave room for a patch."""
+        if self._binary.main.arch == "arm64":
+            while self._binary.read(entry, 4) in _ARM64_PATCH_AREA:
+                entry += 4
+        return entry
+
+    def _with_patch_area(self, start: int) -> int:
+        piece = self._binary.layout.piece_at(start)
+        is_late = piece is not None and piece.start < start == self._after_patch_area(piece.start)
+        return piece.start if piece is not None and is_late else start
 
     def _entry_of(self, subprogram: Subprogram) -> int:
         """A rewriter may sort the ranges, so a symbol that names no part knows better."""
@@ -85,8 +101,8 @@ class Functions:
             for start, _ in subprogram.ranges:
                 piece = self._binary.layout.piece_at(start)
                 if piece and piece.symbol and owner_name(piece.symbol.name) is None:
-                    return start
-        return subprogram.ranges[0][0]
+                    return self._with_patch_area(start)
+        return self._with_patch_area(subprogram.ranges[0][0])
 
     def _entry_of_piece(self, piece: Piece) -> int:
         if self.is_shared_part(piece.start):
@@ -123,6 +139,7 @@ class Functions:
         subprogram = subprogram or self._subprogram_at(entry)
         ranges = []
         for start, end in subprogram.ranges if subprogram else []:
+            start = self._with_patch_area(start)
             following = layout.pieces_in(start + 1, end)
             piece = layout.piece_at(start)
             ranges.append((start, piece.end if piece else following[0].start if following else end))

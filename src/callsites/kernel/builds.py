@@ -37,7 +37,8 @@ def extents_of(frame: ReportedFrame, index: ModuleIndex) -> list[Extent]:
     """The code that a row may mean, by all that the row says."""
     size, offset, main = frame.symbol_size, frame.symbol_offset or 0, index.binary.main
     named = kallsyms_of(index.binary).named(symbol_of(frame))
-    named = [each for each in named if offset <= each.size and (size is None or each.fits(size))]
+    if size is not None:
+        named = [each for each in named if each.fits(size) and offset <= each.size]
     if frame.address is None or not isinstance(main, KernelImage):
         return named
     # The image is moved as a whole, and its addresses keep their low bits.

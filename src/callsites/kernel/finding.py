@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from glob import glob
+from itertools import chain
 from weakref import WeakKeyDictionary
 
+from callsites.catalogue.modules import Catalogue
 from callsites.debugfiles.finder import FileFinder
 from callsites.debugfiles.folders import walk
 from callsites.debugfiles.identity import Identity
 from callsites.debugfiles.stores import paths_in_store
 from callsites.model.report import Module
+from callsites.reports.text.dialects.kernel import IMAGE
 
 # Those of Debian and Ubuntu, of Fedora and its relatives, of SUSE, and of `make install`.
 _IMAGES = (
@@ -79,9 +82,7 @@ class KernelPaths:
         """The modules below a folder, or else in the user's search paths, by name."""
         if folder not in self._modules:
             by_name = self._modules[folder] = {}
-            for path in (
-                finder.search_paths.everything() if folder is None else walk([folder]).paths
-            ):
+            for path in finder.search_paths.everything() if folder is None else walk([folder])[0]:
                 if ".ko" in path:
                     by_name.setdefault(module_name(path), []).append(path)
         return self._modules[folder]
@@ -90,10 +91,16 @@ class KernelPaths:
 _paths: WeakKeyDictionary[FileFinder, KernelPaths] = WeakKeyDictionary()
 
 
-def kernel_paths(finder: FileFinder) -> KernelPaths:
+def paths_for(
+    wanted: Module, release: str | None, image: str | None, catalogue: Catalogue
+) -> Iterator[str]:
+    """Where to seek the image, or a module of the kernel whose `image` has been found."""
+    finder = catalogue.finder
     if finder not in _paths or _paths[finder].period != finder.period:
         _paths[finder] = KernelPaths(finder)
-    return _paths[finder]
+    if wanted.path == IMAGE:
+        return chain(catalogue.named_by_user, _paths[finder].images(finder, wanted, release))
+    return _paths[finder].modules(finder, wanted, release, image)
 
 
 def system_places(finder: FileFinder, release: str | None) -> list[str]:

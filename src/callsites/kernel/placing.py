@@ -1,11 +1,9 @@
 """Ties a report's frames of the kernel, each a symbol and an offset, to the code in its files."""
 
-from itertools import chain
-
 from callsites.catalogue.modules import Catalogue
 from callsites.index.module import ModuleIndex
 from callsites.kernel.builds import Build, Choice, choose, extents_of
-from callsites.kernel.finding import kernel_paths, module_name, system_places
+from callsites.kernel.finding import module_name, paths_for, system_places
 from callsites.kernel.symbols import kallsyms_of
 from callsites.model.addresses import FileAddress, within_call
 from callsites.model.report import Callers, FoundBy, Module, Report, ReportedFrame, Stack
@@ -40,7 +38,7 @@ class _Placing:
         self._modules = list(report.modules) if self._is_profile else []
         self._numbers: dict[str, int] = {}
         self._loaded: dict[str, LoadedModule] = {}
-        self._notices: dict[str, None] = {}
+        self._notices = dict.fromkeys(() if self._is_profile else report.notices)
 
     def run(self) -> tuple[Report, list[str]]:
         report = self._report
@@ -72,15 +70,10 @@ class _Placing:
     def _find(
         self, name: str, frames: list[ReportedFrame], release: str | None, image: str | None
     ) -> Build | None:
-        catalogue, finder = self._catalogue, self._catalogue.finder
+        catalogue = self._catalogue
         stated = [each for each in self._report.modules if each.path == name]
         wanted = Module(name, build_id=next((m.build_id for m in stated if m.build_id), None))
-        paths = kernel_paths(finder)
-        tried = (
-            chain(catalogue.named_by_user, paths.images(finder, wanted, release))
-            if name == IMAGE
-            else paths.modules(finder, wanted, release, image)
-        )
+        tried = paths_for(wanted, release, image, catalogue)
         choice = choose(wanted, tried, frames, release, catalogue)
         self._numbers[name] = len(self._modules)
         if choice.build is None:

@@ -33,6 +33,8 @@ _KINDS = (
     (r"Kernel panic - not syncing: ", "kernel-panic"),
 )
 _LISTING = r"[Ss]ys[Rr]q ?: Show "
+# The panics that only follow from the fault before them.
+_SEQUEL = r"Kernel panic - not syncing: (?:Fatal exception|.*panic_on_warn|hung_task|softlockup)"
 # The line that every oops has. A more telling one mostly stands above it.
 _OOPS = r"(?:Oops|invalid opcode|Internal error): .{0,60}\[#\d+\]"
 
@@ -48,6 +50,8 @@ def kernel_fault(text: str) -> Fault:
     fault = Fault()
     for announced in re.finditer(ANNOUNCEMENT, text):
         line = text[announced.start() :].partition("\n")[0]
+        if any(fault) and re.match(_SEQUEL, line):
+            continue
         if stated := _stated(line, text[announced.end() :]):
             fault = stated
         elif re.match(_LISTING, line):

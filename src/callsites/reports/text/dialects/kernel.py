@@ -49,7 +49,7 @@ _RELEASE = (
     r"(?P<release>\d+\.\d+[\w.+~-]{0,64}) (?:#.* (?P<build>[0-9a-f]{40})$)?"
 )
 _END = r"</TASK>|RIP: 00[23]3:|---\[ |Modules linked in|[a-z]:\s*$"
-_OUTERMOST = ("entry_SYS", "ret_from_fork_asm", "el0t_")
+_OUTERMOST = r"entry_SYS\w+|ret_from_fork_asm|el0t_\d+_[a-z]+"
 
 
 class Kernel(Dialect):
@@ -95,6 +95,7 @@ class Kernel(Dialect):
         role = Role.SYNTHETIC if MARK.search(row.string) else Role.KERNEL
         if "L" in (row["flags"] or ""):  # arm64's link register, which may be stale.
             role = Role.IGNORED
+        writer = re.search(r"\[ *([TC]\d+)\]", row.string[: row.start()])  # CONFIG_PRINTK_CALLER
         return Row(
             from_hex(row["address"]) or None,
             Source(row["function"]),
@@ -104,6 +105,7 @@ class Kernel(Dialect):
             symbol_offset=int(row["offset"], 16),
             symbol_size=int(row["size"], 16),
             is_pc=is_pc,
+            writer=writer and writer[1],
         )
 
     def follow(
@@ -145,7 +147,7 @@ class Kernel(Dialect):
 
 def _opens_stack(row: re.Match[str], earlier: re.Match[str], between: Sequence[str]) -> bool:
     text = "".join(between)
-    if re.search(_TASK, text) or (earlier["function"] or "").startswith(_OUTERMOST):
+    if re.search(_TASK, text) or re.fullmatch(_OUTERMOST, earlier["function"] or ""):
         return True
     if row["pc"]:  # Within a trace, the registers of an interrupt follow its row at once.
         return bool(earlier["pc"] or _stray_lines(between)) or "</TASK>" in text

@@ -1,0 +1,4 @@
+SECTIONS {
+  .altinstructions : { alternatives_start = .; *(.altinstructions) alternatives_end = .; }
+}
+INSERT AFTER .rodata;
