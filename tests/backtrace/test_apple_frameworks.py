@@ -107,6 +107,15 @@ def test_made_up_functions_are_not_blamed(session):
     assert backtrace.threads[0].frames[backtrace.crash.frame].role is None
 
 
+def test_the_system_s_frames_are_not_blamed(session):
+    code = disassembled(OBJC)
+    report = code.report(Case(None, [], code.starts[0])) | {"exception": {"signal": "SIGTRAP"}}
+    rows_of(report).reverse()
+    rows_of(report)[1]["imageOffset"] += 4
+    crash = session.backtrace_report(json.dumps(report).encode()).crash
+    assert crash.function == code.symbols[code.starts[0]][0]
+
+
 def test_folded_functions_are_marked(session):
     code = disassembled(SWIFT)
     folded = [at for at in code.starts if len({*map(function_name, code.symbols[at])}) > 1]

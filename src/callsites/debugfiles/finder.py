@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from callsites.debugfiles.areas import SYSTEM_LIBRARY_FOLDERS, Area
 from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
-from callsites.debugfiles.identity import Identity, canonical_arch, slices_named
+from callsites.debugfiles.identity import Identity, slices_named
 from callsites.debugfiles.links import debug_link, links_to, supplement_link
 from callsites.debugfiles.module_files import DebugFiles, ModuleFiles
 from callsites.debugfiles.stores import paths_in_store
@@ -153,9 +153,6 @@ class FileFinder:
             return []
         notices, self.servers.notices = self.servers.notices, []
         return notices
-
-    def is_wanted_arch(self, file: ObjectFile) -> bool:
-        return self.arch is None or file.arch == canonical_arch(self.arch)
 
     def find(
         self, module: Module, also_at: Sequence[str], is_guarded: bool

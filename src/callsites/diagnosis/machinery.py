@@ -7,12 +7,14 @@ import re
 from typing import Final
 
 from callsites.diagnosis.naming import plain_name
-from callsites.model.frames import Frame
+from callsites.model.apple_system import SYSTEM_NAMES
+from callsites.model.frames import ASYNC_ROLE, Frame
 
 _MODULES: Final = (
     r"(?:libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|libc\+\+(?:abi|_shared)?|libunwind"
     r"|libstd|libjemalloc|libtcmalloc\w*|libmimalloc|lib(?:a|hwa|l|t|ub)san|libclang_rt|libobjc"
-    r"|libdyld|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|dyld$|\[vdso"
+    r"|libdyld|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|\[vdso"
+    rf"|(?:{SYSTEM_NAMES})$"
 )
 _FUNCTIONS: Final = (
     # The C and C++ libraries and the sanitizers, which may be linked statically.
@@ -62,7 +64,7 @@ _kernel_functions: Final[dict[str, bool]] = {}
 
 def is_machinery(frame: Frame) -> bool:
     if frame.role is not None:
-        return frame.role != "entry"
+        return frame.role != "entry" and frame.role != ASYNC_ROLE
     if frame.runtime is not None:
         return False
     module, function, file = frame.module, frame.function, frame.file
@@ -72,7 +74,11 @@ def is_machinery(frame: Frame) -> bool:
         return True
     if function is not None and module == "vmlinux":
         return _matches(_KERNEL_FUNCTIONS, plain_name(function), _kernel_functions)
-    return file is not None and file.startswith(_HEADERS)
+    if file is None:
+        return False
+    # Swift inlines its library, and the reason for each trap, as functions of this file.
+    is_generated = frame.kind == "inlined" and file.endswith("<compiler-generated>")
+    return is_generated or file.startswith(_HEADERS)
 
 
 def stops_kernel(frame: Frame) -> bool:

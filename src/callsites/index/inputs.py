@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from callsites.debugfiles.finder import FileFinder, has_dwarf
 from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
 from callsites.debugfiles.folders import is_folder as is_folder
+from callsites.debugfiles.identity import slices_named
 from callsites.debugfiles.links import supplement_link
 from callsites.debugfiles.module_files import ModuleFiles
 from callsites.debugfiles.slices import slices_for
@@ -89,14 +90,14 @@ def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
             seen.add((path, ""))
             yield path, error
             continue
-        for file in slices:
+        for file in slices_named(slices, finder.arch):
             # A file with no code sections holds what dwz moved out of others, or only data.
-            if any(s.executable for s in file.sections) and finder.is_wanted_arch(file):
+            if any(s.executable for s in file.sections):
                 if INSIDE in path and file.build_id and (file.build_id, file.arch) in builds:
                     continue  # An app's packages repeat the libraries that were built for it.
                 builds.add((file.build_id, file.arch))
                 files = _build_of(file, finders)
-                key = (os.path.realpath((files.debug or file).path), file.arch)
+                key = (os.path.realpath((files.debug or file).path), file.slice_name)
                 if key not in seen:  # A binary and its debug file are one job, named as the binary.
                     seen.add(key)
                     yield listed.get(os.path.abspath(files.main.path), path), _index(files)

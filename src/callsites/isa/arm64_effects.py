@@ -103,6 +103,8 @@ def _followed(mnemonic: str, target: int, sources: list[str]) -> list[Effect] | 
     source, last = _register(sources[0]), sources[-1]
     if mnemonic in ("adr", "adrp"):
         return [MoveAddress(target, _immediate(last) % (1 << 64))]
+    if mnemonic == "ldr" and len(sources) == 1:  # A linker puts this in place of adrp and ldr.
+        return [MoveAddress(SCRATCH, _immediate(last) % (1 << 64)), Load(target, SCRATCH, 0, 64)]
     if mnemonic == "mov" and (last[0] == "#" or last[1:] == "zr"):
         return [Move(target, None, _immediate(last) if last[0] == "#" else 0)]
     if mnemonic == "csel":

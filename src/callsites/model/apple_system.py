@@ -1,7 +1,6 @@
 """Which modules are parts of iOS or macOS. They lie in dyld's shared cache, and not in files."""
 
 import re
-from functools import lru_cache
 
 from callsites.model.report import Module
 
@@ -10,22 +9,17 @@ _FOLDERS = (
     r"(?:/System/(?:Library|iOSSupport|Volumes/Preboot|Cryptexes)/|/usr/lib/(?:dyld|.*\.dylib$))"
 )
 # For reports that give no paths. These are the ones that usually stand in a stack.
-_NAMES = (
+SYSTEM_NAMES = (
     r"dyld(?:_sim)?|lib(?:system_\w+|swift\w+|dispatch|dyld|objc\.A|c\+\+(?:abi|\.1)|xpc|sqlite3"
     r"|network|System\.B)\.dylib|UIKit(?:Core)?|AppKit|SwiftUI(?:Core)?|AttributeGraph|Foundation"
     r"|Core(?:Foundation|Graphics|Data|Text|Image|Media|Video|AutoLayout|Location|Motion|Audio)"
-    r"|(?:Graphics|FrontBoard|Board)Services|QuartzCore|CFNetwork|Network|ImageIO|Combine|Metal"
-    r"|UIFoundation|HIToolbox|WebKit|WebCore|JavaScriptCore|AVFCore|AudioToolbox(?:Core)?|Security"
+    r"|(?:Graphics|FrontBoard|Board)Services|QuartzCore|CFNetwork|ImageIO|Combine|Metal"
+    r"|UIFoundation|HIToolbox|WebKit|WebCore|JavaScriptCore|AVFCore|AudioToolbox(?:Core)?"
     r"|UpdateCycle"
 )
-
-
-@lru_cache(maxsize=1024)
-def is_system_name(name: str) -> bool:
-    return re.fullmatch(_NAMES, name) is not None
 
 
 def is_system_library(module: Module) -> bool:
     if "/" in module.path:
         return re.match(_FOLDERS, module.path) is not None
-    return is_system_name(module.path[:100])
+    return re.fullmatch(SYSTEM_NAMES, module.path) is not None
