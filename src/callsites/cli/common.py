@@ -18,7 +18,7 @@ DONE, FINDINGS, FAILED = 0, 1, 2
 BINARY_HELP = "a binary, a debug file, a .dSYM, an object, an archive, a folder, an .apk or an .ipa"
 
 
-def add_search_options(parser: argparse.ArgumentParser) -> None:
+def add_search_options(parser: argparse.ArgumentParser, may_download: bool = False) -> None:
     parser.add_argument(
         "-d",
         "--debug-path",
@@ -27,14 +27,13 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a file, folder, .apk, .ipa or zip with binaries and debug files; may be repeated",
     )
-    parser.add_argument("--sysroot", metavar="DIR", help="a copy of the other machine's /")
-    parser.add_argument(
-        "--confine", action="store_true", help="follow no path out of -d and --sysroot"
-    )
-    parser.add_argument("--arch", help="the slice of a universal binary, such as arm64")
-    parser.add_argument(
-        "--no-cache", dest="cache", action="store_false", help="neither read nor write the cache"
-    )
+    add = parser.add_argument_group("finding files").add_argument
+    add("--sysroot", metavar="DIR", help="a copy of the other machine's /")
+    add("--confine", action="store_true", help="follow no path out of -d and --sysroot")
+    add("--arch", help="the slice of a universal binary, such as arm64")
+    add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
+    if may_download:
+        add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")
 
 
 def finder_for(arguments: argparse.Namespace, cache: "Cache | None" = None) -> "FileFinder":
@@ -53,17 +52,14 @@ def finder_for(arguments: argparse.Namespace, cache: "Cache | None" = None) -> "
     )
 
 
-def add_jobs_option(parser: argparse.ArgumentParser) -> None:
+def add_jobs_options(parser: argparse.ArgumentParser, may_use_cluster: bool = False) -> None:
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     explanation = "how many processes to use (default: one for each core, up to 8)"
-    parser.add_argument(
-        "-j", "--jobs", type=positive, default=min(cores, 8), metavar="N", help=explanation
-    )
-
-
-def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")
+    add = parser.add_argument_group("large jobs").add_argument
+    add("-j", "--jobs", type=positive, default=min(cores, 8), metavar="N", help=explanation)
+    if may_use_cluster:
+        add("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")
 
 
 def positive(text: str) -> int:

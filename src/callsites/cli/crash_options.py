@@ -16,11 +16,10 @@ from callsites.reports.formats import FORMATS
 def add_input_options(parser: argparse.ArgumentParser, count: str = "+") -> None:
     add = parser.add_argument
     add("inputs", nargs=count, metavar="INPUT", help="a file, a folder, or - for standard input")
+    common.add_search_options(parser, may_download=True)
+    common.add_jobs_options(parser, may_use_cluster=True)
+    add = parser.add_argument_group("for inputs that do not say what they are").add_argument
     add("--input-format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
-    common.add_search_options(parser)
-    add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")
-    common.add_jobs_option(parser)
-    common.add_scheduler_option(parser)
     add("--exe", metavar="PATH", help="the binary or .dSYM to which bare addresses belong")
     add("--load-address", type=address, metavar="0xADDR", help="where --exe was loaded")
 

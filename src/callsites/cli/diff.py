@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fail-on", choices=["error", "warning"], help=explanation)
     add_rule_options(parser)
     common.add_search_options(parser)
-    common.add_jobs_option(parser)
+    common.add_jobs_options(parser)
     common.add_color_option(parser)
 
 

@@ -6,9 +6,9 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from callsites import __version__
 from callsites.cli.common import FAILED, tell
@@ -16,7 +16,7 @@ from callsites.model.errors import as_input_error
 from callsites.objects.prefetch import finish_prefetching
 from callsites.tasks.signals import Stopped, stopping
 
-_COMMANDS = {
+COMMANDS = {
     "backtrace": "say why it crashed, and show the stacks with the frames that tail calls erased",
     "group": "sort many crashes into a few bugs",
     "plugin": "print the path of a script that adds those frames to `bt` in GDB or LLDB",
@@ -28,8 +28,10 @@ _COMMANDS = {
     "gcinfo": "show the safepoints and live references of a .NET ReadyToRun image",
     "index": "fill the cache ahead of time",
     "diff": "compare the call sites and tail calls of two builds",
+    "completion": "print a script that lets your shell complete commands and options",
 }
 _SIGNALLED, _PIPE_CLOSED = 128, 141
+_LONG_JOB_SECONDS = 5
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,11 +39,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(2_000_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    started = _processor_seconds()
     try:
         with stopping():
             arguments = _parse(sys.argv[1:] if argv is None else argv)
             status: int = arguments.run(arguments)
             sys.stdout.flush()
+            _mention_slow_build(_processor_seconds() - started)
     except Stopped as stop:
         return stop.status
     except OSError as error:
@@ -87,30 +91,51 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, width=96)  # Asking for the terminal's width is slow to import.
 
+    def add_usage(
+        self, usage: str | None, actions: Iterable[argparse.Action], *rest: Any, **named: Any
+    ) -> None:
+        """The options are listed below it, the common ones first, so the usage leaves them out."""
+        needed = [each for each in actions if each.required or not each.option_strings]
+        options = argparse.Action([], "[options]", required=True)
+        super().add_usage(usage, [options, *needed], *rest, **named)
 
-def _version() -> str:
+
+def _is_compiled() -> bool:
     from callsites.objects import cursor
 
-    build = "not compiled" if cursor.__file__.endswith(".py") else "compiled"
-    return f"callsites {__version__} ({build})"
+    return not cursor.__file__.endswith(".py")
+
+
+def _processor_seconds() -> float:
+    times = os.times()
+    return times.user + times.children_user
+
+
+def _mention_slow_build(seconds: float) -> None:
+    if seconds > _LONG_JOB_SECONDS and not _is_compiled():
+        remedy = "install it again where there are a C compiler and Python's headers"
+        tell("notice", f"this copy is not compiled, and so several times slower; {remedy}")
+
+
+def add_command(parser: argparse.ArgumentParser, name: str) -> None:
+    module = import_module(f"callsites.cli.{name}")
+    parser.description = module.__doc__
+    parser.set_defaults(run=module.run)
+    module.add_arguments(parser)
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     name = argv[0] if argv else ""
-    if name not in _COMMANDS:
+    if name not in COMMANDS:
         files = [each for each in argv if each == "-" or os.path.exists(each)]
         is_file_first = (
             name in files or (name.startswith("-") and files) or "/" in name or "." in name
         )
-        if not is_file_first or any(each in _COMMANDS for each in argv):
+        if not is_file_first or any(each in COMMANDS for each in argv):
             _parse_without_command(argv)
         name, argv = "backtrace", ["backtrace", *argv]
-    module = import_module(f"callsites.cli.{name}")
-    parser = argparse.ArgumentParser(
-        f"callsites {name}", description=module.__doc__, formatter_class=_Formatter
-    )
-    parser.set_defaults(run=module.run)
-    module.add_arguments(parser)
+    parser = argparse.ArgumentParser(f"callsites {name}", formatter_class=_Formatter)
+    add_command(parser, name)
     arguments, rest = parser.parse_known_args(argv[1:])
     return parser.parse_intermixed_args(argv[1:]) if rest else arguments
 
@@ -123,9 +148,10 @@ def _parse_without_command(argv: Sequence[str]) -> NoReturn:
     parser = argparse.ArgumentParser(
         "callsites", description=description, formatter_class=_Formatter
     )
-    parser.add_argument("--version", action="version", version=_version())
+    build = "compiled" if _is_compiled() else "not compiled"
+    parser.add_argument("--version", action="version", version=f"callsites {__version__} ({build})")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     parser.parse_args(argv)
     parser.error("the command comes first")

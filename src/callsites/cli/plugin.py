@@ -18,10 +18,7 @@ from callsites.plugins import scripts
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("debugger", choices=["gdb", "lldb", "serve"], help="whose script to name")
-    common.add_search_options(parser)
-    parser.add_argument(
-        "--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS"
-    )
+    common.add_search_options(parser, may_download=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

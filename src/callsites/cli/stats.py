@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", metavar="PATH", help=common.BINARY_HELP)
     add("--format", choices=["text", "json"], default="text")
     common.add_search_options(parser)
-    common.add_jobs_option(parser)
+    common.add_jobs_options(parser)
     common.add_color_option(parser)
 
 

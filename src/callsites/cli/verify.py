@@ -38,8 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--update-baseline", action="store_true", help="write the findings to that file")
     add("--config", metavar="FILE", help=f"a TOML file of settings (default: {DEFAULT_FILE})")
     common.add_search_options(parser)
-    common.add_jobs_option(parser)
-    common.add_scheduler_option(parser)
+    common.add_jobs_options(parser, may_use_cluster=True)
     common.add_color_option(parser)
 
 
