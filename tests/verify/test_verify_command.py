@@ -370,3 +370,11 @@ def test_an_unpacked_package():
     ]
     shutil.rmtree(debug)
     assert command("verify", "root").status == 2
+
+
+@pytest.mark.needs("ar")
+def test_a_debian_package_is_told_from_a_static_archive(tmp_path):
+    (tmp_path / "debian-binary").write_text("2.0\n")
+    run("ar", "rc", "a.deb", "debian-binary", cwd=tmp_path)
+    outcome = command("verify", tmp_path / "a.deb")
+    assert (outcome.status, "dpkg -x" in outcome.err) == (2, True)

@@ -196,3 +196,14 @@ def test_one_unit_shared_among_cores_gives_the_same_audit(tmp_path, monkeypatch)
     alone, shared = (Session().verify(program, select="all", jobs=jobs) for jobs in (1, 3))
     assert alone[0].findings
     assert shared == alone
+
+
+def test_a_folder_of_small_binaries_on_one_core_and_several(tmp_path):
+    program = build(GCC, tmp_path, "")
+    for name in "abc":
+        (tmp_path / name).write_bytes(program.read_bytes())
+    run("strip", tmp_path / "b")
+    (tmp_path / "d").write_bytes(program.read_bytes()[:100])
+    alone, shared = (command("verify", "--format=json", f"-j{n}", tmp_path) for n in (1, 3))
+    assert len(alone.objects) >= 3
+    assert shared == alone

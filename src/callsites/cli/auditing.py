@@ -24,23 +24,34 @@ class _Task(NamedTuple):
     """The folder in which it was found."""
 
 
-class _Work:
+class _Auditor:
     """Auditing one path, as a task for another process."""
 
     def __init__(self, search: argparse.Namespace, rules: list[str], plan: Plan) -> None:
         self._search = search
         self._rules = rules
         self._plan = plan
+        self.jobs = plan.jobs
+        self._shows_progress = True
         self._finder = common.finder_for(search)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Rules travel to a cluster by their names, and its workers find files for themselves."""
-        return _Work, (self._search, self._rules, self._plan)
+        return _Auditor, (self._search, self._rules, self._plan)
 
-    def audits(self, task: _Task) -> Iterator[Outcome]:
+    def on_one_core(self) -> "_Auditor":
+        """One of several that run at once, and so shows no progress."""
+        auditor = _Auditor(self._search, self._rules, self._plan._replace(jobs=1))
+        auditor._shows_progress = False
+        return auditor
+
+    def audits(
+        self, task: _Task, hand_over: Callable[[str], None] | None = None
+    ) -> Iterator[Outcome]:
         plan, progress = self._plan._replace(rules=chosen_rules(self._rules, [])), Progress("B")
+        show = progress.show if self._shows_progress else None
         try:
-            for result in audit_path(task.path, self._finder, plan, progress.show, task.within):
+            for result in audit_path(task.path, self._finder, plan, show, task.within, hand_over):
                 progress.clear()
                 yield result
         finally:
@@ -77,7 +88,7 @@ def audits(paths: Sequence[str], plan: Plan, arguments: argparse.Namespace) -> I
     scheduler = getattr(arguments, "scheduler", None)
     search = argparse.Namespace(**{key: getattr(arguments, key) for key in _SEARCH_OPTIONS})
     names = [rule.name for rule in plan.rules]
-    work = _Work(search, names, plan._replace(rules=[], jobs=1 if scheduler else arguments.jobs))
+    work = _Auditor(search, names, plan._replace(rules=[], jobs=1 if scheduler else arguments.jobs))
     with Batch(work, 1, scheduler) as batch:
         for path in paths:
             if scheduler or (len(paths) > 1 and not (os.path.isdir(path) or is_folder(path))):
@@ -123,11 +134,11 @@ def _as_tasks(batch: Batch[_Task, Outcome], tasks: Iterable[_Task]) -> Iterator[
         yield from batch.results(waits=False)
 
 
-def _here(batch: Batch[_Task, Outcome], work: _Work, path: str) -> Iterator[Outcome]:
+def _here(batch: Batch[_Task, Outcome], work: _Auditor, path: str) -> Iterator[Outcome]:
     """Opens each binary of a folder only once. After a fault, the rest become tasks."""
     done = set()
     try:
-        for result in work.audits(_Task(path)):
+        for result in _side_by_side(work, path):
             done.add(result.path if isinstance(result, InputError) else result.input)
             yield result
     except Exception as error:
@@ -135,3 +146,15 @@ def _here(batch: Batch[_Task, Outcome], work: _Work, path: str) -> Iterator[Outc
             yield from _as_tasks(batch, (t for t in work.divide(_Task(path)) if t.path not in done))
         else:
             yield as_input_error(path, error)
+
+
+def _side_by_side(work: _Auditor, path: str) -> Iterator[Outcome]:
+    """A folder's small binaries get a process each. Its large ones are shared out by units."""
+    if work.jobs == 1 or not is_folder(path):
+        yield from work.audits(_Task(path))
+        return
+    with Batch(work.on_one_core(), work.jobs, None) as small:
+        for result in work.audits(_Task(path), lambda name: small.submit(_Task(name, path))):
+            small.append(result)
+            yield from small.results(waits=False)
+        yield from small.results(waits=True)

@@ -13,24 +13,27 @@ import argparse
 import json
 
 from callsites.cli import common
-from callsites.graph import queries
 from callsites.graph.building import Calls, Edge, open_calls
 from callsites.model.errors import InputError
 from callsites.render import calls as render
 from callsites.render import graphs
 
-_WRITERS = {
+_PICTURES = {
     "dot": graphs.dot_lines,
     "svg": graphs.svg_lines,
     "mermaid": graphs.mermaid_lines,
-    "graphml": graphs.graphml_lines,
 }
+_GRAPH_FORMATS = [*_PICTURES, "graphml"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help=f"{common.BINARY_HELP}; several are linked")
-    add("--format", choices=[*_WRITERS, "json", "text"], help="default: dot; for a report, text")
+    add(
+        "--format",
+        choices=[*_GRAPH_FORMATS, "json", "text"],
+        help="default: dot; for a report, text",
+    )
     for option, meaning in (
         ("--function", "its callers and its callees"),
         ("--callers", "the calls that lead to it"),
@@ -54,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if (arguments.source is None) != (arguments.target is None):
         raise InputError("--from", "a path has two ends", "give both --from and --to")
-    if arguments.format in (_WRITERS if arguments.report else ["text"]):
+    if arguments.format in (_GRAPH_FORMATS if arguments.report else ["text"]):
         remedy = "a report is text or JSON, and a graph anything but text"
         raise InputError("--format", f"{arguments.format} does not fit", remedy)
     finder = common.finder_for(arguments)
@@ -63,11 +66,14 @@ def run(arguments: argparse.Namespace) -> int:
         _report(calls, arguments)
     else:
         edges, chosen = _select(calls, arguments)
-        graph = calls.graph(edges, chosen)
         if arguments.format == "json":
-            print(json.dumps(graphs.graph_to_json(graph)))
+            print(json.dumps(graphs.graph_to_json(calls.graph(edges, chosen))))
+        elif arguments.format == "graphml":
+            common.print_lines(graphs.graphml_lines(calls.graph(edges, chosen)))
         else:
-            common.print_lines(_WRITERS[arguments.format or "dot"](graph, chosen))
+            common.print_lines(
+                _PICTURES[arguments.format or "dot"](calls.picture(edges, chosen), chosen)
+            )
         if edges == []:
             common.tell("notice", "no call fits the question")
     for notice in calls.notices():
@@ -76,6 +82,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _select(calls: Calls, arguments: argparse.Namespace) -> tuple[list[Edge] | None, list[str]]:
+    names = arguments.function + arguments.callers + arguments.callees
+    if not (names or arguments.tail_only or arguments.cycles or arguments.source is not None):
+        return None, []
+    from callsites.graph import queries  # networkx takes long to import.
+
     edges = queries.tail_calls(calls.edges) if arguments.tail_only else calls.edges
     edges = queries.tail_cycles(edges) if arguments.cycles else edges
     if arguments.source is not None:
@@ -85,7 +96,7 @@ def _select(calls: Calls, arguments: argparse.Namespace) -> tuple[list[Edge] | N
     below = [calls.find(name) for name in arguments.function + arguments.callees]
     if above or below:
         return queries.around(edges, above, below, arguments.depth or 1), above + below
-    return None if edges is calls.edges else edges, []
+    return edges, []
 
 
 def _report(calls: Calls, arguments: argparse.Namespace) -> None:

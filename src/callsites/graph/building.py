@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import networkx
-
 from callsites.debugfiles.finder import FileFinder
 from callsites.graph.listing import notices_of
 from callsites.graph.naming import matching, name_of, no_such_function, several_functions
@@ -18,11 +16,13 @@ from callsites.index.inputs import open_paths
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled
 from callsites.index.symbolize import describe_function
-from callsites.model.calls import Call
+from callsites.model.calls import Arrow, Call, Picture
 from callsites.model.errors import InputError
 from callsites.tailcall.linker import Linker, Member
 
 if TYPE_CHECKING:
+    import networkx
+
     Graph = networkx.MultiDiGraph[str]
 
 INDIRECT = "(indirect)"
@@ -96,15 +96,37 @@ class Calls:
     def notices(self) -> list[str]:
         return [notice for path, index in self.modules for notice in notices_of(path, index)]
 
-    def graph(self, edges: Iterable[Edge] | None = None, nodes: Iterable[str] = ()) -> Graph:
-        """Of these edges and nodes, or of all. An attribute that is not known is left out."""
-        chosen = self.edges if edges is None else list(edges)
+    def _nodes(self, edges: list[Edge] | None, nodes: Iterable[str]) -> list[str]:
+        chosen = self.edges if edges is None else edges
         ends = [*(self.functions if edges is None else nodes), *(n for e in chosen for n in e[:2])]
         ends += [
             self.node_of(f) for *_, site in chosen if site.targets for f in site.targets.functions
         ]
+        return list(dict.fromkeys(ends))
+
+    def picture(self, edges: list[Edge] | None = None, nodes: Iterable[str] = ()) -> Picture:
+        """Of these edges and nodes, or of all. It needs neither lines nor networkx."""
+        counts: dict[tuple[str, str, bool, bool, str], int] = {}
+        for caller, callee, site in self.edges if edges is None else edges:
+            targets, is_indirect = site.targets, callee == INDIRECT or site.goes_through_register
+            for end in [callee] if targets is None else map(self.node_of, targets.functions):
+                key = (caller, end, site.is_tail, is_indirect, targets.evidence if targets else "")
+                counts[key] = counts.get(key, 0) + 1
+        kinds = {node: self._kind(node) for node in self._nodes(edges, nodes)}
+        return Picture(kinds, {Arrow(*key): count for key, count in counts.items()})
+
+    def _kind(self, node: str) -> str:
+        if node in self.functions:
+            return "function"
+        return "indirect" if node == INDIRECT else "external"
+
+    def graph(self, edges: list[Edge] | None = None, nodes: Iterable[str] = ()) -> Graph:
+        """Of these edges and nodes, or of all. An attribute that is not known is left out."""
+        import networkx
+
+        chosen = self.edges if edges is None else edges
         graph: Graph = networkx.MultiDiGraph()
-        graph.add_nodes_from((node, self._attributes(node)) for node in dict.fromkeys(ends))
+        graph.add_nodes_from((node, self._attributes(node)) for node in self._nodes(edges, nodes))
         keys = Call._fields[2:]
         for edge in chosen:
             known = {k: v for k, v in zip(keys, self.call(edge)[2:], strict=True) if v is not None}
@@ -114,8 +136,7 @@ class Calls:
     def _attributes(self, node: str) -> dict[str, Any]:
         function = self.functions.get(node)
         if function is None:
-            kind = "indirect" if node == INDIRECT else "external"
-            return {"name": node.removesuffix("@external"), "kind": kind}
+            return {"name": node.removesuffix("@external"), "kind": self._kind(node)}
         symbol = function.symbol.name if function.symbol else ""
         attributes = {
             "name": self.names[function],

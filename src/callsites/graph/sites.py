@@ -41,6 +41,10 @@ class CallEdge:
         return None if self.entry is None else self.entry.call_pc
 
     @property
+    def goes_through_register(self) -> bool:
+        return self.branch is not None and self.branch.target is None and self.branch.slot is None
+
+    @property
     def return_address(self) -> int | None:
         if self.branch is not None:
             return self.branch.end
@@ -156,7 +160,7 @@ def describe(
         caller,
         callee,
         "tail_call" if site.is_tail else "call",
-        callee is None or (branch is not None and branch.target is None and branch.slot is None),
+        callee is None or site.goes_through_register,
         "code"
         if entry is None and not site.is_safepoint
         else "dwarf"

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from callsites.dataflow.terms import AtEntry, Loaded, split_sum
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.index.destinations import Destinations, Tagged
 from callsites.index.functions import Function
 from callsites.index.indirect import entries_of
@@ -12,6 +14,8 @@ from callsites.model import limits
 from callsites.model.frames import Evidence
 from callsites.objects.base import Import
 from callsites.tailcall.candidates import Candidate, fitting
+
+_LINE_BYTES = 48
 
 
 class Targets(NamedTuple):
@@ -25,6 +29,8 @@ def targets_of(body: Body, branch: Branch) -> Targets | None:
     transfer, index = body.transfer(branch), body.module
     if transfer.owner is None:
         return None
+    if not _taken(index) and _reads_object(body, branch):
+        return None
     transfer = body.refined(transfer)
     if transfer.owner is None and not any(isinstance(d, Tagged) for d in transfer.destinations):
         return Targets(_named(transfer.destinations), "proven")
@@ -33,6 +39,38 @@ def targets_of(body: Body, branch: Branch) -> Targets | None:
     found += [each for candidate in fit for each in index.resolver.of_address(candidate.entry)]
     functions = _named(tuple(found))
     return Targets(functions, "likely") if 0 < len(functions) <= limits.LISTED_TARGETS else None
+
+
+def _reads_object(body: Body, branch: Branch) -> bool:
+    """Whether the last few instructions show that the target is read through an unknown pointer.
+
+    No constant or table can then tell it, so the whole function need not be traced.
+    """
+    binary, isa = body.function.binary, body.function.binary.isa
+    line = _line_to(body, branch)
+    if isa is None or not isa.HAS_EFFECTS or branch.slot is not None or line is None:
+        return False
+    trace = Trace(isa, Surroundings(), False)
+    trace.follow(isa.disassemble(binary.read(line, branch.end - line), line))
+    target = trace.targets.get(branch.address)
+    if not isinstance(target, Loaded):
+        return line == body.function.entry and isinstance(target, AtEntry)
+    pointer = split_sum(target.address)[0]
+    frame = (AtEntry(isa.ABI.stack_pointer), AtEntry(isa.ABI.frame_pointer))
+    if isinstance(pointer, Loaded):  # A slot of the frame may hold a constant.
+        return split_sum(pointer.address)[0] not in frame
+    is_argument = isinstance(pointer, AtEntry) and pointer not in frame
+    return is_argument and line == body.function.entry
+
+
+def _line_to(body: Body, branch: Branch) -> int | None:
+    """The start of a short stretch of code that runs on into the branch."""
+    for (start, end), scan in zip(body.function.ranges, body.scans, strict=True):
+        if start <= branch.address < end:
+            offset = branch.address - start
+            first = scan.start_before(max(0, offset - _LINE_BYTES))
+            return start + max([first, *(int(at) for at in scan.resumptions if at <= offset)])
+    return None
 
 
 def _named(destinations: Destinations) -> list[Function | str]:

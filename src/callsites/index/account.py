@@ -27,7 +27,9 @@ class Account:
 
     def join(self, sites: list[CallSite], binary: Binary) -> None:
         """Fills `site_of` and `branch_of`. It is a separate step, as many jobs need no DWARF."""
-        by_start = {at: branch for branch in self.branches for at in (branch.lead, branch.address)}
+        by_start: dict[int, Branch] = {}
+        if any(site.call_pc is not None for site in sites):
+            by_start = {at: each for each in self.branches for at in (each.lead, each.address)}
         for site in sites:
             branch = None if site.call_pc is None else by_start.get(site.call_pc)
             if branch is None and site.return_pc is not None:

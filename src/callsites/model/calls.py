@@ -53,3 +53,22 @@ class Unsettled(NamedTuple):
     function: str | None
     """Whose tail calls are to blame."""
     calls: list[Call]
+
+
+class Arrow(NamedTuple):
+    """What like calls between two functions share. An indirect call has one for each target."""
+
+    caller: str
+    callee: str
+    is_tail: bool
+    is_indirect: bool
+    evidence: str
+
+
+class Picture(NamedTuple):
+    """As much of a call graph as is drawn."""
+
+    nodes: dict[str, str]
+    """The kind of each."""
+    arrows: dict[Arrow, int]
+    """How many calls each stands for."""

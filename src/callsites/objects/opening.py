@@ -153,6 +153,8 @@ def _read_by(plug_in: str, path: str, image: Image) -> list[ObjectFile]:
 def _open_archive(path: str, image: Image) -> list[ObjectFile]:
     files = []
     for name, modified, data in archives.members(image):
+        if name == "debian-binary":
+            raise NotABinaryError(path, "it is a Debian package", "unpack it with `dpkg -x`")
         if data is None:
             member = os.path.join(os.path.dirname(path), name)
             data = binary_image(member, os.stat(member))[:]

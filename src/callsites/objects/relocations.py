@@ -112,8 +112,10 @@ def relocate_words(
     while row + _RELA_BYTES <= len(rows):
         at, addend = read_i64_le(rows, row), read_i64_le(rows, row + 16)
         kind, symbol = i64(read_i32_le(rows, row + 8)), i64(read_i32_le(rows, row + 12))
-        size = sizes[kind] if 0 <= kind < len(sizes) else 0
-        value = read_i64_le(symbols, 8 * symbol) if 0 <= 8 * symbol < len(symbols) else -1
+        size: i64 = sizes[kind] if 0 <= kind < len(sizes) else i64(0)
+        value: i64 = -1
+        if 0 <= 8 * symbol < len(symbols):
+            value = read_i64_le(symbols, 8 * symbol)
         if size < 0:
             size, addend = -size, addend - start - at
         if size == 0 or value < 0 or not 0 <= at <= len(linked) - size:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
-import networkx
-
 from callsites.model import limits
+from callsites.model.calls import Arrow, Picture
 from callsites.model.errors import InputError
 from callsites.render.calls import VERSION, known_fields
 from callsites.render.terminal import printable
 
 if TYPE_CHECKING:
+    import networkx
+
     Graph = networkx.MultiDiGraph[str]
 
 _TAIL, _PLAIN = "#d55e00", "#555555"
@@ -32,16 +32,17 @@ _STYLES = {
 _NODES = {"function": "", "external": ', style="rounded,dashed"', "indirect": ", shape=plain"}
 
 
-def _bundles(graph: Graph) -> dict[tuple[str, str, tuple[bool, bool], str], str]:
-    """The label of each arrow. An indirect call has one to each target, with its grade."""
-    counts = Counter(
-        (caller, target, (call["kind"] == "tail_call", call["indirect"]), call.get("evidence", ""))
-        for caller, callee, call in graph.edges(data=True)
-        for target in call.get("targets", [callee])
-    )
-    return {
-        key: f"{key[3]} {count}x".strip() if count > 1 else key[3] for key, count in counts.items()
-    }
+def _label(arrow: Arrow, count: int) -> str:
+    return f"{arrow.evidence} {count}x".strip() if count > 1 else arrow.evidence
+
+
+def _style(arrow: Arrow) -> tuple[str, str, str]:
+    return _STYLES[arrow.is_tail, arrow.is_indirect]
+
+
+def _legend(picture: Picture) -> list[tuple[str, str, str]]:
+    used = {_style(arrow) for arrow in picture.arrows}
+    return [style for style in _STYLES.values() if style in used]
 
 
 def _quoted(text: str) -> str:
@@ -49,39 +50,39 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r"&(?=#?\w+;)", "&amp;", text) + '"'
 
 
-def dot_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
+def dot_lines(picture: Picture, chosen: Collection[str]) -> Iterator[str]:
+    quoted = {node: _quoted(node) for node in picture.nodes}
     yield "digraph calls {"
     yield '  graph [rankdir=LR, nodesep=0.12, ranksep=0.7, fontname="Helvetica", fontsize=10];'
     yield '  node [shape=box, style=rounded, height=0.28, fontname="Helvetica", fontsize=11];'
     yield '  edge [headport=w, arrowsize=0.7, fontname="Helvetica", fontsize=9];'
-    for node in graph:
-        kind = graph.nodes[node]["kind"]
+    for node, kind in picture.nodes.items():
         style = (
             ', style="rounded,filled,bold", fillcolor="#ffe9a8"' if node in chosen else _NODES[kind]
         )
-        yield f"  {_quoted(node)} [label={_quoted(node)}{style}];"
-    bundles = _bundles(graph)
-    for (caller, callee, kind, _), text in bundles.items():
+        yield f"  {quoted[node]} [label={quoted[node]}{style}];"
+    for arrow, count in picture.arrows.items():
+        text = _label(arrow, count)
         label = f', label="{text}"' if text else ""
-        yield f"  {_quoted(caller)} -> {_quoted(callee)} [{_STYLES[kind][1]}{label}];"
+        yield f"  {quoted[arrow.caller]} -> {quoted[arrow.callee]} [{_style(arrow)[1]}{label}];"
     yield '  subgraph cluster_legend { label="Legend"; color="#cccccc";'
     yield "    node [shape=plain, fontsize=10];"
-    for name, style, _ in (_STYLES[k] for k in _STYLES if any(k == b[2] for b in bundles)):
+    for name, style, _ in _legend(picture):
         yield f'    "legend: {name}" [label="{name}"]; "legend: {name} to" [label=" "];'
         yield f'    "legend: {name}" -> "legend: {name} to" [{style}];'
     yield "  }\n}"
 
 
-def svg_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
+def svg_lines(picture: Picture, chosen: Collection[str]) -> Iterator[str]:
     import subprocess
 
-    if (arrows := len(_bundles(graph))) > limits.PICTURE_ARROWS:
+    if (arrows := len(picture.arrows)) > limits.PICTURE_ARROWS:
         cause = (
             f"the picture would have {arrows:,} arrows, over the limit of {limits.PICTURE_ARROWS:,}"
         )
         raise InputError("--format svg", cause, "pick a part with --function, or use --format dot")
     try:
-        source = "\n".join(dot_lines(graph, chosen))
+        source = "\n".join(dot_lines(picture, chosen))
         done = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, encoding="utf-8")
     except FileNotFoundError as error:
         raise InputError("--format svg", "`dot` was not found", "install Graphviz") from error
@@ -90,28 +91,27 @@ def svg_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
     yield done.stdout.rstrip()
 
 
-def mermaid_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
-    numbers = {node: number for number, node in enumerate(graph)}
+def mermaid_lines(picture: Picture, chosen: Collection[str]) -> Iterator[str]:
+    numbers = {node: number for number, node in enumerate(picture.nodes)}
     yield "flowchart LR"
-    for node in graph:
-        kind = graph.nodes[node]["kind"]
+    for node, kind in picture.nodes.items():
         text = re.sub(r"[^\w :.,()@+-]", lambda m: f"#{ord(m[0])};", printable(node))
         yield f"  n{numbers[node]}" + (f'["{text}"]' if kind == "function" else f'(["{text}"])')
-        yield from [f"  style n{numbers[node]} fill:#ffe9a8"] * (node in chosen)
-    bundles = _bundles(graph)
-    for (caller, callee, kind, _), text in bundles.items():
+        if node in chosen:
+            yield f"  style n{numbers[node]} fill:#ffe9a8"
+    for arrow, count in picture.arrows.items():
+        text = _label(arrow, count)
         label = f"|{text}|" if text else ""
-        yield f"  n{numbers[caller]} {_STYLES[kind][2]}{label} n{numbers[callee]}"
+        yield f"  n{numbers[arrow.caller]} {_style(arrow)[2]}{label} n{numbers[arrow.callee]}"
     yield "  subgraph Legend"
-    for n, (name, _, arrow) in enumerate(
-        _STYLES[k] for k in _STYLES if any(k == b[2] for b in bundles)
-    ):
-        yield f'    a{n}["{name}"] {arrow} b{n}[" "]'
+    for n, (name, _, line) in enumerate(_legend(picture)):
+        yield f'    a{n}["{name}"] {line} b{n}[" "]'
     yield "  end"
 
 
-def graphml_lines(graph: Graph, chosen: Collection[str]) -> Iterator[str]:
+def graphml_lines(graph: Graph) -> Iterator[str]:
     """Addresses are text, since GraphML's numbers are signed."""
+    import networkx
 
     def plain(fields: dict[str, Any]) -> dict[str, object]:
         fields = {k: ", ".join(v) if isinstance(v, tuple) else v for k, v in fields.items()}

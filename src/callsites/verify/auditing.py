@@ -1,11 +1,12 @@
 """One binary in, one audit out. Units are checked one by one, so they can be shared among cores."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from callsites.debugfiles.finder import FileFinder
+from callsites.debugfiles.finder import FileFinder, has_dwarf
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.index.inputs import is_folder, lacks_dwarf, open_paths, require_dwarf
 from callsites.index.module import ModuleIndex
@@ -21,6 +22,8 @@ from callsites.verify.locating import locate, name_routine
 from callsites.verify.producers import producer_name, why_no_sites
 from callsites.verify.routines import routines_of
 from callsites.verify.rule import Rule
+
+_SMALL_FILE_BYTES = 16 << 20
 
 
 class Plan(NamedTuple):
@@ -69,11 +72,18 @@ def audit_path(
     plan: Plan,
     progress: Callable[[str, int, int], None] | None = None,
     within: str | None = None,
+    hand_over: Callable[[str], None] | None = None,
 ) -> Iterator[Outcome]:
-    """A binary, or those in a folder. `within` is the folder in which a single binary was found."""
+    """A binary, or those in a folder. `within` is the folder in which a single binary was found.
+
+    `hand_over` takes the paths of the binaries that are better audited side by side.
+    """
     passes_over, has_result = bool(within) or is_folder(path), False
     for name, index in open_paths([path], finder, within):
-        if passes_over and not isinstance(index, InputError) and lacks_dwarf(index):
+        if hand_over and not isinstance(index, InputError) and _is_small_and_whole(name, index):
+            has_result = True
+            hand_over(name)
+        elif passes_over and not isinstance(index, InputError) and lacks_dwarf(index):
             yield WithoutDwarf(name)
         else:
             has_result = True
@@ -81,6 +91,15 @@ def audit_path(
     if not has_result and not within:
         remedy = "build with -g, or add the debug files' folder with -d"
         yield InputError(path, "none of its binaries has DWARF", remedy)
+
+
+def _is_small_and_whole(path: str, index: ModuleIndex) -> bool:
+    """Whether it is too small to share out by units, and can be opened again by its path alone."""
+    files = index.binary.files
+    main = files.main
+    is_whole = files.code is main and files.debug is main and files.supplement is None
+    is_alone = main.format == "elf" and main.member is None and os.path.isfile(path)
+    return is_whole and is_alone and has_dwarf(main) and len(main.image) < _SMALL_FILE_BYTES
 
 
 def _outcome(

@@ -15,7 +15,7 @@ from callsites.objects.base import Pointer
 from callsites.verify.values.damage import Damage, calls_tls_descriptor
 from callsites.verify.values.formulas import Formulas
 from callsites.verify.values.paths import FunctionCode
-from callsites.verify.values.steps import Steps
+from callsites.verify.values.steps import Steps, steps_for
 
 # Calls that an ABI or an instrumenting option puts into a function. They are not calls in the
 # compiler's own terms, and no producer describes them.
@@ -88,7 +88,7 @@ class MachineCode:
         self.steps: Steps | None = None
         self.damage: Damage | None = None
         if self.isa is not None and self.isa.HAS_EFFECTS and main.address_size == 8:
-            self.steps = Steps(self.isa, main.arch)
+            self.steps = steps_for(self.isa, main.arch)
             self.damage = Damage(index, self.steps)
         self.is_present = self.isa is not None
         self.callees: Callees = index.callees

@@ -5,6 +5,7 @@ from callsites.dwarf.units import Entry
 from callsites.model.errors import DamagedDataError
 from callsites.verify.routines import AuditedSite, Routine
 from callsites.verify.rule import Rule, Violation
+from callsites.verify.values.formulas import is_one_address
 
 
 def _check_entry(entry: Entry, site: AuditedSite, violations: list[Violation]) -> None:
@@ -19,7 +20,7 @@ def _check_entry(entry: Entry, site: AuditedSite, violations: list[Violation]) -
         ):
             continue
         try:
-            if expression not in valid:
+            if not is_one_address(expression, unit) and expression not in valid:
                 validate(expression, unit.encoding, unit.file.big_endian)
                 valid.add(expression)
         except DamagedDataError as error:

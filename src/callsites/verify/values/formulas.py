@@ -7,6 +7,7 @@ from callsites.dwarf.evaluation import Machine, evaluate
 from callsites.dwarf.expressions import Operation, decode
 from callsites.dwarf.units import Unit
 from callsites.model.errors import DamagedDataError
+from callsites.objects.cursor import Cursor
 
 # What a value counts from, where that is no register.
 CONSTANT: Final = -1
@@ -52,6 +53,11 @@ def address_in(operation: Operation, unit: Unit) -> int | None:
     return operand if operation.opcode == dw.OP_addr else unit.indexed_address(operand)
 
 
+def is_one_address(expression: bytes, unit: Unit) -> bool:
+    """Such expressions seldom repeat, so no memo helps with them."""
+    return len(expression) == 1 + unit.encoding.address_size and expression[0] == dw.OP_addr
+
+
 def entry_register(operation: Operation) -> int | None:
     """The register whose value at entry an operation pushes, if it is one that does."""
     block = operation.block
@@ -89,8 +95,14 @@ class Formulas:
 
 
 def _read(expression: bytes, unit: Unit) -> Formula:
-    operations = decode(expression, unit.encoding, unit.file.big_endian)
-    address = address_in(operations[0], unit) if len(operations) == 1 else None
+    operations: list[Operation] = []
+    if is_one_address(expression, unit):
+        address: int | None = Cursor(expression, 1, unit.file.big_endian).unsigned(
+            len(expression) - 1
+        )
+    else:
+        operations = decode(expression, unit.encoding, unit.file.big_endian)
+        address = address_in(operations[0], unit) if len(operations) == 1 else None
     if address is not None:
         formula = Formula(CONSTANT, signed(address))
         formula.has_address = True

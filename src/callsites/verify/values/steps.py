@@ -29,7 +29,7 @@ STOPS: Final = 3
 STACK: Final = SCRATCH + 1
 OTHER_MEMORY: Final = SCRATCH + 2
 
-_MOST_REMEMBERED: Final = 100_000
+_MOST_REMEMBERED: Final = 30_000
 
 
 @final
@@ -72,8 +72,9 @@ class Steps:
         step = self._steps.get(key)
         if step is None:
             step = self._decoded(code[start:end], address)
-            if len(self._steps) < _MOST_REMEMBERED:
-                self._steps[key] = step
+            if len(self._steps) >= _MOST_REMEMBERED:
+                self._steps.clear()
+            self._steps[key] = step
         return step
 
     def _decoded(self, code: bytes, address: int) -> Step:
@@ -123,9 +124,21 @@ class Steps:
             state = Trace(self._isa, Surroundings(), False).follow(instructions)
             copy = _as_copy(state.registers[register])
             is_placed = copy is not None and copy.is_relative and address != 0
-            if not is_placed and len(known) < _MOST_REMEMBERED:
+            if len(known) >= _MOST_REMEMBERED // 8:
+                known.clear()
+            if not is_placed:
                 known[code] = copy
         return copy
+
+
+_BY_ARCH: Final[dict[str, Steps]] = {}
+
+
+def steps_for(isa: InstructionSet, arch: str) -> Steps:
+    """Binaries share it, or each small one would spend most of its time on filling its own."""
+    if arch not in _BY_ARCH:
+        _BY_ARCH[arch] = Steps(isa, arch)
+    return _BY_ARCH[arch]
 
 
 def _as_copy(term: Term, bits: int = 64, is_load: bool = False) -> Copy | None:
