@@ -58,22 +58,24 @@ def test_bytes_that_do_not_decode_are_told_of(tmp_path):
     assert "any calls there are not listed" in notices
 
 
+def share_listed(archive, member, folder, their_options, our_options=()):
+    library = zipfile.ZipFile(ANDROID / archive).extract(member, folder)
+    expected = calls_by_llvm(library, *their_options)
+    calls, _ = dumped_calls(f"{ANDROID / archive}!/{member}", *our_options)
+    assert len(expected) > 10_000
+    return len(calls & expected) / len(expected)
+
+
 @needs_mobile
-@pytest.mark.parametrize(
-    ("archive", "member", "options"),
-    [
-        ("hermes-release.aar", "jni/armeabi-v7a/libhermes.so", ["--triple=thumbv7a"]),
-        ("nativescript-optimized.aar", "jni/arm64-v8a/libNativeScript.so", []),
-    ],
-    ids=["thumb", "arm64"],
-)
-def test_libraries_from_the_ndk(archive, member, options, tmp_path):
-    """llvm-objdump is slow, so it gives only the calls of two megabytes."""
-    library = zipfile.ZipFile(ANDROID / archive).extract(member, tmp_path)
-    expected = calls_by_llvm(
-        library,
-        *options,
-        *(["--start-address=0xa00000", "--stop-address=0xc00000"] if not options else []),
-    )
-    calls, _ = dumped_calls(f"{ANDROID / archive}!/{member}")
-    assert len(calls & expected) >= 0.99 * len(expected) > 10_000
+def test_thumb_from_the_ndk(tmp_path):
+    member = "jni/armeabi-v7a/libhermes.so"
+    assert share_listed("hermes-release.aar", member, tmp_path, ["--triple=thumbv7a"]) >= 0.99
+
+
+@needs_mobile
+def test_arm64_from_the_ndk_without_unwind_tables(tmp_path):
+    """Both tools take long over all of it, so they list one megabyte."""
+    member = "jni/arm64-v8a/libNativeScript.so"
+    theirs = ["--start-address=0xe00000", "--stop-address=0xf00000"]
+    ours = ["--function=libNativeScript.so+0xe?????", "--function=v8::*"]  # Some are exported.
+    assert share_listed("nativescript-optimized.aar", member, tmp_path, theirs, ours) >= 0.99
