@@ -202,8 +202,8 @@ def test_debug_files_are_sought_only_for_modules_that_play_a_part(monkeypatch):
 
 
 def test_a_large_folder_is_read_once(tmp_path, monkeypatch, wait):
-    events, opened, open_objects = builds(tmp_path, 30), [], folders.open_objects
-    monkeypatch.setattr(folders, "open_objects", lambda p: opened.append(p) or open_objects(p))
+    events, opened, read_ids = builds(tmp_path, 30), [], folders._read_ids
+    monkeypatch.setattr(folders, "_read_ids", lambda *a: opened.append(a[0]) or read_ids(*a))
     session = Session([tmp_path])
     for event in events:
         wait()
