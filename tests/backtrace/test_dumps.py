@@ -262,3 +262,12 @@ def test_mistakes_are_named(core_of, built):
     assert "has its build id" in command("backtrace", "--exe", built(NATIVE, "arguments"), core).err
     with core.open() as text, pytest.raises(TypeError, match="not text"):
         Session().backtrace_report(text)
+
+
+@pytest.mark.parametrize(
+    ("way", "turn"), [("direct", "descend relay* "), ("indirect", "visit forward* ")]
+)
+def test_each_turn_of_a_deep_recursion_gains_its_frame(way, turn, tmp_path):
+    Toolchain("gcc").compile("benchmarks", "deep.c", "-o", tmp_path / "deep")
+    core, _ = crash(tmp_path / "run", tmp_path / "deep", way, 300)
+    assert notation(Session().backtrace_report(core).threads[0].frames).startswith(turn * 300)

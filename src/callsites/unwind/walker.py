@@ -14,6 +14,7 @@ from callsites.model.report import End, FoundBy, FrameState, ReportedFrame
 from callsites.process.memory import Process
 from callsites.unwind.rules import Rules, UnwindStep
 
+_PAGE = 4096
 _VECTOR_LENGTH = 46  # arm64's VG: how many 8-byte words an SVE vector has.
 _VECTOR_LENGTHS = (2, 4, 8, 16, 32)
 
@@ -61,6 +62,7 @@ class Walker:
         self._abi = process.abi
         self._rules = Rules(process)
         self._encoding = encoding_for(4, process.abi.word, 4)
+        self._page_start, self._page = -1, b""
         self._returns: dict[int, tuple[int, End | None]] = {}
 
     def is_return_address(self, address: int) -> bool:
@@ -82,8 +84,10 @@ class Walker:
         return frames, end
 
     def _guided(self, pc: int, is_return_address: bool) -> UnwindStep | None:
-        steps = (guide.step_from(pc, is_return_address) for guide in self._guides)
-        return next(filter(None, steps), None) if self._guides else None
+        for guide in self._guides:
+            if step := guide.step_from(pc, is_return_address):
+                return step
+        return None
 
     def _walk(
         self, registers: dict[int, int], most_frames: int, starts_at_pc: bool
@@ -169,7 +173,8 @@ class Walker:
         returns_by = row.saved.get(row.return_column)
         if returns_by is not None and returns_by.kind == rules.UNDEFINED:
             raise _WalkEndedError(End.OUTERMOST)
-        if _VECTOR_LENGTH not in old and self._is_scalable(row, old):
+        is_computed = row.register == rules.BY_EXPRESSION
+        if is_computed and _VECTOR_LENGTH not in old and self._is_scalable(row, old):
             return self._past_scalable_frame(state, step)
         cfa = self._frame_address(row, old)
         if is_guess and found_by is FoundBy.CODE and cfa % 16:
@@ -184,6 +189,9 @@ class Walker:
         if returns_by is None and row.return_column in old:
             registers[row.return_column] = old[row.return_column]
         for number, saved in row.saved.items():
+            if saved.kind == rules.AT_OFFSET and (word := self._word(cfa + saved.number)):
+                registers[number], saved_at[number] = word, cfa + saved.number  # The usual case.
+                continue
             value, address = self._recover(number, saved, cfa, old)
             registers.pop(number, None)
             saved_at.pop(number, None)
@@ -206,9 +214,17 @@ class Walker:
         registers[PC] = pc
         return FrameState(registers, saved_at, cfa), found_by
 
+    def _word(self, address: int) -> int | None:
+        """A word of the stack, if the dump has all of its page. The next is mostly there too."""
+        page, size = address & -_PAGE, self._abi.word
+        if page != self._page_start:
+            self._page_start, self._page = page, self._process.dump.memory.read(page, _PAGE)
+        found = self._page[address - page : address - page + size]
+        return int.from_bytes(found, "little") if len(found) == size else None
+
     def _is_scalable(self, row: UnwindRow, registers: dict[int, int]) -> bool:
         """Whether the frame's size depends on the length of SVE's vectors."""
-        if row.register != rules.BY_EXPRESSION or self._process.dump.arch != "arm64":
+        if self._process.dump.arch != "arm64":
             return False
         frames = (_Frame(self._process, registers | {_VECTOR_LENGTH: n}) for n in (2, 4))
         return len({evaluate(row.expression, self._encoding, frame) for frame in frames}) == 2

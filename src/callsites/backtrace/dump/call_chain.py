@@ -8,10 +8,15 @@ from callsites.backtrace.dump.evidence import MemoryEvidence
 from callsites.backtrace.gap.bridge import Bridge, Bridges, Erased
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.places import Place
+from callsites.index.destinations import Unknown
 from callsites.index.functions import Function
+from callsites.index.transfers import Transfer
 from callsites.model.report import FrameState
 from callsites.process.address_space import AddressSpace
 from callsites.process.memory import ConstantMemory, Process
+
+_REACH = 32
+"""In frames. It is more than an activation follows a value, up or down the stack."""
 
 
 class Span(NamedTuple):
@@ -23,10 +28,47 @@ class Span(NamedTuple):
     """One for each of the bridge's items."""
 
 
-def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Span]:
+class _NotingEvidence(MemoryEvidence):
+    """Evidence that tells whether a gap's answer rests on more than where its call went."""
+
+    has_met_indirect_jump = False
+
+    def jump(self, function: Function, transfer: Transfer) -> Transfer:
+        if any(isinstance(each, Unknown) for each in transfer.destinations):
+            self.has_met_indirect_jump = True
+        return super().jump(function, transfer)
+
+
+def bridge_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Bridge]:
+    """The bridges of `span_stack`. It follows values only near the gaps that they may settle."""
+    found = [bridge_above(places[at : at + 2], 0, bridges) for at in range(len(places))]
+    windows: list[list[int]] = []
+    for depth in [depth for depth, bridge in enumerate(found) if bridge.is_doubtful]:
+        if windows and depth - windows[-1][-1] <= 2 * _REACH:
+            windows[-1].append(depth)
+        else:
+            windows.append([depth])
+    functions = {place.code.function for place in places if place.code} if windows else ()
+    reporters = {each for each in functions if each and _reports_smashing(each)}
+    smashed = (
+        n for n, place in enumerate(places) if place.code and place.code.function in reporters
+    )
+    smashed_from = next(smashed, len(places)) if reporters else len(places)
+    for depths in windows:
+        start, end = max(depths[0] - _REACH, 0), depths[-1] + _REACH
+        spans = span_stack(places[start:end], bridges, process, smashed_from < start)
+        for depth in depths:
+            found[depth] = spans[depth - start].bridge
+    return found
+
+
+def span_stack(
+    places: list[Place], bridges: Bridges, process: Process, is_smashed: bool = False
+) -> list[Span]:
+    """`is_smashed` says that a frame below these has reported an overflow."""
     last = len(places) - 1
     activations = [_physical(places, depth, process) for depth in range(len(places))]
-    is_smashed = False
+    settled: dict[object, Bridge] = {}
     for callee, caller in pairwise([None, *activations]):
         if caller is not None and caller.transfer is not None:
             caller.callee = callee
@@ -36,8 +78,8 @@ def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[
     spans = [Span(Bridge([]), activation) for activation in activations]
     for depth in reversed(range(last)):
         callee, caller = activations[depth], activations[depth + 1]
-        evidence = MemoryEvidence(caller) if caller and caller.transfer else None
-        bridge = bridge_above(places, depth, bridges, evidence)
+        evidence = _NotingEvidence(caller) if caller and caller.transfer else None
+        bridge = _bridge(places[depth : depth + 2], bridges, evidence, settled)
         chain = [caller if evidence and not places[depth].is_signal_return else None]
         for item in reversed(bridge.items):
             if isinstance(item, Erased):
@@ -48,6 +90,26 @@ def span_stack(places: list[Place], bridges: Bridges, process: Process) -> list[
             callee.entered_by = _entering(chain[-1], callee.body.function, bridge)
         spans[depth] = Span(bridge, callee, tuple(chain[:0:-1]))
     return spans
+
+
+def _bridge(
+    pair: list[Place],
+    bridges: Bridges,
+    evidence: _NotingEvidence | None,
+    settled: dict[object, Bridge],
+) -> Bridge:
+    """A recursion repeats a call and its target, and then the search need not be repeated."""
+    bridge = bridge_above(pair, 0, bridges)
+    if evidence is None or not bridge.is_doubtful:
+        return bridge
+    call = evidence.call()
+    key = (id(bridge), call.destinations, call.likely, call.evidence)  # `bridges` keeps it alive.
+    if key in settled:
+        return settled[key]
+    informed = bridge_above(pair, 0, bridges, evidence)
+    if not evidence.has_met_indirect_jump:
+        settled[key] = informed
+    return informed
 
 
 def bridge_with_callers(places: list[Place], bridges: Bridges) -> Bridge:

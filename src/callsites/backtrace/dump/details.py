@@ -1,7 +1,7 @@
 """The frames of a dump's stack, with what its registers and memory add to them."""
 
 from callsites.backtrace.dump.arguments import arguments_of
-from callsites.backtrace.dump.call_chain import Span, span_stack
+from callsites.backtrace.dump.call_chain import Span, bridge_stack, span_stack
 from callsites.backtrace.dump.slots import slots_of
 from callsites.backtrace.frames import frames_at
 from callsites.backtrace.gap.bridge import Bridges
@@ -20,17 +20,19 @@ class WalkedFrames:
 
     def segments(self, places: list[Place]) -> list[list[Frame | Gap]]:
         """For each frame of the walk: it, and all that stands between it and its caller."""
-        spans = span_stack(places, self._bridges, self._process)
+        if self._options.args or self._options.slots:
+            spans = span_stack(places, self._bridges, self._process)
+            # Outermost first, so that each frame finds its caller's arguments worked out.
+            return [self._segment(places, n, spans[n]) for n in reversed(range(len(places)))][::-1]
         segments: list[list[Frame | Gap]] = []
         repeated: dict[object, list[Frame | Gap]] = {}
-        # Outermost first, so that each frame finds its caller's arguments worked out.
-        for depth in reversed(range(len(places))):
+        for depth, bridge in enumerate(bridge_stack(places, self._bridges, self._process)):
             place = places[depth]
-            key = (place.address, place.is_caller, place.frame.found_by, id(spans[depth].bridge))
-            if key not in repeated or self._options.args or self._options.slots:
-                repeated[key] = self._segment(places, depth, spans[depth])
+            key = (place.address, place.is_caller, place.frame.found_by, id(bridge))
+            if key not in repeated:
+                repeated[key] = self._segment(places, depth, Span(bridge))
             segments.append(repeated[key])
-        return segments[::-1]
+        return segments
 
     def _segment(self, places: list[Place], depth: int, span: Span) -> list[Frame | Gap]:
         space, program, explain = self._process.space, self._bridges.program, self._options.explain
@@ -38,7 +40,7 @@ class WalkedFrames:
         # One activation, or None, for each frame or gap that is not an inlined call.
         activations = iter([span.activation, *span.erased])
         for number, frame in enumerate(frames):
-            activation = None if frame.kind == "inlined" else next(activations)
+            activation = None if frame.kind == "inlined" else next(activations, None)
             if isinstance(frame, Frame):
                 if self._options.args and activation and activation.body.function.subprogram:
                     frame = frame._replace(args=arguments_of(activation, self._options.strings))
