@@ -7,6 +7,7 @@ import json
 import os
 import re
 import subprocess
+from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
@@ -183,6 +184,15 @@ def test_rows_with_quotes_in_the_journals_json(trace, logged):
     text, folder = logged(trace)
     records = "".join(json.dumps({"MESSAGE": row}) + "\n" for row in text.decode().splitlines())
     assert has_chain(records.encode(), folder)
+
+
+@traces("abseil")
+@pytest.mark.parametrize("size", [b" (unknown)", b" 687557728", b" 1494396784"])
+def test_the_size_of_abseils_signal_frame_is_any_distance_between_stacks(trace, size, logged):
+    text, folder = logged(trace)
+    text, count = re.subn(rb"(SignalHandler\(\)\n +@ +\w+ ) *\S+", rb"\g<1>" + size, text)
+    assert count == 1
+    assert has_chain(text, folder)
 
 
 @traces("glog-check")
@@ -389,6 +399,17 @@ def test_a_profile_without_call_graphs_and_with_jit_code(jit, tmp_path):
     assert command("backtrace", "--format=same", script).out == samples
     map_file.write_text(map_file.read_text() + map_file.read_text().replace("made", "remade"))
     assert not any("made" in stack for stack in weights(script, "-d", tmp_path))
+
+
+@pytest.mark.needs("perf")
+def test_the_periods_of_different_events_are_kept_apart(jit, tmp_path):
+    script = recorded(tmp_path, "-e", "page-faults:u", "-g", jit)
+    totals = Counter()
+    for stack, weight in weights(script).items():
+        totals[stack.partition(";")[0]] += weight
+    for period, event in re.findall(r"(\d+) +(\S+:u):", script.read_text()):
+        totals[event] -= int(period)
+    assert totals == {"cpu-clock:u": 0, "page-faults:u": 0}
 
 
 @pytest.mark.needs("cores")

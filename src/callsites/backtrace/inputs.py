@@ -33,6 +33,8 @@ class Request(NamedTuple):
     """False if nothing is written before the input's end, so that a pause need end no report."""
     defers: bool = False
     """Runs of JSON Lines are handed back unread, for the caller to share among processes."""
+    shows_gaps: bool = True
+    """False if only the frames of the results will be used."""
 
 
 class Part(NamedTuple):
@@ -131,7 +133,10 @@ class InputJob:
         if request.starts.is_given:
             cause = "it has no memory to walk"
             raise InputError(document.report.name, cause, "give a core or a minidump")
-        job = ReportJob(document.report, self._catalogue(), self._options)
+        options = self._options
+        if request.rewrite or not request.shows_gaps:
+            options = options._replace(shows_gaps=False)
+        job = ReportJob(document.report, self._catalogue(), options)
         if not request.rewrite:
             backtrace = job.backtrace()
         else:

@@ -16,6 +16,8 @@ class Options(NamedTuple):
     strings: bool = False
     source_folders: tuple[str, ...] | None = None
     """Where else to seek the blamed frame's source. None if that is not wanted."""
+    shows_gaps: bool = True
+    """If not, nobody would see which of a gap's candidates are likely, which is slow to find."""
 
 
 class Starts(NamedTuple):

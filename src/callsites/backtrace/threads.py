@@ -61,10 +61,10 @@ class Rebuilder:
             frames = [frame for frame in frames if (frame.kind == "inlined") == keep_inlined]
         check = check_stack(frames, stack.end, doubted) if self._options.check else None
         end = stack.end and stack.end.value
-        weight = stack.weight
         # fmt: off
         fields = (
-            stack.id, stack.name, stack.crashed, frames, end, None, check, None, False, 0, weight,
+            stack.id, stack.name, stack.crashed, frames, end, None, check, None, False, 0,
+            stack.weight, stack.event,
         )
         # fmt: on
         thread: Thread = make_record(Thread, fields)

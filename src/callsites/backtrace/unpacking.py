@@ -185,14 +185,17 @@ def _head(arrivals: Arrivals) -> bytes:
     for each in arrivals:
         if isinstance(each, bytes):
             head += each
-            is_undecided = any(head[: len(magic)] == magic[: len(head)] for magic in _MAGICS)
-            if len(head) >= HEAD_BYTES or not is_undecided:
+            if len(head) >= HEAD_BYTES or not _may_be_magic(head):
                 break
         elif head.isalpha() and len(head) < 4:  # A log may start so too, and is not held back.
             waited += each
             if waited > _UNDECIDED_SECONDS:
                 break
     return head
+
+
+def _may_be_magic(head: bytes) -> bool:
+    return any(head[: len(magic)] == magic[: len(head)] for magic in _MAGICS)
 
 
 def _refusal(name: str, head: bytes, is_packed: bool) -> InputError | None:
@@ -212,4 +215,6 @@ def _refusal(name: str, head: bytes, is_packed: bool) -> InputError | None:
 
 
 def _packing_of(head: bytes) -> Packing | None:
+    if not head.startswith(_MAGICS):
+        return None
     return next((packing for packing in _PACKINGS if head.startswith(packing.magics)), None)

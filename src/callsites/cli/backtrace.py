@@ -130,6 +130,7 @@ def run(arguments: argparse.Namespace) -> int:
             passes_binary=arguments.output_dir is not None
             or (is_alone and not sys.stdout.isatty()),
             heeds_pauses=arguments.output_dir is None and output_format != "folded",
+            shows_gaps=output_format != "folded",
         ),
         output_format,
         TextStyle(

@@ -66,6 +66,17 @@ def _shortened(stem: str, ending: str) -> str:
     return stem + ending
 
 
+def _folded_text(counts: Counter[bytes]) -> bytes:
+    """The weights of different events do not add up, so each of several gets a root of its own."""
+    is_mixed = len({key.partition(b"\t")[0] for key in counts}) > 1
+    lines = []
+    for key, weight in sorted(counts.items()):
+        event, _, stack = key.partition(b"\t")
+        root = (event or b"[no event]") + b";" if is_mixed else b""
+        lines.append(b"%s%s %d\n" % (root, stack, weight))
+    return b"".join(lines)
+
+
 class Output:
     """Standard output, or a file that takes its name once it is whole.
 
@@ -97,7 +108,7 @@ class Output:
     def finish(self) -> None:
         counts, self._folded = self._folded, None
         if counts:
-            self.write(b"".join(b"%s %d\n" % pair for pair in sorted(counts.items())))
+            self.write(_folded_text(counts))
         self._exits.close()
 
     def abandon(self, reason: BaseException) -> None:

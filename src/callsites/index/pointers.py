@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
+from operator import is_not
 from typing import TYPE_CHECKING, NamedTuple
 
 from callsites.dataflow.terms import Constant, Loaded, Term, plus, split_sum
@@ -53,11 +55,20 @@ class Mentioned(NamedTuple):
 _PASSED = Use(UseKind.PASSED)
 
 
+def _changed(before: list[Term], after: list[Term]) -> Iterable[Term]:
+    """The registers' new terms. At first each holds only what it held on entry."""
+    return compress(after, map(is_not, before, after))
+
+
 class PointerUses:
     def __init__(self, module: ModuleIndex) -> None:
         self._module = module
         self._binary = module.binary
         self._known: dict[int | str, Mentioned] = {}
+        # Each function of a table asks about the same words again.
+        self._holds_code = cache(self._may_hold_code)
+        self._starts_vtable = cache(self._is_vtable)
+        self._record_sizes = cache(self._record_size)
 
     @cached_property
     def import_slots(self) -> dict[str, list[int]]:
@@ -140,10 +151,10 @@ class PointerUses:
         is_all_code = self._module.is_constant(word)
         for start in range(word, word - _LONGEST_TABLE, -_WORD):
             is_all_code = is_all_code and self._holds_code(start)
-            if is_all_code and self._is_vtable(start):
+            if is_all_code and self._starts_vtable(start):
                 return [Use(UseKind.VIRTUAL, word - start, start)]
             if references.is_addressed(start):
-                return [Use(UseKind.TABLE, (word - start) % self._record_size(start), start)]
+                return [Use(UseKind.TABLE, (word - start) % self._record_sizes(start), start)]
         return [Use(UseKind.TABLE, -1)]
 
     def _record_size(self, table: int) -> int:
@@ -156,7 +167,7 @@ class PointerUses:
                 return size * _WORD
         return _LONGEST_TABLE
 
-    def _holds_code(self, word: int) -> bool:
+    def _may_hold_code(self, word: int) -> bool:
         """An empty slot counts too: an abstract class's destructors are left out."""
         value = self._binary.slot_value(word)
         if isinstance(value, Pointer):
@@ -192,15 +203,20 @@ class PointerUses:
         isa = self._binary.isa
         assert isa is not None
 
+        slot = None if word is None else Constant(word, True)
+
         def is_it(term: Term) -> bool:
             if isinstance(term, Loaded):
-                return word is not None and term.address == Constant(word, True)
+                return term.address == slot
             return isinstance(term, Constant) and term.value == address
 
         uses: list[Use] = []
         is_called = is_seen = False
+        looked_at: list[Term] = []
         for effect, state in Trace(isa, Surroundings(), False).watch(self._path_from(source)):
-            is_seen = is_seen or any(map(is_it, state.registers))
+            if not is_seen and state.registers != looked_at:
+                is_seen = any(map(is_it, _changed(looked_at, state.registers)))
+                looked_at = state.registers.copy()
             through = effect.through if isinstance(effect, CallOut | Jump) else None
             if through is not None and is_it(state.registers[through]):
                 is_called = True

@@ -121,6 +121,8 @@ class Thread(NamedTuple):
     """How many outer frames were left out on request."""
     weight: int = 1
     """For a sample of a profile: how many events it stands for."""
+    event: str | None = None
+    """What those events are, such as `cycles`."""
 
 
 class Backtrace(NamedTuple):

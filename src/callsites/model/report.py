@@ -165,6 +165,8 @@ class Stack(NamedTuple):
     """A frame without an address is still a physical one, which its name and line may place."""
     weight: int = 1
     """For a sample of a profile: how many events it stands for."""
+    event: str | None = None
+    """What those events are, such as `cycles`."""
 
 
 class Report(NamedTuple):

@@ -105,14 +105,22 @@ def _alike(threads: list[Thread], blamed: Thread | None, style: TextStyle) -> li
 
 
 def folded_lines(backtrace: Backtrace) -> Iterator[str]:
-    """Each stack on a line, outermost first, as flame-graph tools read it."""
+    """Each stack on a line, outermost first, as flame-graph tools read it.
+
+    Before it stand its event and a tab, for whoever adds the lines up.
+    """
     for thread in without_outlined(backtrace).threads:
         frames = [frame for frame in reversed(thread.frames) if isinstance(frame, Frame)]
         names = [
             frame.function or f"[{(frame.module or 'unknown').strip('[]')}]" for frame in frames
         ]
         names = [thread.name, *names] if thread.name else names
-        yield ";".join(printable(name).replace(";", ":") for name in names) + f" {thread.weight}"
+        stack = ";".join([_box(name) for name in names])
+        yield f"{_box(thread.event or '')}\t{stack} {thread.weight}"
+
+
+def _box(name: str) -> str:
+    return printable(name).replace(";", ":")
 
 
 def _thread_lines(

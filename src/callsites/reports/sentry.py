@@ -150,7 +150,7 @@ class SentryEvent:
             # fmt: off
             values = (
                 frames, stack.id, stack.name, stack.crashed, callers, adjustment != "all", None,
-                False, is_copy, self._has_places, False, False, 1,
+                False, is_copy, self._has_places, False, False, 1, None,
             )
             # fmt: on
             own: Stack = make_record(Stack, values)

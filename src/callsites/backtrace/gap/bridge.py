@@ -1,5 +1,6 @@
 """From the solver's answer for one gap to the frames that go there."""
 
+import contextlib
 from typing import TYPE_CHECKING, NamedTuple, final
 
 from callsites.backtrace.gap.explanation import explain
@@ -127,10 +128,13 @@ class Bridges:
             proven = self.program.solve(call, running, narrow)
             if evidence is not None and not evidence.holds_for(proven):
                 proven = self.program.solve(call, running, narrow)
-            is_open = any(link.doubtful for link in proven.links)
-            likely = self.program.guess(call, running, narrow) if is_open else proven
         except SearchLimitError:
             return unbridged(Gap("possible", "the search is over the limit"))
+        likely = proven
+        wants_guess = self._options.shows_gaps or self._options.likely
+        if wants_guess and any(link.doubtful for link in proven.links):
+            with contextlib.suppress(SearchLimitError):
+                likely = self.program.guess(call, running, narrow)
         explanation = explain(caller, running, proven, likely) if self._options.explain else ()
         if not proven.links:
             return Bridge([self._no_path(caller, running, proven)], explanation)
@@ -258,7 +262,7 @@ class Bridges:
 
 
 def bridges_of(program: Program, options: Options) -> Bridges:
-    key = (Bridges, options.likely, options.explain)
+    key = (Bridges, options.likely, options.explain, options.shows_gaps)
     bridges: Bridges | None = program.memos.get(key)
     if bridges is None:
         bridges = program.memos[key] = Bridges(program, options)

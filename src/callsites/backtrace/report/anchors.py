@@ -26,6 +26,7 @@ from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
 
 _MOST_STARTS = 16
+_MOST_ASKED = 6
 _UNPLACED = "its module was found, but the report does not tell where that lay"
 _CONTRADICTED = "the report has another function or line there than the binary"
 _LOOSE_FRAMES = (
@@ -74,6 +75,43 @@ def anchor(report: Report, catalogue: Catalogue) -> tuple[Report, list[str]]:
     return _Anchoring(name_profile(report, catalogue.finder), catalogue).run()
 
 
+def _clear_leaders(
+    module: LoadedModule, comparison: Comparison, voters: list[tuple[RuntimeAddress, Claim]]
+) -> Counter[int]:
+    """The starts with the most votes, if the first few frames settle that. Else nothing.
+
+    To seek a frame's places means to look at every page, but to test one place is quick. A start
+    that none of the frames asked so far has proposed can get only the votes of the others.
+    """
+    votes: Counter[int] = Counter()
+    for asked, (address, claim) in enumerate(voters[:_MOST_ASKED], 1):
+        starts = {module.start_if(each, address) for each in comparison.candidates(address, claim)}
+        if len(starts) > _MOST_STARTS:
+            break
+        for start in starts - votes.keys():
+            place = module.moved_to(start)
+            votes[start] = sum([comparison.is_candidate(place.to_file(a), c) for a, c in voters])
+        most = max(votes.values(), default=0)
+        if most > len(voters) - asked:
+            return Counter({start: count for start, count in votes.items() if count == most})
+    return Counter()
+
+
+def _fitting(
+    module: LoadedModule, votes: Counter[int], own: list[_Sighting], free: list[_Sighting]
+) -> list[LoadedModule]:
+    """The module at those starts that fit its frames, and among them have the most votes."""
+    fitting: list[LoadedModule] = []
+    for start, count in votes.most_common(_MOST_STARTS):
+        if fitting and count < votes[fitting[0].start]:
+            break
+        place = module.moved_to(start)
+        held = own + [seen for seen in free if place.holds(seen.address)]
+        if is_same_build([seen.verdict_in(place) for seen in held], 1):
+            fitting.append(place)
+    return fitting
+
+
 class _Anchoring:
     def __init__(self, report: Report, catalogue: Catalogue) -> None:
         self._report = report
@@ -113,7 +151,7 @@ class _Anchoring:
             self._place_as_stated(number)
         self._infer_places(range(listed))
         by_names = any(map(lacks_addresses, self._report.stacks))
-        if by_names or any(seen.claim.word and seen.is_free for seen in self._loose()):
+        if by_names or any(seen.claim.word and seen.is_free for seen in self._loose(None)):
             self._modules += self._catalogue.likely_modules(self._modules)
             self._infer_places(range(listed, len(self._modules)))
         named = NamedFrames(self._catalogue, self._modules) if by_names else None
@@ -232,17 +270,23 @@ class _Anchoring:
         )
         self._modules[number] = loaded.module._replace(is_ruled_out=True)
 
-    def _loose(self) -> list[_Sighting]:
-        """The frames that may belong to a module that is not placed yet."""
+    def _loose(self, *only: int | None) -> list[_Sighting]:
+        """The frames that may belong to a module that is not placed yet.
+
+        With `only`, just those that name one of these modules, where None stands for no single one.
+        """
         if self._has_places:
             return []
-        return [s for s in self._seen if s.is_absolute and self._holder(s.frame) is None]
+        seen = [s for each in only for s in self._said_to_be_in[each]] if only else self._seen
+        return [s for s in seen if s.is_absolute and self._holder(s.frame) is None]
 
     def _holder(self, frame: ReportedFrame) -> int | None:
         if len(frame.within) > 1:
             return None
-        placed = (number for number in frame.within or self._placed if number in self._placed)
-        return next((n for n in placed if self._placed[n].holds(frame.address or 0)), None)
+        for number in frame.within or self._placed:
+            if number in self._placed and self._placed[number].holds(frame.address or 0):
+                return number
+        return None
 
     def _infer_places(self, numbers: range) -> None:
         loose = self._loose()
@@ -274,10 +318,15 @@ class _Anchoring:
         assert module.index is not None
         comparison = Comparison.with_module(module.index)
         own = [seen for seen in loose if seen.module == number]
-        free = [seen for seen in loose if seen.is_free]
+        free = [seen for seen in loose if not seen.frame.within and seen.is_free]
+        voters = list({(s.address, s.claim): None for s in reversed(own + free) if s.claim.word})
+        if own or not module.index.binary.main.position_dependent:
+            leaders = _clear_leaders(module, comparison, voters)
+            if fitting := _fitting(module, leaders, own, free):
+                return fitting
         votes = Counter(
             module.start_if(candidate, address)
-            for address, claim in {(seen.address, seen.claim) for seen in own + free}
+            for address, claim in voters
             for candidate in comparison.candidates(address, claim)
         )
         if not votes and own and own[0].claim.callers in (Callers.SAMPLED, None):
@@ -291,15 +340,7 @@ class _Anchoring:
                 votes.update(starts_where_calls_fit(module, sorted(callers)))
         if module.index.binary.main.position_dependent and not own:
             votes = Counter({start: n for start, n in votes.items() if start == module.start})
-        fitting: list[LoadedModule] = []
-        for start, count in votes.most_common(_MOST_STARTS):
-            if fitting and count < votes[fitting[0].start]:
-                break
-            place = module.moved_to(start)
-            held = own + [seen for seen in free if place.holds(seen.address)]
-            if is_same_build([seen.verdict_in(place) for seen in held], 1):
-                fitting.append(place)
-        return fitting
+        return _fitting(module, votes, own, free)
 
     def _settle_unplaced(self, number: int, is_listed: bool) -> None:
         if not is_listed:  # What was merely tried must take no part in the binding of symbols.

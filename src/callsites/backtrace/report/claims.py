@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from callsites.backtrace.code_points import CodePoint, code_point
@@ -162,6 +162,7 @@ class Comparison:
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
         self.verdict = lru_cache(maxsize=65536)(self._verdict)
+        self._was_named = lru_cache(maxsize=65536)(self._has_name)
         self._named_at = lru_cache(maxsize=65536)(self._find_named)
 
     @staticmethod
@@ -177,14 +178,27 @@ class Comparison:
             return []
         return self._named_at(address % _PAGE, claim.word, claim.symbol_offset)
 
+    def is_candidate(self, address: FileAddress, claim: Claim) -> bool:
+        """Whether `candidates` would give this place for a run-time address with its low bits."""
+        return claim.word is not None and self._was_named(address, claim.word, claim.symbol_offset)
+
     def _find_named(self, low_bits: int, word: str, offset: int | None) -> list[FileAddress]:
         found = []
         for start, end in self._index.binary.code_ranges:
-            for address in range(start + (low_bits - start) % _PAGE, end + 1, _PAGE):
-                # A return address may also be the end of its function.
-                if self._has_symbol(address, word, offset) or self._ends(address, word, offset):
-                    found.append(FileAddress(address))
+            addresses: Sequence[int] = range(start + (low_bits - start) % _PAGE, end + 1, _PAGE)
+            if offset is not None and addresses:
+                starts = self._starts.intersection(range(addresses[0] - offset, end + 1, _PAGE))
+                addresses = sorted(each + offset for each in starts if each + offset <= end)
+            found += [FileAddress(at) for at in addresses if self._has_name(at, word, offset)]
         return found
+
+    @cached_property
+    def _starts(self) -> set[int]:
+        return set(self._index.binary.layout.starts)
+
+    def _has_name(self, address: int, word: str, offset: int | None) -> bool:
+        """A return address may also be the end of its function."""
+        return self._has_symbol(address, word, offset) or self._ends(address, word, offset)
 
     def _has_symbol(self, address: int, word: str, offset: int | None = None) -> bool:
         piece = self._index.binary.layout.piece_at(address)

@@ -12,7 +12,7 @@ from callsites.reports.stream.json_reports import read_json
 from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded, lines_of
 from callsites.reports.stream.wrappers import WrappedLine, may_hold_wrappers, unwrap
 from callsites.reports.text.report import TextReport
-from callsites.reports.text.scanning import Found, Repeat, Scanner
+from callsites.reports.text.scanning import Found, Repeat, Scanner, signs_in
 
 _NUMBERING = re.compile(r"[\d ]+")
 
@@ -38,9 +38,10 @@ class Log:
 
     def feed(self, data: bytes, line: int) -> list[Stretch]:
         text = decoded(data)
-        if not may_hold_wrappers(text):
+        signs = signs_in(text)
+        if not may_hold_wrappers(text, bool(signs)):
             self._origins.append(len(text))
-            return self._stretches(self._scanner.feed(text))
+            return self._stretches(self._scanner.feed(text, signs))
         stretches: list[Stretch] = []
         inner: list[str] = []
         for number, record in enumerate(lines_of(data), line):

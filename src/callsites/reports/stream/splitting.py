@@ -1,5 +1,6 @@
 """The one place that decides what each piece of an input is. Chunks of any size give the same."""
 
+import re
 from enum import Enum
 from typing import Final, final
 
@@ -8,6 +9,11 @@ from callsites.reports.stream import envelopes, json_lines
 from callsites.reports.stream.json_lines import FRAMES, OpenValue
 
 _BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
+
+# One that starts a line, or is not closed on it before another brace or any frames come.
+_TELLING_BRACE: Final = re.compile(
+    rb'\{(?:(?<![^\n]\{)|(?!(?:[^{}"\n]++|"(?!frames")(?:[^"\\\n]++|\\.)*+")*+\}))'
+)
 
 
 class Kind(Enum):
@@ -106,11 +112,12 @@ class Splitter:
             at = end
 
     def _plain_text_end(self, data: bytes, at: int, lines_end: int) -> int:
-        """Lines without a brace need no look of their own, unless something is open."""
+        """Lines with no brace that matters need no look of their own, unless something is open."""
         if self._expects_event or self._in_envelope or self._value is not None:
             return at
-        brace = data.find(b"{", at, lines_end)
-        return lines_end if brace < 0 else data.rfind(b"\n", at, brace) + 1
+        first = data.find(b"{", at, lines_end)
+        brace = None if first < 0 else _TELLING_BRACE.search(data, first, lines_end)
+        return lines_end if brace is None else data.rfind(b"\n", at, brace.start()) + 1
 
     def _take_line(self, line: bytes) -> None:
         if self._item_kind is not None:

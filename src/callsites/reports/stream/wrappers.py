@@ -47,10 +47,11 @@ class WrappedLine(NamedTuple):
         return self.escape(text.removesuffix("\n")) + self.line_break
 
 
-def may_hold_wrappers(text: str) -> bool:
-    is_long_line = ("#" in text and "#012" in text) or _SEASTAR_HEADING in text
-    is_long_line = is_long_line or _APPLE_SIGN.search(text) is not None
-    return is_long_line or ("{" in text and '{"' in text)
+def may_hold_wrappers(text: str, has_signs: bool) -> bool:
+    """`has_signs` says whether some line shows a sign of a stack."""
+    if has_signs and (_SEASTAR_HEADING in text or '{"' in text):
+        return True
+    return any(each.search(text) for each in (_DOCKER, _SYSLOG_BREAK, _APPLE_SIGN))
 
 
 def unwrap(record: str) -> list[WrappedLine] | None:

@@ -2,9 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
@@ -45,9 +45,23 @@ class Sign(NamedTuple):
     pattern: str = ""
 
     def positions(self, log: str) -> list[int]:
-        if self.text not in log:
+        # One character is found at once. For more, `in` is slower than the pattern itself.
+        if not all(map(log.__contains__, self.text)):
             return []
-        return [found.start() for found in re.finditer(re.escape(self.text) + self.pattern, log)]
+        return [found.start() for found in _compiled(self).finditer(log)]
+
+
+@cache
+def _compiled(sign: Sign) -> re.Pattern[str]:
+    return re.compile(re.escape(sign.text) + sign.pattern)
+
+
+def joined_signs(signs: Iterable[Sign]) -> list[Sign]:
+    """One for each text, so that a log is searched for it once."""
+    patterns: dict[str, dict[str, None]] = {}
+    for sign in signs:
+        patterns.setdefault(sign.text, {})[sign.pattern] = None
+    return [Sign(text, f"(?:{'|'.join(each)})") for text, each in patterns.items()]
 
 
 _ARGUMENTS = rf"\)|[\w@]++=|\.\.\.|{SPACE}*+(?![^\r\n])"
@@ -123,6 +137,7 @@ class Context:
         self.found_by = FoundBy.UNWINDING
         self.patience: int | None = None
         self.weight = 1
+        self.event: str | None = None
         self.release: str | None = None
         self.arch: str | None = None
         self.doubt: str | None = None

@@ -42,6 +42,11 @@ def opens_stack(row: re.Match[str]) -> bool:
     return "first" in row.re.groupindex and row["first"] is not None
 
 
+def read_row(dialect: Dialect, match: re.Match[str]) -> Row:
+    row = dialect.read(match)
+    return row._replace(role=Role.SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
+
+
 def _number_of(row: re.Match[str]) -> int | None:
     number = row["number"] if "number" in row.re.groupindex else None
     return None if number is None else int(number)
@@ -140,9 +145,8 @@ class TextReport:
         self.lines.append(line)
         self.size += len(line)
 
-    def add_row(self, line: str, match: re.Match[str]) -> None:
-        context, row = self._context, self._read(match)
-        number = _number_of(match)
+    def add_row(self, line: str, match: re.Match[str], row: Row) -> None:
+        context, number = self._context, _number_of(match)
         if self._listings:
             earlier, between = self._listings[-1].lines[-1].match, self.lines[self._last_row + 1 :]
             row = self.dialect.follow(row, match, earlier, between)
@@ -154,10 +158,6 @@ class TextReport:
             listing.last_number = number
         context.last_module = row.module
         self.add_text(line)
-
-    def _read(self, match: re.Match[str]) -> Row:
-        row = self.dialect.read(match)
-        return row._replace(role=Role.SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
 
     def _starts_stack(self, number: int | None) -> bool:
         if not self._listings:
@@ -188,6 +188,7 @@ class TextReport:
             has_statement_lines=dialect.HAS_STATEMENT_LINES,
             may_omit_addresses=dialect.MAY_OMIT_ADDRESSES,
             weight=context.weight,
+            event=context.event,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
         listing = _Listing(stack, context.announces_frame, follows_row)
@@ -226,7 +227,7 @@ class TextReport:
         lines = listing.lines
         matches = self.dialect.reconsider([line.match for line in lines])
         rows = [
-            line.row if match is line.match else self._read(match)
+            line.row if match is line.match else read_row(self.dialect, match)
             for line, match in zip(lines, matches, strict=True)
         ]
         rows = self.dialect.revise(rows, matches)
@@ -335,21 +336,28 @@ class TextReport:
             found_by = FoundBy.SYNTHESIS
         elif self.dialect.MAY_HIDE_TAIL_CALLS:
             found_by = FoundBy.UNWINDING_OR_SYNTHESIS
-        frame = ReportedFrame(
-            last.address if first.address is None else first.address,
-            found_by=found_by,
-            sources=last.sources or (tuple(row.source for row in rows) if any(last.source) else ()),
+        address = last.address if first.address is None else first.address
+        number, relative_to, file_address = self._module_numbers.get(_module_key(last)), None, None
+        within: tuple[int, ...] = ()
+        if number is None:
+            within = tuple(
+                self._module_numbers.values() if self.dialect.HAS_RELATIVE_ADDRESSES else ()
+            )
+        elif last.module_offset is not None:
+            address, relative_to = last.module_offset, number
+        else:
+            within, file_address = (number,), last.file_address
+        return ReportedFrame(
+            address,
+            relative_to,
+            found_by,
+            sources=last.sources or (tuple([r.source for r in rows]) if any(last.source) else ()),
+            within=within,
+            file_address=file_address,
             symbol_offset=last.symbol_offset if last.address == first.address else None,
             symbol_size=last.symbol_size,
             doubt=last.doubt or self._context.doubt,
         )
-        number = self._module_numbers.get(_module_key(last))
-        if number is None:
-            numbers = self._module_numbers.values() if self.dialect.HAS_RELATIVE_ADDRESSES else ()
-            return frame._replace(within=tuple(numbers))
-        if last.module_offset is not None:
-            return frame._replace(address=last.module_offset, relative_to=number)
-        return frame._replace(within=(number,), file_address=last.file_address)
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         output = list(self.lines)
@@ -389,7 +397,7 @@ def _after(
     before: list[_Line], first: _Line, frame: ReportedFrame, is_interleaved: bool
 ) -> ReportedFrame:
     """A frame, with what the rows of the frame below tell about it."""
-    role = before[-1].row.role
+    role, found_by = before[-1].row.role, first.row.found_by or first.found_by
     is_interrupted = (
         first.row.is_pc
         or role is Role.SIGNAL
@@ -397,12 +405,13 @@ def _after(
     )
     if is_interrupted and frame.found_by is not FoundBy.SYNTHESIS:
         frame = frame._replace(found_by=FoundBy.SIGNAL)
-    elif frame.found_by is FoundBy.UNWINDING:
-        frame = frame._replace(found_by=first.row.found_by or first.found_by)
+    elif frame.found_by is FoundBy.UNWINDING and found_by is not frame.found_by:
+        frame = frame._replace(found_by=found_by)
     if is_interleaved:
         return frame._replace(doubt="the lines of several stacks are mixed")
-    skips_number = (first.number or 0) > max(line.number or 0 for line in before) + 1
-    return frame._replace(follows_omission=skips_number or first.row.follows_omission)
+    skips_number = first.number and first.number > max(line.number or 0 for line in before) + 1
+    follows_omission = skips_number or first.row.follows_omission
+    return frame._replace(follows_omission=True) if follows_omission else frame
 
 
 def _prefix_of(line: _Line) -> str:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
-from callsites.reports.text.dialect import Context, Dialect, Sign
-from callsites.reports.text.report import TextReport, opens_stack, plain
+from callsites.reports.text.dialect import Context, Dialect, Row, Sign, joined_signs
+from callsites.reports.text.report import TextReport, opens_stack, plain, read_row
 from callsites.reports.text.stated_fault import stated_fault
 
 
@@ -27,6 +27,8 @@ def _dialect_named(name: str) -> Dialect:
 
 _DIALECTS = {name: _dialect_named(name) for name in TEXT_FORMATS}
 _ROW_SIGNS = list(dict.fromkeys(sign for each in _DIALECTS.values() for sign in each.SIGNS))
+_JOINED_SIGNS = joined_signs(_ROW_SIGNS)
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 400
 _HEADER_LINES = 2000
 _HEADER_CHARACTERS = 4 << 20
 _MOST_PATIENCE = 1000  # Lines that say nothing, after which no format's report can go on.
@@ -40,10 +42,10 @@ def _readable(line: str) -> str:
     return plain(line.replace("```", "   ")) if len(line) <= limits.LINE_BYTES else ""
 
 
-def _signs(text: str) -> list[int]:
+def signs_in(text: str) -> list[int]:
     """A position in each line that may start a stack, the last one first."""
-    found = [0]
-    for sign in (*_ROW_SIGNS, *_DISGUISES):
+    found = []
+    for sign in (*_JOINED_SIGNS, *_DISGUISES):
         after_break = sign.text in "\r\n"
         found += [position + after_break for position in sign.positions(text)]
     return sorted(found, reverse=True)
@@ -51,7 +53,8 @@ def _signs(text: str) -> list[int]:
 
 def first_sign(text: str) -> int | None:
     """Where a text first shows that it may hold a stack."""
-    return min((at for sign in _ROW_SIGNS for at in sign.positions(text)), default=None)
+    shown = [sign for sign in _JOINED_SIGNS if sign.text in text]
+    return min((at for sign in shown for at in sign.positions(text)), default=None)
 
 
 class Repeat(NamedTuple):
@@ -81,14 +84,17 @@ class Scanner:
         """The text before the latest report's first row."""
         self._announced: Dialect | None = None
         """The format whose heading was the last line."""
+        self._known_rows: dict[str, tuple[Dialect, re.Match[str], Row]] = {}
+        """By their lines. A profile repeats few of them very often."""
         self._silent_lines = 0
         self._found: list[Found] = []
         self.quiet_seconds = 0.0
         """How long the caller has waited for input since a line last added to a report."""
 
-    def feed(self, text: str) -> list[Found]:
-        """Takes any number of whole lines."""
-        signs, has_returns, at = _signs(text), "\r" in text, 0
+    def feed(self, text: str, signs: list[int] | None = None) -> list[Found]:
+        """Takes any number of whole lines, and the `signs_in` them if those are known."""
+        signs = [*(signs_in(text) if signs is None else signs), 0]
+        has_returns, at = "\r" in text, 0
         while at < len(text):
             while signs and signs[-1] < at:
                 signs.pop()
@@ -114,14 +120,21 @@ class Scanner:
         return found
 
     def _take(self, line: str) -> None:
-        text = _readable(line)
         if self._paused is not None:
-            self._resume(self._paused, text)
+            self._resume(self._paused, _readable(line))
         announced, self._announced = self._announced, None
-        signalled = self._signalled(text)
-        for dialect in self._candidates(signalled, announced):
-            if match := dialect.find_row(text):
-                self._add_row(dialect, line, match)
+        expected = self._open.dialect if self._open and self._open.takes_rows else None
+        known = self._known_rows.get(line)
+        if known is not None and known[0] is expected:
+            self._add_row(line, *known)
+            return
+        text = _readable(line)
+        if expected is not None and self._takes_as(expected, line, text):
+            return
+        signalled = self._signalled(text) if text else []
+        candidates = [each for each in signalled if each.HEADING is None and each is not expected]
+        for dialect in [*candidates, announced] if announced else candidates:
+            if self._takes_as(dialect, line, text):
                 return
         if self._open is None:
             self._pass(line)
@@ -137,21 +150,27 @@ class Scanner:
             [each for each in self._dialects if not shown.isdisjoint(each.SIGNS)] if shown else []
         )
 
-    def _candidates(self, signalled: list[Dialect], announced: Dialect | None) -> list[Dialect]:
-        """The formats of which a line may be a row, the likeliest first."""
-        candidates = [each for each in signalled if each.HEADING is None]
-        if self._open is not None and self._open.takes_rows:
-            candidates.insert(0, self._open.dialect)
-        return [*candidates, announced] if announced else candidates
+    def _takes_as(self, dialect: Dialect, line: str, text: str) -> bool:
+        """Adds a line to a report if it is a row of that format."""
+        match = dialect.find_row(text)
+        if match is None:
+            return False
+        known = dialect, match, read_row(dialect, match)
+        if len(line) <= _LONGEST_REMEMBERED:
+            if len(self._known_rows) > _MOST_REMEMBERED:
+                self._known_rows.clear()
+            self._known_rows[line] = known
+        self._add_row(line, *known)
+        return True
 
-    def _add_row(self, dialect: Dialect, line: str, row: re.Match[str]) -> None:
-        note = dialect.find_note(row.string) if opens_stack(row) else None
+    def _add_row(self, line: str, dialect: Dialect, match: re.Match[str], row: Row) -> None:
+        note = dialect.find_note(match.string) if opens_stack(match) else None
         if note and note.groupdict().get("begins"):
             self._close()
         if self._open is None or self._open.dialect is not dialect:
             self._close()
             self._open = self._start(dialect, note)
-        self._open.add_row(line, row)
+        self._open.add_row(line, match, row)
         self._silent_lines, self.quiet_seconds = 0, 0.0
 
     def _resume(self, paused: TextReport, text: str) -> None:

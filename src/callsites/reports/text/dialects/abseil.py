@@ -15,7 +15,7 @@ class Abseil(Glog):
     LOOSENESS = 0
     START = "(?:PC: )?@ "
     ROW = (
-        rf"(?<!\S)(?P<first>PC: )?@(?P<address> +{ADDRESS}) +(?:(?P<size>\d{{1,9}})|\(unknown\))"
+        rf"(?<!\S)(?P<first>PC: )?@(?P<address> +{ADDRESS}) +(?:(?P<size>\d{{1,10}})|\(unknown\))"
         r"  (?P<function>\S.*)"
     )
 

@@ -32,7 +32,8 @@ class Perf(Dialect):
     # With `-F +srcline`, more indented lines stand between the rows of a sample.
     NOTE = (
         r"^(?: ++(?=.*\d: ))?(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +"
-        r"(?:\[\d+\] +)?(?=[\d.]+:? )(?:[\d.]+: +)?(?:(?P<period>\d{1,19}) +\S+:(?!\S))?"
+        r"(?:\[\d+\] +)?(?=[\d.]+:? )(?:[\d.]+: +)?"
+        r"(?:(?P<period>\d{1,19}) +)?(?:(?P<event>\S+):(?!\S))?"
         r"|(?P<ends>^(?!\s))"
     )
     CALLERS = Callers.SAMPLED
@@ -46,7 +47,8 @@ class Perf(Dialect):
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)
-        context.weight = int(line["period"] or 1)
+        context.event = line["event"]
+        context.weight = int(line["period"] or 1) if context.event else 1
 
     def read(self, row: re.Match[str]) -> Row:
         address, module, role = int(row["address"], 16), row["module"], Role.FRAME
