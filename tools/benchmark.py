@@ -3,7 +3,8 @@
     python tools/benchmark.py [--only PATTERN] [--runs N] CORPUS
 
 CORPUS has `lua`, `sqlite` and `python` folders of cores and events, `jvm/core` and
-`sqlite-clang22`. The variable GDB may name a GDB. A `protoc` on the PATH should have symbols but no
+`sqlite-clang22`. It may have `kernel-fs`, the modules under fs/ of a kernel's debug package.
+The variable GDB may name a GDB. A `protoc` on the PATH should have symbols but no
 DWARF, as conda-forge's has. Rows whose peers are missing are left out.
 """
 
@@ -155,6 +156,9 @@ def rows(corpus, scratch, exits):
 
     for path in filter(os.path.exists, (LIBJVM, CEPH, PYTHON)):
         yield Row(f"`verify` {Path(path).name}", [CALLSITES, "verify", path], statistics_of(path))
+    if modules := sorted(corpus.glob("kernel-fs/**/*.ko")):
+        peer = {"llvm-dwarfdump --statistics": [LLVM / "llvm-dwarfdump", "--statistics", *modules]}
+        yield Row("`verify` a kernel's fs/", [CALLSITES, "verify", corpus / "kernel-fs"], peer)
     peer = {"llvm-dwarfdump --verify": [LLVM / "llvm-dwarfdump", "--verify", sqlite]}
     yield Row("`verify` SQLite", [CALLSITES, "verify", sqlite], peer)
     for job in (["stats"], ["dump"], ["graph"], ["index"], ["diff", PYTHON]):

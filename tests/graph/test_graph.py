@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import networkx
 import pytest
-from support import DEMO, FIXTURES, command
+from support import DEMO, FIXTURES, LIBC, command, debug_file_of
 from truth.building import Toolchain
 
 from callsites import Session
@@ -119,3 +119,11 @@ def test_dump_shows_parameters_and_instructions():
         ("alternate3", "sink", "jmp"),
     }
     assert any(text.startswith("rdi = rdi@entry") for s in sites for text in s["parameters"])
+
+
+@pytest.mark.needs(debug_file_of(LIBC))
+def test_dump_on_one_core_and_two():
+    options = ["dump", "--format=json", "--function=[a-m]*", LIBC]
+    alone, shared = (command(*options, f"-j{jobs}") for jobs in (1, 2))
+    assert len({call["caller"] for call in alone.objects[0]["call_sites"]}) > 400
+    assert shared == alone

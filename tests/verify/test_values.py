@@ -179,3 +179,22 @@ def test_gcc_may_know_what_a_register_calls(model, is_blamed, tmp_path):
     root = Die("compile_unit", function, producer=f"GNU C17 12.2.0 -mcmodel={model}")
     program = write_elf(tmp_path / "program", code, {"caller": (0x1000, len(code))}, root)
     assert bool(found_in(program)) == is_blamed
+
+
+@pytest.mark.parametrize(
+    ("symbol", "extra_bytes", "known"),
+    [
+        ("_ZN1AD1Ev", 0, None),
+        ("_ZN1AD1Ev", 4, "ld-discarded-copy"),
+        ("_ZThn8_N1AD1Ev", 0, "ld-discarded-copy"),
+    ],
+)
+def test_a_discarded_destructor_lands_on_other_code(symbol, extra_bytes, known, tmp_path):
+    code = bytes.fromhex("31ff ffd0 c3")  # xor edi, edi; call rax
+    parameter = Die("call_site_parameter", location=RDI, call_value=b"\x38")
+    site = Die("call_site", parameter, call_return_pc=0x1004)
+    function = Die("subprogram", site, linkage_name="_ZN1AD1Ev", low_pc=0x1000, high_pc=len(code))
+    root = Die("compile_unit", function, producer="GNU C++17 12.2.0")
+    code += b"\xc3" * extra_bytes
+    program = write_elf(tmp_path / "program", code, {symbol: (0x1000, len(code))}, root)
+    assert found_in(program) == {("wrong-value", known)}

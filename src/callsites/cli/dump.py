@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--parameters", action="store_true", help="show the targets and arguments that DWARF gives")
     add("--instructions", action="store_true", help="show each instruction")
     common.add_search_options(parser)
+    common.add_jobs_options(parser)
     common.add_color_option(parser)
 
 
@@ -36,7 +37,12 @@ def run(arguments: argparse.Namespace) -> int:
             if isinstance(index, InputError):
                 raise index
             listing = list_calls(
-                path, index, arguments.function, arguments.instructions, arguments.parameters
+                path,
+                index,
+                arguments.function,
+                arguments.instructions,
+                arguments.parameters,
+                arguments.jobs,
             )
         except Exception as fault:
             error = as_input_error(path, fault)

@@ -48,7 +48,9 @@ class ElfObject(ElfFile):
             f"<{len(self._targets)}q", *map(_address_or_none, self._targets)
         )
         self._externals = Externals(FIRST_ADDRESS - 8 * len(self._targets) * 2 & -16)
-        linked = bytearray(image[:])
+        # Only what is mapped is read from this copy. Most of a file is DWARF, which lies beyond.
+        stored = [headers[n] for n in placed if headers[n].is_stored]
+        linked = bytearray(image[: max((each.offset + each.size for each in stored), default=0)])
         for number in placed:
             if (header := headers[number]).is_stored and header in self._relocations:
                 data = self._relocated(header, self._addresses[number])

@@ -31,7 +31,7 @@ def listing_to_json(listing: Listing) -> dict[str, object]:
 
 
 def _place(call: Call) -> str:
-    return f"{posixpath.basename(call.file)}:{call.line}" if call.file and call.line else ""
+    return f"{call.file.rpartition('/')[2]}:{call.line}" if call.file and call.line else ""
 
 
 def _address(call: Call) -> str:

@@ -1,11 +1,12 @@
-"""A pass over all of a module's units, on several cores."""
+"""A pass over all of a module's units or functions, on several cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from callsites.dwarf.units import Unit
 from callsites.index.module import ModuleIndex
 
+B = TypeVar("B")
 T = TypeVar("T")
 
 _WORTH_SHARING_BYTES = 512 << 10
@@ -37,27 +38,30 @@ def map_units(
     shares = [part for share in shares for part in _divided(share, size, jobs)]
     batches = _batches(shares, size // (jobs * _BATCHES_PER_JOB))
     results: list[T] = []
-
-    def collect(outcome: list[T]) -> None:
+    for outcome in map_batches(index, lambda batch: [job(each) for each in batch], batches, jobs):
         results.extend(outcome)
         if progress is not None:
             progress(sum(share.size for share in shares[: len(results)]), size)
+    return results
 
+
+def map_batches(
+    index: ModuleIndex, job: Callable[[B], T], batches: Sequence[B], jobs: int
+) -> Iterator[T]:
+    """The job's result for each batch of a module's parts, in order."""
     if jobs == 1 or len(batches) == 1:
-        for batch in batches:
-            collect([job(share) for share in batch])
-        return results
+        yield from map(job, batches)
+        return
 
     from callsites.tasks.pool import CrashError, Pool
 
-    # Forked workers inherit the units and their inflated sections, which are too large to send.
-    with Pool(lambda number: [job(share) for share in batches[number]], jobs) as pool:
+    # Forked workers inherit the module and its inflated sections, which are too large to send.
+    with Pool(lambda number: job(batches[number]), jobs) as pool:
         try:
             for ticket in [pool.submit(number) for number in range(len(batches))]:
-                collect(pool.result(ticket))
+                yield pool.result(ticket)
         except CrashError as crash:
             raise crash.for_input(index.binary.main.path) from None
-    return results
 
 
 def _divided(whole: Share, total: int, jobs: int) -> list[Share]:

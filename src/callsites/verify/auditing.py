@@ -99,7 +99,7 @@ def _is_small_and_whole(path: str, index: ModuleIndex) -> bool:
     main = files.main
     is_whole = files.code is main and files.debug is main and files.supplement is None
     is_alone = main.format == "elf" and main.member is None and os.path.isfile(path)
-    return is_whole and is_alone and has_dwarf(main) and len(main.image) < _SMALL_FILE_BYTES
+    return is_whole and is_alone and has_dwarf(main) and os.path.getsize(path) < _SMALL_FILE_BYTES
 
 
 def _outcome(

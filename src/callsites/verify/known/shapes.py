@@ -15,6 +15,7 @@ from callsites.verify.values.judging import judge_of, register_of
 from callsites.verify.values.trial import FALSE_BY_ARITHMETIC
 
 _RIP: Final = 16
+_THUNKS: Final = ("_ZTh", "_ZTv")
 _LARGEST_ARM64_STEP: Final = 4095
 _OLD_CODE: Final = ".bolt.org.text"
 _VZEROUPPER: Final = b"\xc5\xf8\x77"
@@ -238,8 +239,11 @@ def is_in_discarded_copy(violation: Violation, routine: Routine) -> bool:
     # A copy of a destructor shares its section with its thunks, which may then lie elsewhere.
     start, end = routine.ranges[0]
     piece = routine.code.index.binary.layout.piece_at(start)
-    if piece is not None and piece.symbols and (piece.start, piece.end) != (start, end):
-        return True
+    if piece is not None and piece.symbols:
+        names = [symbol.name for symbol in piece.symbols]
+        is_on_thunk = own.linkage_name not in names and all(n.startswith(_THUNKS) for n in names)
+        if is_on_thunk or (piece.start, piece.end) != (start, end):
+            return True
     for other in dwarf.subprograms_from(start):
         is_earlier = other.entry.unit.offset < entry.unit.offset
         declaration = dwarf.declaration(other.entry) if is_earlier else None
