@@ -99,9 +99,9 @@ class Framework:
         direct = re.findall(r"^ *([0-9a-f]+):[^#\n]*?\s0x([0-9a-f]+) <", listing, re.M)
         targets = {int(at, 16): int(target, 16) for at, target in direct}
         stubs, starts, loaded = self._message_stubs(), set(self.starts), None
-        for (at, name, _, comment), (end, *_) in pairwise(code):
-            if comment.startswith("Objc selector ref: "):
-                loaded = comment.split()[-1]
+        for (at, name, operands, comment), (end, *_) in pairwise(code):
+            if re.search(r"^x1,|, %rsi$", operands):
+                loaded = comment.split()[-1] if comment.startswith("Objc selector ref: ") else None
             is_call = name in ("bl", "blr", "callq")
             if not is_call and not _JUMP.fullmatch(name):
                 continue
@@ -110,8 +110,14 @@ class Framework:
                 branch = branch._replace(target=target)
             elif target in stubs:
                 branch = branch._replace(selector=stubs[target])
-            elif comment.startswith("Objc message") or comment.endswith(" _objc_msgSend"):
-                is_to_super = "super " in comment
+            elif (
+                comment.startswith("Objc message")
+                or comment.endswith(" _objc_msgSend")
+                or (
+                    loaded and target is None  # x86-64 code keeps the dispatcher in a register.
+                )
+            ):
+                is_to_super = "super]" in comment
                 branch = branch._replace(selector="?" if is_to_super else loaded or "?")
             elif comment.startswith("symbol stub for: "):
                 branch = branch._replace(imported=comment.split()[-1][1:])

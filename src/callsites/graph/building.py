@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from callsites.debugfiles.finder import FileFinder
 from callsites.graph.listing import notices_of
 from callsites.graph.naming import matching, name_of, no_such_function, several_functions
+from callsites.graph.sends import methods_for
 from callsites.graph.sites import CallEdge, describe, functions_of, sites_of
 from callsites.index.functions import Function
 from callsites.index.inputs import open_paths
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled
 from callsites.index.symbolize import describe_function
-from callsites.model.calls import Arrow, Call, Picture
+from callsites.model.calls import Arrow, Call, Picture, message_label
 from callsites.model.errors import InputError
 from callsites.tailcall.linker import Linker, Member
 
@@ -40,8 +41,9 @@ class Calls:
         self.members = [Member(path, index) for path, index in modules]
         self._linker = Linker(self.members, is_closed=True)
         self._linked: dict[str, str] = {}
+        self._messages: set[str] = set()
         self.edges: list[Edge] = [
-            (node, self.node_of(site.callee), site)
+            (node, self._end_of(site), site)
             for function, node in self.ids.items()
             for site in sites_of(self._indexes[function.binary], function)
         ]
@@ -54,6 +56,18 @@ class Calls:
             ids[function] = f"{name}#{len(taken)}" if name in taken else name
             taken.add(ids[function])
         return ids
+
+    def _end_of(self, site: CallEdge) -> str:
+        """A message leads to its method if just one has the selector, or else to a node for it."""
+        if site.message is None:
+            return self.node_of(site.callee)
+        site.targets = methods_for(site.message, self._indexes.values())
+        site.method_nodes = [*map(self.node_of, site.targets.functions if site.targets else ())]
+        if len(site.method_nodes) == 1:
+            return site.method_nodes[0]
+        label = message_label(site.message.selector or "?")
+        self._messages.add(label)
+        return label
 
     def node_of(self, callee: Function | str | None) -> str:
         if isinstance(callee, Function):
@@ -71,7 +85,7 @@ class Calls:
 
     def find(self, pattern: str) -> str:
         """The one node that the user means."""
-        if pattern in self.functions or pattern in self._linked.values():
+        if pattern in self.functions or pattern in {*self._linked.values(), *self._messages}:
             return pattern
         found, path = matching(pattern, self.names), self.modules[0][0]
         if not found:
@@ -108,17 +122,18 @@ class Calls:
         """Of these edges and nodes, or of all. It needs neither lines nor networkx."""
         counts: dict[tuple[str, str, bool, bool, str], int] = {}
         for caller, callee, site in self.edges if edges is None else edges:
-            targets, is_indirect = site.targets, callee == INDIRECT or site.goes_through_register
+            targets, is_indirect = site.targets, callee == INDIRECT or site.is_indirect
             for end in [callee] if targets is None else map(self.node_of, targets.functions):
                 key = (caller, end, site.is_tail, is_indirect, targets.evidence if targets else "")
                 counts[key] = counts.get(key, 0) + 1
-        kinds = {node: self._kind(node) for node in self._nodes(edges, nodes)}
+        unused = self._messages - {key[1] for key in counts}  # Their arrows go to the methods.
+        kinds = {node: self._kind(node) for node in self._nodes(edges, nodes) if node not in unused}
         return Picture(kinds, {Arrow(*key): count for key, count in counts.items()})
 
     def _kind(self, node: str) -> str:
         if node in self.functions:
             return "function"
-        return "indirect" if node == INDIRECT else "external"
+        return "indirect" if node == INDIRECT or node in self._messages else "external"
 
     def graph(self, edges: list[Edge] | None = None, nodes: Iterable[str] = ()) -> Graph:
         """Of these edges and nodes, or of all. An attribute that is not known is left out."""

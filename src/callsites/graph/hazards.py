@@ -18,7 +18,7 @@ _INDIRECT_CALL: Cause = ("an indirect call may enter any function whose address 
 
 def vanishing_functions(calls: Calls) -> list[Vanishing]:
     """The most called first."""
-    callers = Counter(callee for _, callee, _ in calls.edges)
+    callers = Counter(callee for _, callee, site in calls.edges if site.message is None)
     jumps: dict[str, list[Edge]] = {}
     for edge in tail_calls(calls.edges):
         jumps.setdefault(edge[0], []).append(edge)

@@ -1,6 +1,7 @@
 """What functions are called in a listing or a graph, and how a user picks one."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -43,10 +44,11 @@ def matching(pattern: str, names: dict[Function, str]) -> list[Function]:
     found = found or [
         f for f, name in names.items() if name.endswith((f"::{pattern}", f".{pattern}"))
     ]
+    wildcards = re.sub(r"(?<=[-+])\[", "[[]", pattern)  # The bracket of an Objective-C method.
     found = found or [
         f
         for f, name in names.items()
-        if any(fnmatchcase(n, pattern) for n in (name, name.partition(".")[0]))
+        if any(fnmatchcase(n, wildcards) for n in (name, name.partition(".")[0]))
     ]
     file, _, rest = pattern.partition(":")
     if found or not rest or rest.startswith(":"):

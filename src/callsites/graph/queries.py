@@ -12,7 +12,18 @@ _FAR = 1 << 30
 
 
 def _shape(edges: Sequence[Edge]) -> networkx.DiGraph[str]:
-    return networkx.DiGraph(list({edge[:2] for edge in edges}))
+    return networkx.DiGraph(list({(edge[0], end) for edge in edges for end in _ends(edge)}))
+
+
+def _ends(edge: Edge) -> list[str]:
+    """A message leads to each method that has its selector."""
+    return [edge[1], *edge[2].method_nodes]
+
+
+def _towards(edge: Edge, nodes: set[str]) -> Edge:
+    """Without the methods that are no part of the answer."""
+    site = edge[2].towards(nodes)
+    return edge[0], site.method_nodes[0] if len(site.method_nodes) == 1 else edge[1], site
 
 
 def _distances(shape: networkx.DiGraph[str], start: str, depth: int | None) -> dict[str, int]:
@@ -28,7 +39,11 @@ def around(
     shape = _shape(edges if depth > 1 else [])
     above = {n for start in callers_of for n in _distances(shape.reverse(False), start, depth - 1)}
     below = {n for start in callees_of for n in _distances(shape, start, depth - 1)}
-    return [edge for edge in edges if edge[1] in above or edge[0] in below]
+    return [
+        edge if edge[0] in below else _towards(edge, above)
+        for edge in edges
+        if edge[0] in below or not above.isdisjoint(_ends(edge))
+    ]
 
 
 def paths(edges: Sequence[Edge], source: str, target: str, depth: int | None) -> list[Edge]:
@@ -39,12 +54,13 @@ def paths(edges: Sequence[Edge], source: str, target: str, depth: int | None) ->
         _distances(shape.reverse(False), target, depth),
     )
     longest = after.get(target, 0) if depth is None else depth
-    return [
-        edge
-        for edge in edges
-        if shape.has_edge(*edge[:2])
-        and after.get(edge[0], _FAR) + 1 + before.get(edge[1], _FAR) <= longest
-    ]
+    found = []
+    for edge in edges:
+        left = longest - after.get(edge[0], _FAR) - 1
+        ends = {end for end in _ends(edge) if before.get(end, _FAR) <= left}
+        if ends and shape.has_edge(*edge[:2]):
+            found.append(_towards(edge, ends))
+    return found
 
 
 def tail_calls(edges: Sequence[Edge]) -> list[Edge]:
@@ -52,7 +68,7 @@ def tail_calls(edges: Sequence[Edge]) -> list[Edge]:
 
 
 def tail_cycles(edges: Sequence[Edge]) -> list[Edge]:
-    jumps = [edge for edge in tail_calls(edges) if edge[1] != INDIRECT]
+    jumps = [edge for edge in tail_calls(edges) if edge[1] != INDIRECT and not edge[2].message]
     groups = networkx.strongly_connected_components(_shape(jumps))
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     return [edge for edge in jumps if group_of[edge[0]] == group_of[edge[1]]]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import final
 
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
+from callsites.graph.sends import Message, message_at, methods_for
 from callsites.graph.targets import Targets, targets_of
 from callsites.index.functions import Function
 from callsites.index.guesses import GuessedFunctions
@@ -31,8 +32,22 @@ class CallEdge:
         self.entry = entry
         self.is_safepoint = False
         self.targets: Targets | None = None
+        self.message: Message | None = None
+        self.method_nodes: list[str] = []
+        """In a graph: the methods that could answer its message."""
         self.callee: Function | str | None = None
         """A function of the same module, or a symbol of another."""
+
+    def towards(self, nodes: Set[str]) -> CallEdge:
+        """The same message, with only those of its methods that are among some nodes."""
+        if self.targets is None or len(self.method_nodes) < 2:
+            return self
+        pairs = zip(self.method_nodes, self.targets.functions, strict=True)
+        kept = {node: method for node, method in pairs if node in nodes}
+        site = CallEdge(self.caller, self.is_tail, self.branch, self.entry)
+        site.message, site.method_nodes = self.message, list(kept)
+        site.targets = Targets(list(kept.values()), self.targets.evidence)
+        return site if kept else self
 
     @property
     def address(self) -> int | None:
@@ -41,7 +56,10 @@ class CallEdge:
         return None if self.entry is None else self.entry.call_pc
 
     @property
-    def goes_through_register(self) -> bool:
+    def is_indirect(self) -> bool:
+        """It goes through a dispatcher or a register, even if we know where to."""
+        if self.message is not None:
+            return True
         return self.branch is not None and self.branch.target is None and self.branch.slot is None
 
     @property
@@ -95,8 +113,12 @@ def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
     may_trace = index.binary.main.is_native_module and guesses_of(index).at(function.entry) is None
     for site in sites:
         site.callee = _callee(index, site)
-        if site.callee is None and site.branch is not None and may_trace:
-            site.targets = targets_of(body, site.branch)
+        if site.branch is not None and may_trace:
+            site.message = message_at(body, site.branch, site.callee)
+            if site.message is not None:
+                site.callee, site.targets = None, methods_for(site.message, [index])
+            elif site.callee is None:
+                site.targets = targets_of(body, site.branch)
         site.is_safepoint = site.return_address in safepoints
     return (
         sorted(sites, key=lambda site: site.address or site.return_address or 0)
@@ -160,7 +182,7 @@ def describe(
         caller,
         callee,
         "tail_call" if site.is_tail else "call",
-        callee is None or site.goes_through_register,
+        callee is None or site.is_indirect,
         "code"
         if entry is None and not site.is_safepoint
         else "dwarf"
@@ -177,6 +199,7 @@ def describe(
         _parameters(index, entry) if parameters and entry is not None else None,
         None if site.targets is None else tuple([name(each) for each in site.targets.functions]),
         None if site.targets is None else site.targets.evidence,
+        None if site.message is None else site.message.selector or "?",
     )
 
 

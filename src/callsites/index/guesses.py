@@ -37,6 +37,8 @@ class GuessedFunctions:
         """How much code was not recognised as instructions."""
         described = sorted(each for function in known for each in function.ranges)
         can_guess = binary.isa is not None and binary.main.is_native_module
+        # Apple's linker lists every function, and what lies between them is tables.
+        can_guess = can_guess and binary.main.format != "macho"
         gaps = [gap for gap in self._gaps(described) if self._has_code(*gap)] if can_guess else []
         if gaps:
             self._divide(gaps, described)

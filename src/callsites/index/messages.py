@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from callsites.dataflow.terms import Constant, Loaded
+from callsites.dataflow.terms import Constant, Loaded, Term
 from callsites.dataflow.tracer import State, Surroundings, Trace
 from callsites.index.functions import Function
 from callsites.isa.scan import Branch
-from callsites.languages.messaging import Dispatcher, Method, messaging_of
+from callsites.languages.messaging import Dispatcher, Method, dispatcher_named, messaging_of
+from callsites.model import limits
+from callsites.objects.base import Import
 
 if TYPE_CHECKING:
     from callsites.index.module import ModuleIndex
     from callsites.index.transfers import Body
+
+MOST_METHODS = 256
+"""A selector that more methods have, as `init` does in a large app, tells next to nothing."""
 
 
 class Send(NamedTuple):
@@ -30,6 +35,7 @@ class Messages:
         self._binary = module.binary
         self._methods: dict[str, dict[str, list[Method]]] = {}
         self._in_stubs: dict[int, str | None] = {}
+        self._last_trace: tuple[Function, Trace] | None = None
 
     def selector(self, send: Send, body: Body) -> str | None:
         """A stub that the linker made for it loads it, or else the sender does."""
@@ -38,8 +44,39 @@ class Messages:
             self._in_stubs[stub] = self._loaded(send.dispatcher, self._leaving(stub))
         if stub is not None and self._in_stubs[stub] is not None:
             return self._in_stubs[stub]
-        states = (body.values.state_at(send.branch.address, whole, True) for whole in (False, True))
-        return next(filter(None, map(partial(self._loaded, send.dispatcher), states)), None)
+        at = send.branch.address
+        nearby = self._loaded(send.dispatcher, body.values.state_at(at, whole=False, is_guess=True))
+        return nearby or self._loaded(send.dispatcher, self._hopeful_trace(body).before.get(at))
+
+    def likely_send(self, body: Body, branch: Branch) -> Send | None:
+        """x86-64 code keeps the dispatcher in a register, across calls that no proof can pass."""
+        usual = self._dispatcher_in_registers
+        if branch.target is not None or usual is None:
+            return None
+        trace = self._hopeful_trace(body)
+        slot = _slot_of(trace.targets.get(branch.address))
+        if slot is None:  # Paths that each loaded it have met. A selector at hand still tells.
+            has_selector = self._loaded(usual, trace.before.get(branch.address)) is not None
+            return Send(body.function, branch, usual) if has_selector else None
+        value = self._binary.slot_value(slot)
+        dispatcher = dispatcher_named(value.name) if isinstance(value, Import) else None
+        return None if dispatcher is None else Send(body.function, branch, dispatcher)
+
+    @cached_property
+    def _dispatcher_in_registers(self) -> Dispatcher | None:
+        """The plainest one that the module imports."""
+        names = self._binary.imported_names if self._binary.main.arch == "x86_64" else ()
+        return min(filter(None, map(dispatcher_named, names)), default=None)
+
+    def _hopeful_trace(self, body: Body) -> Trace:
+        """Of a whole function, as if every callee followed the usual convention."""
+        if self._last_trace is None or self._last_trace[0] is not body.function:
+            assert self._binary.isa is not None
+            instructions = body.values.instructions[: limits.TRACED_INSTRUCTIONS]
+            trace = Trace(self._binary.isa, Surroundings(), True)
+            trace.run(instructions, body.function.entry, set(), body.hidden_entries)
+            self._last_trace = body.function, trace
+        return self._last_trace[1]
 
     def _leaving(self, stub: int) -> State | None:
         isa, jump = self._binary.isa, self._module.resolver.stub_jump(stub)
@@ -53,11 +90,11 @@ class Messages:
         isa = self._binary.isa
         if state is None or isa is None:
             return None
-        term = state.registers[isa.ABI.arguments[dispatcher.selector_argument]]
-        if not isinstance(term, Loaded) or not isinstance(term.address, Constant):
+        slot = _slot_of(state.registers[isa.ABI.arguments[dispatcher.selector_argument]])
+        if slot is None:
             return None
         language = messaging_of(dispatcher.language)
-        read = partial(language.selector_at, self._binary.main, term.address.value)
+        read = partial(language.selector_at, self._binary.main, slot)
         return self._binary.unless_damaged("its selectors", read, None)
 
     def answering(self, send: Send, selector: str) -> list[Function]:
@@ -87,6 +124,13 @@ class Messages:
                 self._binary.unless_damaged("its methods", read, none) if has_code else none
             )
         return self._methods[language]
+
+
+def _slot_of(term: Term | None) -> int | None:
+    """The fixed address from which a value was loaded."""
+    if isinstance(term, Loaded) and isinstance(term.address, Constant):
+        return term.address.value
+    return None
 
 
 def messages_of(module: ModuleIndex) -> Messages:

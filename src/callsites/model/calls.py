@@ -27,6 +27,17 @@ class Call(NamedTuple):
     """Where an indirect call can lead."""
     evidence: str | None = None
     """Whether those targets are `proven` to be all, or only `likely`."""
+    selector: str | None = None
+    """The Objective-C message that it sends, or `?` if that is computed."""
+
+    @property
+    def label(self) -> str:
+        """What to show as its callee."""
+        return self.callee or (message_label(self.selector) if self.selector else "(indirect)")
+
+
+def message_label(selector: str) -> str:
+    return f"(message {selector})"
 
 
 class Listing(NamedTuple):

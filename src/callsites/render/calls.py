@@ -49,7 +49,7 @@ def listing_lines(listing: Listing, palette: Palette) -> Iterator[str]:
             [
                 f"  {_address(call)}",
                 call.kind.replace("_", " "),
-                call.callee or "(indirect)",
+                call.label,
                 _place(call),
                 "" if call.described_by == "both" else f"[{call.described_by} only]",
                 call.instruction or "",
@@ -59,7 +59,8 @@ def listing_lines(listing: Listing, palette: Palette) -> Iterator[str]:
         for call, row in zip(calls, table(rows, "<<<<<<"), strict=True):
             yield palette.added(row) if call.kind == "tail_call" else row
             if call.targets:
-                yield palette.faint(printable(f"      {call.evidence}: {', '.join(call.targets)}"))
+                listed = _some(call.targets) if call.selector else ", ".join(call.targets)
+                yield palette.faint(printable(f"      {call.evidence}: {listed}"))
             yield from (palette.faint(f"      {each}") for each in call.parameters or ())
     tail_calls = counted(sum(call.kind == "tail_call" for call in listing.calls), "tail call")
     total = counted(len(listing.calls), "call site")
@@ -83,7 +84,7 @@ def vanishing_lines(found: Sequence[Vanishing]) -> Iterator[str]:
             each.function,
             posixpath.basename(each.file or ""),
             f"{each.callers:,}",
-            _some([call.callee or "(indirect)" for call in each.tail_calls]),
+            _some([call.label for call in each.tail_calls]),
         ]
         for each in found
     ]

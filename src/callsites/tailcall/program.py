@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from callsites.index.destinations import Destination, Destinations, Tagged, Transit, Unknown
 from callsites.index.functions import Function
 from callsites.index.indirect import entries_of
-from callsites.index.messages import Send, messages_of
+from callsites.index.messages import MOST_METHODS, Send, messages_of
 from callsites.index.module import ModuleIndex
 from callsites.index.transfers import Body, Transfer
 from callsites.isa.scan import Branch
@@ -21,8 +21,6 @@ from callsites.objects.base import Import
 from callsites.tailcall.candidates import Candidate, candidates_for, fitting
 from callsites.tailcall.linker import Linker, Member
 from callsites.tailcall.solver import ANY, Edge, Node, SearchLimitError, Solution, solve
-
-_MOST_METHODS = 256
 
 
 class Unnamed(Enum):
@@ -97,9 +95,13 @@ class Program:
 
     def _likely_edge(self, running: Node, uses_values: bool, transfer: Transfer) -> Edge[EdgeLabel]:
         transfer = self.edge(transfer).label.transfer
-        if transfer.send is not None:
-            return self._likely_send(running, transfer, transfer.send)
         destinations, owner, branch = transfer.destinations, transfer.owner, transfer.branch
+        send = transfer.send
+        if owner is not None and branch is not None:
+            home = self.module_of(owner)
+            send = messages_of(home).likely_send(home.body(owner), branch)
+        if send is not None:
+            return self._likely_send(running, transfer, send)
         if transfer.likely is not None and (uses_values or owner is None):
             destinations = transfer.likely
             transfer = transfer._replace(
@@ -126,7 +128,7 @@ class Program:
             for module in self._modules.values()
             for method in messages_of(module).answering(send, selector)
         ]
-        if len(methods) > _MOST_METHODS:
+        if len(methods) > MOST_METHODS:
             return _edge(transfer, transfer.destinations)
         language = messaging_of(send.dispatcher.language)
         if isinstance(running, Foreign) and language.selector_of(running.name) == selector:
