@@ -144,7 +144,8 @@ class Body:
         """With the targets of an indirect branch, where the module's code and data prove them."""
         branch = transfer.branch
         if branch is not None and branch not in self._proofs:
-            self._proofs[branch] = proof_for(self, branch)
+            # The tracer reads the file's instruction, and another may have run.
+            self._proofs[branch] = None if branch.is_patched else proof_for(self, branch)
         proof = branch and self._proofs[branch]
         if proof is None:
             return transfer
@@ -163,7 +164,8 @@ class Body:
 
     def origin_of_target(self, branch: Branch) -> Origin:
         if branch not in self._origins:
-            self._origins[branch] = origin_of_target(self, branch)
+            is_hidden = branch.is_patched and branch.slot is None
+            self._origins[branch] = Origin() if is_hidden else origin_of_target(self, branch)
         return self._origins[branch]
 
     def is_inside(self, address: int) -> bool:
@@ -250,9 +252,10 @@ class Body:
         return [
             [
                 (r.address, (r.register, r.offset) != at_entry)
-                for r in self._binary.unwind.rows(start)
+                # The table may start late, after nops that leave room for a patch.
+                for r in self._binary.unwind.rows(start) or self._binary.unwind.rows(end - 1)
             ]
-            for start, _ in self.function.ranges
+            for start, end in self.function.ranges
         ]
 
     @cached_property

@@ -1,42 +1,26 @@
 """A kernel's image and its modules, as binaries."""
 
 import re
-import struct
-from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
+from callsites.kernel.symbol_table import SymbolTable, read_exports, read_symbol_table
 from callsites.model.errors import DamagedDataError
 from callsites.model.image import Image
-from callsites.objects.base import ObjectFile
-from callsites.objects.cursor import string_at
+from callsites.objects.base import Import, ObjectFile, Pointer
+from callsites.objects.cursor import Cursor
 from callsites.objects.elf import ElfFile
 from callsites.objects.elf_headers import ET_REL, SHF_EXECINSTR, ElfHeaders
 from callsites.objects.elf_object import ElfObject
-from callsites.objects.symbols import Symbol
+from callsites.objects.symbols import Symbol, elf_symbol_size
 
 _PATCHED_ARCHITECTURES = ("x86_64", "arm64")
-_STT_NOTYPE, _STT_FUNC, _STT_FILE = 0, 2, 4
-# The symbols that the kernel leaves out of its own table, so that they end no function's size.
-_UNLISTED = re.compile(
-    r"$|\$|\.L|L0$|__efistub_|__(?:pi|kvm_nvhe)_(?:\$|\.L)|__[A-Za-z0-9]*Thunk_"
-    r"|.*_(?:veneer|from_arm|from_thumb)$"
+# The sections that list code only to patch, unwind or describe it, and one that is empty.
+_LISTINGS = (
+    *(".orc_", ".altinstructions", ".parainstructions", ".smp_locks", ".static_call_sites"),
+    *(".retpoline_sites", ".return_sites", ".call_sites", ".cfi_sites", ".ibt_endbr_seal"),
+    *("__mcount_loc", "__patchable_function_entries", "__bug_table", "__jump_table", ".BTF"),
+    ".init.scratch",
 )
-_PADDING = ("__pfx_", "__cfi_")
-_MARKER = re.compile(r"text(?:_start|_end)?$|^__(?:start|stop|end)_")
-# In the first two forms, an export gives its address and its name as distances from the fields.
-_EXPORT_LAYOUTS = ("iii", "ii", "WW")
-
-
-class CodeSymbol(NamedTuple):
-    """A row of the symbol table that the kernel's traces may name."""
-
-    address: int
-    name: str
-    size: int
-    is_function: bool
-    is_global: bool
-    source_file: int
 
 
 class KernelFile(ElfFile):
@@ -45,84 +29,39 @@ class KernelFile(ElfFile):
     def __init__(self, path: str, image: Image) -> None:
         super().__init__(path, image)
         self.patcher = "callsites.kernel.patches" if self.arch in _PATCHED_ARCHITECTURES else None
+        self.sections = [
+            each._replace(holds_unwind_data=True) if each.name.startswith(_LISTINGS) else each
+            for each in self.sections
+        ]
 
-    def section_range(self, name: str) -> tuple[int, int]:
+    def section_range(self, name: str) -> range:
         found = (s for s in self.sections if s.name == name)
-        return next(((s.address, s.address + s.size) for s in found), (0, 0))
+        return next((range(s.address, s.address + s.size) for s in found), range(0))
 
-    def code_symbols(self) -> list[CodeSymbol]:
-        table = self._stored.get(".symtab")
-        if table is None:
-            return []
-        headers = self.headers
-        names, data = headers.linked_data(table), self._symbol_table(table)
+    @cached_property
+    def symbol_table(self) -> SymbolTable:
+        table, headers, word = self._stored.get(".symtab"), self.headers, self.address_size
+        rows = self._symbol_table(table) if table else b""
+        names = headers.linked_data(table) if table else b""
         code = {n for n, section in enumerate(headers.sections) if section.flags & SHF_EXECINSTR}
-        symbols, source_file = [], 0
-        for index, (name_at, info, section, address, size) in enumerate(self._symbol_rows(data)):
-            kind, is_global = info & 0xF, info >> 4 != 0
-            if kind == _STT_FILE:
-                source_file = index
-            elif section in code and not _UNLISTED.match(name := string_at(names, name_at)):
-                # Assembly that is not called as C is has a size, but no type.
-                is_function = kind == _STT_FUNC or (kind == _STT_NOTYPE and size > 0)
-                address &= ~int(self.arch == "arm")
-                own_file = 0 if is_global else source_file
-                symbols.append(CodeSymbol(address, name, size, is_function, is_global, own_file))
-        return symbols
-
-    def _symbol_rows(self, data: bytes) -> Iterator[tuple[int, ...]]:
-        is_wide = self.address_size == 8
-        layout = struct.Struct(self.headers.layout("IBxHQQ" if is_wide else "IIIBxH"))
-        rows = layout.iter_unpack(data[: len(data) - len(data) % layout.size])
-        return rows if is_wide else ((r[0], r[3], r[4], r[1], r[2]) for r in rows)
+        cursor, count = Cursor(rows, 0, self.big_endian), len(rows) // elf_symbol_size(word)
+        return read_symbol_table(cursor, count, names, word, code, self.arch == "arm")
 
     def function_symbols(self) -> list[Symbol]:
-        """Without the padding before functions, which would seem to run into them."""
-        listed = self.code_symbols()
-        bounds = {each.name: each.address for each in listed if not each.is_function}
-        entry_code = range(bounds.get("__entry_text_start", 0), bounds.get("__entry_text_end", 0))
-        symbols = []
-        for each in listed:
-            # Traces name the labels of the code that enters the kernel, and nothing calls that.
-            is_label = not each.is_function and each.address not in entry_code
-            if each.name.startswith(_PADDING) or (is_label and not each.is_global):
-                continue
-            if each.is_function or not _MARKER.search(each.name):
-                symbol = Symbol(each.name, each.address, each.size, each.is_global)
-                symbol.is_label, symbol.source_file = is_label, each.source_file
-                symbols.append(symbol)
-        return symbols
+        return self.symbol_table.functions()
 
     def exports(self) -> list[Symbol]:
-        names_start, names_end = self.section_range("__ksymtab_strings")
-        names = self.read(names_start, names_end - names_start)
-        tables = [s for s in self.sections if re.fullmatch(r"__ksymtab(?!_strings)\w*", s.name)]
-        rows = [
-            row
-            for table in tables
-            for row in self._export_rows(table.address, table.size, range(names_start, names_end))
-        ]
-        return [
-            Symbol(string_at(names, name - names_start), address, 0, True)
-            for address, name in rows
-            if (section := self.section_at(address)) and section.executable
-        ]
-
-    def _export_rows(self, start: int, size: int, names: range) -> list[tuple[int, int]]:
-        """The address of each export, and that of its name."""
-        data = self.read(start, size)
-        for fields in _EXPORT_LAYOUTS:
-            layout = struct.Struct(self.headers.layout(fields))
-            if len(data) % layout.size:
-                continue
-            places = zip(range(start, start + size, layout.size), layout.iter_unpack(data))  # noqa: B905
-            rows = [
-                (row[0], row[1]) if fields == "WW" else (at + row[0], at + 4 + row[1])
-                for at, row in places
-            ]
-            if all(name in names for _, name in rows):
-                return rows
-        raise DamagedDataError("its table of exports has a layout that we do not know")
+        strings = self.section_range("__ksymtab_strings")
+        names = self.read(strings.start, len(strings))
+        code = [range(s.address, s.address + s.size) for s in self.sections if s.executable]
+        exports: list[Symbol] = []
+        for table in map(self.section_range, ("__ksymtab", "__ksymtab_gpl")):
+            rows = Cursor(self.read(table.start, len(table)), 0, self.big_endian)
+            found = read_exports(rows, table, self.address_size, names, strings.start)
+            if found is None:
+                raise DamagedDataError("its table of exports has a layout that we do not know")
+            exports += [each for section in code for each in found if each.address in section]
+        return exports
 
 
 class KernelImage(KernelFile):
@@ -134,6 +73,15 @@ class KernelImage(KernelFile):
         # Not the lowest segment: the variables of which each processor has a copy lie at zero.
         code = [section.address for section in self.sections if section.executable]
         self.base_address = min(code, default=self.base_address)
+
+    def import_slots(self) -> dict[str, list[int]]:
+        return {}
+
+    def slot_value(self, address: int) -> Pointer | Import | None:
+        """A kernel applies only those of its relocations that name no symbol."""
+        relocation = self._linking.relocation_at(address)
+        is_ignored = relocation is not None and relocation[1] != 0
+        return self.stored_pointer(address) if is_ignored else super().slot_value(address)
 
 
 class KernelModule(KernelFile, ElfObject):

@@ -48,6 +48,9 @@ class KernelPaths:
         yield from given.files
         if release is not None:  # These need no listing, which is slow for a build tree.
             yield from given.nearby(f"vmlinux-{release}")
+            for place in (each.format(release) for each in _IMAGES[:2]):
+                for folder in given.folders:
+                    yield from (folder + place, folder + place.removeprefix("/usr/lib/debug"))
             yield from given.nearby("vmlinux")
         yield from _with_id(finder, wanted)
         if self._images is None:
@@ -82,7 +85,9 @@ class KernelPaths:
         """The modules below a folder, or else in the user's search paths, by name."""
         if folder not in self._modules:
             by_name = self._modules[folder] = {}
-            for path in finder.search_paths.everything() if folder is None else walk([folder])[0]:
+            for path in (
+                finder.search_paths.everything() if folder is None else walk([folder]).paths
+            ):
                 if ".ko" in path:
                     by_name.setdefault(module_name(path), []).append(path)
         return self._modules[folder]

@@ -3,7 +3,6 @@
 The log does not tell which form a site had, so the branches given here cover all of them.
 """
 
-from bisect import bisect_left
 from enum import Enum
 from functools import cached_property
 
@@ -11,19 +10,13 @@ from callsites.index.binary import Binary
 from callsites.isa.scan import RUNS_ON, STOPS, Branch, Operand, Scan
 from callsites.kernel.files import KernelFile
 from callsites.kernel.symbols import kallsyms_of
-from callsites.kernel.tables import Alternative, HiddenJump, PatchTables, read_tables
-from callsites.model.addresses import AddressRange
+from callsites.kernel.tables import Alternative, HiddenJump, PatchTables
+from callsites.model.addresses import ADDRESS_SPACE_END, AddressRange
 from callsites.objects.base import Import, Section
 
 # Code that is copied to its sites, or only runs until they are patched.
 _TEMPLATE_SECTIONS = (".altinstr_replacement", ".altinstr_aux")
 _FEATURE_TEST_BYTES = 24
-# The sections that list code only to patch, unwind or describe it.
-_LISTINGS = (
-    *(".orc_", ".altinstructions", ".parainstructions", ".smp_locks", ".static_call_sites"),
-    *(".retpoline_sites", ".return_sites", ".call_sites", ".cfi_sites", ".ibt_endbr_seal"),
-    *("__mcount_loc", "__patchable_function_entries", "__bug_table", "__jump_table", ".BTF"),
-)
 # After the trap of a warning, the kernel goes on with the next instruction.
 _WARNING_TRAPS = {"x86_64": b"\x0f\x0b", "arm64": b"\x00\x00\x21\xd4"}
 _JUMP_SIZES = {"x86_64": (2, 5), "arm64": (4,)}
@@ -55,13 +48,13 @@ class KernelPatches:
         self._binary = binary
         self._file = file
         self._symbols = kallsyms_of(binary)
-        self._templates = [range(*file.section_range(name)) for name in _TEMPLATE_SECTIONS]
+        self._templates = [file.section_range(name) for name in _TEMPLATE_SECTIONS]
         self._helpers: dict[int, tuple[_Helper | None, str]] = {}
 
     @cached_property
     def _tables(self) -> PatchTables | None:
         binary = self._binary
-        return binary.unless_damaged("its patches", lambda: read_tables(binary, self._file), None)
+        return binary.unless_damaged("its patches", lambda: PatchTables(binary, self._file), None)
 
     def stated_size(self, start: int) -> int | None:
         extent = self._symbols.extent_at(start)
@@ -75,7 +68,8 @@ class KernelPatches:
     def _helper_at(self, address: int) -> tuple[_Helper | None, str]:
         if address not in self._helpers:
             names = self._symbols.names_at(address)
-            if not names and isinstance(value := self._binary.slot_value(address), Import):
+            is_import = not names and self._file.is_relocatable
+            if is_import and isinstance(value := self._binary.slot_value(address), Import):
                 names = [value.name]
             found = ((helper, name) for name in names if (helper := _helper_named(name)))
             self._helpers[address] = next(found, (None, ""))
@@ -105,6 +99,8 @@ class KernelPatches:
         """Makes a branch to a helper what it stands for. False if that is no branch."""
         if branch.target is None:
             return True
+        if self._is_template(branch.target):
+            return False
         helper, name = self._helper_at(branch.target)
         if helper is _Helper.RETPOLINE and (isa := self._binary.isa):
             register = name.rpartition("_")[2]
@@ -112,19 +108,16 @@ class KernelPatches:
                 branch.operand = Operand(isa.ABI.registers.index(register), False)
             # No switch goes through a retpoline, so such a jump is a tail call.
             branch.target, branch.is_disguised_as_return = None, not branch.is_call
-            return True
-        if helper is _Helper.STATIC_CALL:
+        if helper in (_Helper.RETPOLINE, _Helper.STATIC_CALL):
             branch.is_patched = True
             return True
-        return helper is None and not self._is_template(branch.target)
+        return helper is None
 
     def _alternatives_in(self, start: int, end: int) -> list[Alternative]:
-        rows = self._tables.alternatives if self._tables else []
-        return rows[bisect_left(rows, (start,)) : bisect_left(rows, (end,))]
+        return self._tables.alternatives_in(start, end) if self._tables else []
 
     def _jumps_in(self, start: int, end: int) -> list[HiddenJump]:
-        rows = self._tables.jumps if self._tables else []
-        return rows[bisect_left(rows, (start,)) : bisect_left(rows, (end,))]
+        return self._tables.jumps_in(start, end) if self._tables else []
 
     def _unpatched(self, start: int, size: int) -> Scan:
         isa = self._binary.isa
@@ -182,8 +175,8 @@ class KernelPatches:
     def hidden_targets(self) -> list[int]:
         if self._tables is None:
             return self._binary.layout.starts
-        targets = [jump.target for jump in self._tables.jumps]
-        for alternative in self._tables.alternatives:
+        targets = [jump.target for jump in self._jumps_in(0, ADDRESS_SPACE_END)]
+        for alternative in self._alternatives_in(0, ADDRESS_SPACE_END):
             branches = self._replacing_branches(alternative)
             if any(branch.is_call for branch in branches):  # `_with_call` may hide the original.
                 branches += self._unpatched(alternative.site, alternative.site_size).branches
@@ -191,8 +184,6 @@ class KernelPatches:
         return targets
 
     def without_listings(self, section: Section, data: bytes) -> bytes:
-        if section.name.startswith(_LISTINGS):
-            return b""
         traced = self._symbols.range_between("__start_mcount_loc", "__stop_mcount_loc")
         first = traced.start - section.address
         if traced and 0 <= first <= len(data) - len(traced):

@@ -1,25 +1,16 @@
 """The names and sizes that a kernel prints for its code, worked out from its file."""
 
 import re
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from callsites.debugfiles.cache import Table
 from callsites.index.binary import Binary
-from callsites.kernel.files import CodeSymbol, KernelFile, KernelModule
+from callsites.kernel.files import KernelFile, KernelModule
+from callsites.kernel.symbol_table import LANDMARKS, SymbolTable
 
-# The symbols of data that we need. To find one in the file takes as long as a warm run.
-_LANDMARKS = (
-    "linux_banner",
-    "__start___jump_table",
-    "__stop___jump_table",
-    "__start_mcount_loc",
-    "__stop_mcount_loc",
-)
 _LONGEST_BANNER = 128
 
 
@@ -44,14 +35,18 @@ class Kallsyms:
         self._addresses = memoryview(tables[0]).cast("Q")
         self._name_starts = memoryview(tables[1]).cast("Q")
         self._names = bytes(tables[2])
-        self._landmarks = dict(zip(_LANDMARKS, memoryview(tables[3]).cast("Q"), strict=True))
+        self._landmarks = dict(zip(LANDMARKS, memoryview(tables[3]).cast("Q"), strict=True))
         self._named: dict[str, list[Extent]] = {}
 
     def named(self, name: str) -> list[Extent]:
         """Static functions share names. Some kernels leave off the suffix that LLVM adds."""
         if name not in self._named:
-            pattern = b"\0" + re.escape(name.encode()) + rb"(?=\0|\.llvm\.)"
-            starts = [found.start() for found in re.finditer(pattern, self._names)]
+            names, wanted, starts = self._names, b"\0" + name.encode(), []
+            at = names.find(wanted)
+            while at >= 0:
+                if names.startswith((b"\0", b".llvm."), at + len(wanted)):
+                    starts.append(at)
+                at = names.find(wanted, at + 1)
             addresses = {self._addresses[bisect_left(self._name_starts, at)] for at in starts}
             extents = [each for at in sorted(addresses) if (each := self.extent_at(at))]
             if not extents:  # So the memo grows no larger than the binary.
@@ -77,7 +72,7 @@ class Kallsyms:
         return self._names[first + 1 : last].decode().split("\0")
 
     def range_between(self, start: str, stop: str) -> range:
-        """From one symbol to another, of the code or of `_LANDMARKS`. Empty if either is absent."""
+        """From one symbol to another, of the code or of `LANDMARKS`. Empty if either is absent."""
         ends = [
             self._landmarks[name]
             if name in self._landmarks
@@ -108,15 +103,7 @@ def kallsyms_of(binary: Binary) -> Kallsyms:
 
 def _build_tables(binary: Binary) -> Sequence[Table]:
     file = binary.main if binary.main.has_section(".symtab") else binary.files.debug
-    rows: list[tuple[int, str]] = []
+    table = SymbolTable([], [0] * len(LANDMARKS))
     if isinstance(file, KernelFile):
-        symbols = binary.unless_damaged("its symbols", file.code_symbols, list[CodeSymbol]())
-        rows = sorted([(each.address, each.name) for each in symbols])
-    names = [b"\0" + name.encode() for _, name in rows]
-    columns = [
-        [address for address, _ in rows],
-        list(accumulate(map(len, names), initial=0)),
-        [binary.address_of(name) or 0 for name in _LANDMARKS],
-    ]
-    addresses, name_starts, landmarks = (array("Q", column).tobytes() for column in columns)
-    return [addresses, name_starts, b"".join(names) + b"\0", landmarks]
+        table = binary.unless_damaged("its symbols", lambda: file.symbol_table, table)
+    return table.flattened()

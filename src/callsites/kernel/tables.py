@@ -5,13 +5,17 @@ in which the entries point to code.
 """
 
 import struct
+from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from callsites.debugfiles.cache import Table
 from callsites.dwarf.ranges import contains
 from callsites.index.binary import Binary
 from callsites.kernel.files import KernelFile
 from callsites.kernel.symbols import kallsyms_of
+from callsites.model.addresses import ADDRESS_SPACE_END
 from callsites.model.errors import DamagedDataError
 
 # An `i` is a distance from its own field, and a `Q` an address. The newest layout comes first.
@@ -38,25 +42,35 @@ class HiddenJump(NamedTuple):
     target: int
 
 
-class PatchTables(NamedTuple):
-    """Each list is in the order of the addresses that are patched."""
+class PatchTables:
+    """The tables of one file, sorted by the addresses that they patch, and flat for the cache."""
 
-    alternatives: list[Alternative]
-    jumps: list[HiddenJump]
-    """Those of static keys, and from an instruction that may fault to the code that handles it."""
+    def __init__(self, binary: Binary, file: KernelFile) -> None:
+        tables = binary.tables("patches", lambda: _build_tables(binary, file))
+        self._alternatives, self._jumps = (memoryview(table).cast("Q") for table in tables)
+        self._sites = self._alternatives[:: len(Alternative._fields)]
+        self._sources = self._jumps[:: len(HiddenJump._fields)]
+
+    def alternatives_in(self, start: int, end: int) -> list[Alternative]:
+        rows = range(bisect_left(self._sites, start), bisect_left(self._sites, end))
+        return [Alternative(*self._alternatives[4 * row : 4 * row + 4]) for row in rows]
+
+    def jumps_in(self, start: int, end: int) -> list[HiddenJump]:
+        """Those of static keys, and from an instruction that may fault to its handler."""
+        rows = range(bisect_left(self._sources, start), bisect_left(self._sources, end))
+        return [HiddenJump(*self._jumps[2 * row : 2 * row + 2]) for row in rows]
 
 
-def read_tables(binary: Binary, file: KernelFile) -> PatchTables:
+def _build_tables(binary: Binary, file: KernelFile) -> Sequence[Table]:
     # The image keeps its static keys among its read-only data, and a module in a section.
     keys = kallsyms_of(binary).range_between("__start___jump_table", "__stop___jump_table")
-    keys = keys or range(*file.section_range("__jump_table"))
-    fixups = range(*file.section_range("__ex_table"))
-    alternatives = range(*file.section_range(".altinstructions"))
-    jumps = _entries(binary, keys, _STATIC_KEY_LAYOUTS) + _entries(binary, fixups, _FIXUP_LAYOUTS)
-    return PatchTables(
-        list(map(Alternative._make, sorted(_entries(binary, alternatives, _ALTERNATIVE_LAYOUTS)))),
-        list(map(HiddenJump._make, sorted(jumps))),
-    )
+    jumps = _entries(binary, keys or file.section_range("__jump_table"), _STATIC_KEY_LAYOUTS)
+    jumps += _entries(binary, file.section_range("__ex_table"), _FIXUP_LAYOUTS)
+    alternatives = _entries(binary, file.section_range(".altinstructions"), _ALTERNATIVE_LAYOUTS)
+    return [
+        array("Q", [field % ADDRESS_SPACE_END for row in sorted(rows) for field in row]).tobytes()
+        for rows in (alternatives, jumps)
+    ]
 
 
 def _entries(binary: Binary, table: range, layouts: Sequence[str]) -> list[tuple[int, ...]]:

@@ -5,12 +5,13 @@ import re
 from callsites.model.crash import Fault
 
 _MOST_CHARACTERS = 32_768
+_LONGEST_HEADING = 1024
 _NULL_PAGE = 4096
-_ADDRESS = r"(?:,? (?:at|for)?(?: virtual)? ?(?:address:?)? ?(?:0x)?(?P<address>[0-9a-f]{8,16})\b)?"
-# How each kind is announced. A kind of None is the kernel's own word, in the group `word`.
+_ADDRESS = r",? (?:at|for)?(?: virtual)? ?(?:address:?)? ?(?:0x)?([0-9a-f]{8,16})\b"
+# How each kind is announced. A kind of None is the word that a checker gives.
 _KINDS = (
-    (r"BUG: (?:KASAN|KCSAN|KMSAN|KFENCE): (?P<word>[\w-]+)", None),
-    (r"UBSAN: (?P<word>[a-z-]+) in ", None),
+    (r"BUG: (?:KASAN|KCSAN|KMSAN|KFENCE): (?P<checked>[\w-]+)", None),
+    (r"UBSAN: (?P<undefined>[a-z-]+) in ", None),
     (
         r"(?:BUG: (?:unable to handle )?|Unable to handle )kernel NULL pointer dereference",
         "null-dereference",
@@ -38,8 +39,8 @@ _SEQUEL = r"Kernel panic - not syncing: (?:Fatal exception|.*panic_on_warn|hung_
 # The line that every oops has. A more telling one mostly stands above it.
 _OOPS = r"(?:Oops|invalid opcode|Internal error): .{0,60}\[#\d+\]"
 
-ANNOUNCEMENT = "(?<!end )(?:{})".format(
-    "|".join([*(text.replace("?P<word>", "?:") for text, _ in _KINDS), _LISTING, _OOPS])
+ANNOUNCEMENT = "(?<!end )(?:{}|(?P<listing>{})|{})".format(
+    "|".join(f"(?:{text})(?P<kind{n}>)" for n, (text, _) in enumerate(_KINDS)), _LISTING, _OOPS
 )
 """A pattern for the lines with which the kernel starts a report."""
 
@@ -49,26 +50,22 @@ def kernel_fault(text: str) -> Fault:
     text = re.sub(r"\x1b\[[0-9;]*m|\r", "", text[-_MOST_CHARACTERS:]).replace("\xa0", " ")
     fault = Fault()
     for announced in re.finditer(ANNOUNCEMENT, text):
-        line = text[announced.start() :].partition("\n")[0]
-        if any(fault) and re.match(_SEQUEL, line):
-            continue
-        if stated := _stated(line, text[announced.end() :]):
-            fault = stated
-        elif re.match(_LISTING, line):
+        line = text[announced.start() :].partition("\n")[0].rstrip()
+        if announced["listing"]:
             fault = Fault()
-        elif not any(fault):
-            fault = Fault(kind="kernel-oops", message=line)
+        elif announced.lastgroup is None:
+            fault = fault if any(fault) else Fault(kind="kernel-oops", message=line)
+        elif not (any(fault) and re.match(_SEQUEL, line)):
+            kind = _KINDS[int(announced.lastgroup.removeprefix("kind"))][1]
+            fault = _stated(announced, kind)._replace(message=line)
     return fault
 
 
-def _stated(line: str, rest: str) -> Fault | None:
-    for pattern, kind in _KINDS:
-        if found := re.match(f"(?:{pattern}){_ADDRESS}", line):
-            address = None if found["address"] is None else int(found["address"], 16)
-            if kind is None:
-                kind, access = found["word"], re.search(r" addr ([0-9a-f]{8,16}) ", rest[:1024])
-                address = int(access[1], 16) if access else None
-            elif kind == "invalid-access" and address is not None and address < _NULL_PAGE:
-                kind = "null-dereference"
-            return Fault(address=address, kind=kind, message=line.rstrip())
-    return None
+def _stated(announced: re.Match[str], kind: str | None) -> Fault:
+    rest = announced.string[announced.end() : announced.end() + _LONGEST_HEADING]
+    # A checker gives the address on its next line.
+    found = re.match(_ADDRESS, rest) if kind else re.search(r" addr ([0-9a-f]{8,16}) ", rest)
+    address = int(found[1], 16) if found else None
+    if kind == "invalid-access" and address is not None and address < _NULL_PAGE:
+        kind = "null-dereference"
+    return Fault(address=address, kind=kind or announced["checked"] or announced["undefined"])

@@ -77,7 +77,7 @@ class Kernel(Dialect):
 
     def note(self, line: re.Match[str], context: Context) -> None:
         if line["begins"]:
-            context.crashed = any(kernel_fault(line.string))
+            context.crashed = not line["listing"]
         elif number := line["pid"] or line["listed"] or line["owner"]:
             context.thread = int(number)
             context.thread_name = line["comm"] or line["task"] or line["title"].lower()
