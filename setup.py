@@ -40,6 +40,7 @@ HOT_MODULES = [
     "isa/instructions.py",
     "isa/x86_effects.py",
     "isa/x86_operands.py",
+    "kernel/symbol_table.py",
     "model/escaping.py",
     "model/intervals.py",
     "objects/cursor.py",
