@@ -1,9 +1,15 @@
 """Compiles the modules that see every byte of a binary. They also run as plain Python."""
 
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
+from pathlib import Path
 
-from mypyc.build import mypycify
 from setuptools import setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 HOT_MODULES = [
     "catalogue/[!_]*.py",
@@ -86,7 +92,76 @@ HOT_MODULES = [
     "verify/values/[!_]*.py",
 ]
 
-sources = sorted(path for pattern in HOT_MODULES for path in glob(f"src/callsites/{pattern}"))
-# Only the compiled modules are checked here: the build has none of the libraries that others use.
-options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
-setup(ext_modules=mypycify([*options, *sources], group_name="callsites.compiled", debug_level="0"))
+# pip also runs this file to ask for metadata, and to write the C takes a quarter of a build's time.
+BUILDING_COMMANDS = {"bdist_wheel", "editable_wheel", "build", "build_ext"}
+CORES = os.cpu_count() or 1
+# These packages share one C file, and only it is worth the time that full optimisation takes.
+INNERMOST = ("dataflow", "dwarf", "index", "isa", "model", "objects")
+
+
+def extensions():
+    from mypyc.build import mypycify
+
+    sources = sorted(path for pattern in HOT_MODULES for path in glob(f"src/callsites/{pattern}"))
+    # Only the compiled modules are checked here: the build lacks the libraries that others use.
+    options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
+    library, *shims = mypycify(
+        [*options, *sources],
+        group_name="callsites.compiled",
+        multi_file=True,
+        opt_level="1",
+        debug_level="0",
+    )
+    modules = [Path(path) for path in library.sources if "__native" in path]
+    library.sources = [*joined(modules), *(p for p in library.sources if "__native" not in p)]
+    library.depends += map(str, modules)
+    library.include_dirs.append("build/callsites")
+    return [library, *shims]
+
+
+def joined(files):
+    """Three C files that include the modules' own, since each must read all the headers."""
+    innermost = [each for each in files if any(f"___{name}___" in each.name for name in INNERMOST)]
+    others = sorted(set(files) - set(innermost), key=os.path.getsize)
+    for name, share in (("innermost", innermost), ("even", others[::2]), ("odd", others[1::2])):
+        path = Path("build", f"{name}.c")
+        text = "".join(f'#include "{file.resolve()}"\n' for file in sorted(share))
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+        yield str(path)
+
+
+class BuildExtensions(build_ext):
+    """Compiles on every core, or not at all where there is no C compiler."""
+
+    def build_extensions(self):
+        if not self.can_compile():
+            self.warn("no C compiler or no Python headers; installing callsites uncompiled")
+            self.extensions.clear()
+            return
+        compile_all = self.compiler.compile
+
+        def compile_each(sources, extra_postargs, **settings):
+            def compile_one(path):
+                flags = [*extra_postargs, *(["-O2"] if "innermost" in path else [])]
+                return compile_all([path], extra_postargs=flags, **settings)[0]
+
+            with ThreadPoolExecutor(CORES) as pool:
+                return list(pool.map(compile_one, sources))
+
+        self.compiler.compile, self.parallel = compile_each, CORES
+        super().build_extensions()
+
+    def can_compile(self):
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <Python.h>\n")
+            try:
+                self.compiler.compile([str(probe)], output_dir=folder)
+            except (CCompilerError, ExecError, PlatformError):
+                return False
+        return True
+
+
+is_building = not BUILDING_COMMANDS.isdisjoint(sys.argv)
+setup(ext_modules=extensions() if is_building else [], cmdclass={"build_ext": BuildExtensions})

@@ -4,7 +4,7 @@
 
 Only InputError may come out of the API, and only DamagedDataError out of a decoder. Mutation is
 seeded, so a failure is repeated by the same options. `--atheris` guides it by coverage instead, on
-the uncompiled source. `--file` adds a binary, a .NET image or a dump of any program as a seed.
+the uncompiled source. `--file` adds any binary, .NET image, dump or report as a seed.
 """
 
 import argparse

@@ -255,7 +255,9 @@ def all_targets(folder, files=()):
     subprocess.run(["ar", "rc", folder / "shop.a", folder / "shop.o"], check=True)
     heads = {path: head_of(path) for path in files}
     dumps = [p for p, head in heads.items() if head.startswith(b"MDMP") or head[16:] == b"\4\0"]
-    others = [path for path in files if path not in dumps]
+    texts = [path for path, head in heads.items() if b"\0" not in head]
+    others = [path for path in files if path not in dumps + texts]
+    logs = [*sorted((TESTDATA / "kernel").glob("*.txt")), *texts]
     eh_frame = ELFFile(io.BytesIO((PLAIN / "situations").read_bytes())).get_section_by_name(
         ".eh_frame"
     )
@@ -269,6 +271,7 @@ def all_targets(folder, files=()):
         "dumps": Target([binary(p) for p in dumps if p.stat().st_size < 1 << 22], on_dump),
         "memory": Target([whole(path, bytes(64)) for path in dumps], on_memory),
         "reports": Target(report_seeds(), on_report, is_text=True),
+        "logs": Target([whole(path, path.read_bytes()) for path in logs], on_report, is_text=True),
         "expressions": Target(
             [whole(text, bytes.fromhex(text)) for text in EXPRESSIONS], on_expression
         ),
