@@ -81,6 +81,23 @@ def test_a_deadlock_on_the_heap(hang):
     assert found["crash"]["kind"] == "deadlock"
 
 
+@pytest.mark.parametrize("wakes", [False, True])
+def test_sleepers_are_stopped_together_only_if_one_wakes(wakes, hang, monkeypatch):
+    halt, stopped = snapshots.halt_together, []
+
+    def noted(pid, waves, spared, copy):
+        halt(pid, waves, spared, copy)
+        stopped.append(sum(map(len, waves)))
+        if wakes:
+            answer(child)
+            settle(child.pid, "SS")
+
+    monkeypatch.setattr(snapshots, "halt_together", noted)
+    with started(hang, "read") as child, snapshots._Snapshot(child.pid, set(), True) as snapshot:
+        assert len(snapshot.take(is_together=True).threads) == 2
+    assert stopped == ([0, 2] if wakes else [0])
+
+
 def test_memory_that_was_not_copied_in_time_is_not_used(hang, monkeypatch):
     monkeypatch.setattr(limits, "PROCESS_STOPS", 1)
     with started(hang, "deadlock") as child:

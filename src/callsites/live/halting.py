@@ -10,7 +10,7 @@ import os
 import struct
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
 from callsites.live.procfs import Task, read_task, task_ids
@@ -27,12 +27,15 @@ _USUAL_SECONDS = 0.005
 _SPIN_SECONDS = 0.00005
 
 
-def halt_together(pid: int, waves: list[list[Task]], copy: Callable[[Registers], None]) -> None:
-    """Stops the threads wave by wave, calls `copy` once all stand still, and lets them go on."""
-    _traced(lambda: copy(_Tracer(pid).stop_all([[task.id for task in wave] for wave in waves])))
+def halt_together(
+    pid: int, waves: list[list[Task]], spared: list[Task], copy: Callable[[Registers], None]
+) -> None:
+    """Stops all but the `spared` threads wave by wave, calls `copy`, and lets them go on."""
+    ids = [[task.id for task in wave] for wave in waves]
+    _traced(lambda: copy(_Tracer(pid).stop_all(ids, {task.id for task in spared})))
 
 
-def halt_in_turn(pid: int, groups: list[list[Task]], copy: Callable[[Registers], None]) -> None:
+def halt_in_turn(pid: int, groups: Iterable[list[Task]], copy: Callable[[Registers], None]) -> None:
     """Stops each group alone, and calls `copy` for it, while all the other threads run."""
 
     def visit() -> None:
@@ -71,8 +74,8 @@ class _Tracer:
         self._vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
         self._registers: dict[int, bytes] = {}
 
-    def stop_all(self, waves: list[list[int]]) -> Registers:
-        seen = {task for wave in waves for task in wave}
+    def stop_all(self, waves: list[list[int]], spared: set[int]) -> Registers:
+        seen = spared | {task for wave in waves for task in wave}
         # To seize a thread does not stop it, so a refusal comes before any has lost time.
         for wave in [self._seize(wave) for wave in waves]:
             self._stop(wave)

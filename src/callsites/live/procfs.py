@@ -26,8 +26,8 @@ class Task(NamedTuple):
     """As the process knows it, which differs in a container. Its locks hold such ids."""
     name: str
     state: str
-    switches: int
-    """How often it has left the processor."""
+    sleeps: int
+    """How often it has left the processor of its own accord."""
     tracer: int
 
     @property
@@ -65,11 +65,9 @@ def read_task(pid: int, task: int) -> Task | None:
         status = _status(f"/proc/{pid}/task/{task}")
     except (FileNotFoundError, ProcessLookupError):
         return None
-    switches = sum(int(value) for key, value in status.items() if key.endswith("ctxt_switches"))
+    sleeps = int(status["voluntary_ctxt_switches"])
     own_id = int(status.get("NSpid", str(task)).split()[-1])
-    return Task(
-        task, own_id, status["Name"], status["State"][0], switches, int(status["TracerPid"])
-    )
+    return Task(task, own_id, status["Name"], status["State"][0], sleeps, int(status["TracerPid"]))
 
 
 def running_tasks(pid: int) -> list[Task]:

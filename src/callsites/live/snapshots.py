@@ -3,13 +3,14 @@
 At first each thread is stopped alone, to copy its stack. Whether more is needed shows only once the
 backtrace is made, and by then the process runs again. A result that read writable memory so late
 would mix two moments, and prove nothing. It is made again, with all the threads stopped together
-while that memory is copied too.
+while that memory is copied too. A thread that sleeps through that moment need not be among them.
 """
 
 import os
 import struct
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 
 from callsites.isa.abi import PC
@@ -100,7 +101,11 @@ class _Snapshot:
         planned = sorted(self._wanted | set(_globals(self._process.mappings)))
         stuck, idle, busy = waves = self._waves()
         if is_together:
-            halt_together(self._pid, waves, lambda registers: self._copy(planned, registers))
+            copy = partial(self._copy, planned)
+            halt_together(self._pid, [stuck, busy], idle, copy)
+            if not self._copy_sleepers(idle):
+                self._registers, self._copies = {}, []
+                halt_together(self._pid, waves, [], copy)
             pages = _pages(self._copies)
         else:
             before = _pages(self._read_all(planned))
@@ -115,6 +120,30 @@ class _Snapshot:
         if not threads:
             raise ProcessLookupError
         return self._process.dump(threads, PagedMemory(self._fetch, pages), self._notices)
+
+    def _copy_sleepers(self, sleepers: list[Task]) -> bool:
+        """Copies each alone. True if all have slept since they were listed, as if held for us."""
+        slept, statuses = set(), {}
+        wanted = self._process.abi.stack_pointer, PC
+
+        def copy(registers: Registers) -> None:
+            self._copy([], registers)
+            statuses.update({task: self._task_file(task, "status") for task in registers})
+
+        def visits() -> Iterator[list[Task]]:
+            for task in sleepers:
+                place = self._system_call(task.id)[-2:]
+                yield [task]
+                # To stop for us counts as one sleep. Had it woken before, there would be more.
+                count = b"\nvoluntary_ctxt_switches:\t%d\n" % (task.sleeps + 1)
+                if count not in statuses.get(task.id, b"") or not self._registers[task.id]:
+                    return
+                if place != [*map(self._numbered(self._registers[task.id]).get, wanted)]:
+                    return
+                slept.add(task.id)
+
+        halt_in_turn(self._pid, visits(), copy)
+        return len(slept) == len(sleepers)
 
     def _waves(self) -> list[list[Task]]:
         """Threads that may be slow to stop go first. Those that are at work lose most, so last."""
@@ -165,8 +194,21 @@ class _Snapshot:
         own_id, name = (task.own_id, task.name) if task else (task_id, None)
         if not raw:
             return DumpThread(own_id, self._last_known_registers(task_id, own_id), name)
-        abi, values = self._process.abi, tuple(value for (value,) in self._word.iter_unpack(raw))
-        return DumpThread(own_id, abi.numbered(abi.core_order, values), name)
+        return DumpThread(own_id, self._numbered(raw), name)
+
+    def _numbered(self, raw: bytes) -> dict[int, int]:
+        abi = self._process.abi
+        return abi.numbered(abi.core_order, tuple(each for (each,) in self._word.iter_unpack(raw)))
+
+    def _system_call(self, task: int) -> list[int]:
+        """The arguments, stack pointer and pc of a waiting thread. Empty if it runs, or is gone."""
+        return [int(word, 16) for word in self._task_file(task, "syscall").split()[1:]]
+
+    def _task_file(self, task: int, name: str) -> bytes:
+        try:
+            return read_file(f"/proc/{self._pid}/task/{task}/{name}")
+        except OSError:
+            return b""
 
     def _last_known_registers(self, task: int, own_id: int) -> dict[int, int]:
         """Those with which a thread that would not stop has entered the kernel."""
@@ -174,13 +216,11 @@ class _Snapshot:
             f"{self._process.name}: thread {own_id} would not stop, as happens in an "
             "uninterruptible wait; few of its registers are known, so its stack may end early"
         )
-        try:
-            _, *arguments, pointer, pc = read_file(f"/proc/{self._pid}/task/{task}/syscall").split()
-        except (OSError, ValueError):  # It has ended, or is running.
+        if not (call := self._system_call(task)):
             return {}
-        abi, values = self._process.abi, tuple(int(each, 16) for each in arguments)
-        known = abi.numbered(_SYSTEM_CALL_ARGUMENTS.get(self._process.headers.arch, ""), values)
-        return known | {abi.stack_pointer: int(pointer, 16), PC: int(pc, 16)}
+        abi, (*arguments, pointer, pc) = self._process.abi, call
+        names = _SYSTEM_CALL_ARGUMENTS.get(self._process.headers.arch, "")
+        return abi.numbered(names, tuple(arguments)) | {abi.stack_pointer: pointer, PC: pc}
 
 
 def _pages(copies: list[tuple[int, bytes]]) -> dict[int, bytes]:

@@ -1,5 +1,5 @@
-/* Preloaded into a tracer. Keeps in the file $STOPWATCH the most seconds that any thread has stood
-   still in all: from each request to stop until it is detached, or the tracing thread ends. */
+/* Preloaded into a tracer. Keeps in the file $STOPWATCH the mean seconds for which a thread has stood
+   still: from each request to stop until it is detached, or the tracing thread ends. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -24,13 +24,13 @@ static void let_go(int slot, double moment) {
 }
 
 static void report(void *unused) {
-  double most = 0, moment = now();
+  double sum = 0, count = 0, moment = now();
   for (int slot = 0; slot < SLOTS; slot++) {
     let_go(slot, moment);
-    if (total[slot] > most) most = total[slot];
+    sum += total[slot], count += total[slot] > 0;
   }
   FILE *file = fopen(getenv("STOPWATCH"), "w");
-  fprintf(file, "%f", most);
+  fprintf(file, "%f", count ? sum / count : 0);
   fclose(file);
 }
 
