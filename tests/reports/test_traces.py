@@ -412,6 +412,14 @@ def test_the_periods_of_different_events_are_kept_apart(jit, tmp_path):
     assert totals == {"cpu-clock:u": 0, "page-faults:u": 0}
 
 
+@pytest.mark.needs("perf")
+def test_a_long_profile_is_shared_among_processes(jit, tmp_path):
+    script = recorded(tmp_path, "-g", jit)
+    once, times = weights(script), 1_000_000 // script.stat().st_size + 1
+    script.write_text(script.read_text() * times)
+    assert weights(script, "-j2") == {stack: weight * times for stack, weight in once.items()}
+
+
 @pytest.mark.needs("cores")
 def test_jit_code_in_a_core(jit, tmp_path):
     core, _ = crash(tmp_path / "run", jit, "crash")

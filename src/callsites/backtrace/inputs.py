@@ -90,7 +90,12 @@ class InputJob:
         from callsites.reports.stream.stretches import Hints, Stretch
 
         hints = Hints(
-            request.input_format, request.executable, first_line, request.rewrite, request.defers
+            request.input_format,
+            request.executable,
+            first_line,
+            request.rewrite,
+            request.defers,
+            request.defers and not request.shows_gaps,
         )
         written = _Written()
         arrivals = content.arrivals() if request.heeds_pauses else content.chunks()

@@ -59,7 +59,7 @@ class Work(InputWork[Outcome]):
                 yield self.failure(part.error, part.output)
             elif part.backtrace is None:
                 if part.deferred is not None:
-                    yield Task(name, *part.deferred, is_lines=True)
+                    yield Task(name, *part.deferred, is_lines=self.format != "folded")
                 elif part.output or part.pause:
                     yield Outcome(part.output, is_pause=part.pause is not None)
             elif part.is_separate or self.format in ("same", "folded"):

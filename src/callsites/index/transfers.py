@@ -37,6 +37,8 @@ _RUNS_OFF = Unknown("code that runs on into unknown code")
 _LOST_PART = Unknown("a switch that may lead to a split-off part")
 _UNDESCRIBED = Unknown("no machine code, and the DWARF may omit calls")
 
+_PROLOGUE_BYTES = 32
+
 
 class Transfer(NamedTuple):
     """A call or a tail call."""
@@ -300,9 +302,20 @@ class Body:
         rows = [row for row in self._binary.unwind.rows(address) if row.address <= address]
         if isa is None or (rows and not self.is_frame_set_up(address)):
             return False
-        return any(
-            isa.sets_frame_pointer(i) for i in self.values.instructions if i.address < address
-        )
+        return self._frame_pointer_from is not None and self._frame_pointer_from < address
+
+    @cached_property
+    def _frame_pointer_from(self) -> int | None:
+        """The lowest address of an instruction that sets the frame pointer."""
+        isa = self._binary.isa
+        assert isa is not None
+        for start, end in sorted(self.function.ranges):
+            # It is nearly always in the prologue, and to decode the rest is slow.
+            for size in dict.fromkeys([min(end - start, _PROLOGUE_BYTES), end - start]):
+                for instruction in isa.disassemble(self._binary.read(start, size), start):
+                    if isa.sets_frame_pointer(instruction):
+                        return instruction.address
+        return None
 
     @cached_property
     def hidden_entries(self) -> set[int]:

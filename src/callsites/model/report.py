@@ -140,6 +140,8 @@ class Callers(Enum):
     EITHER = "one or the other, and the report does not say which"
     SAMPLED = "moved back by DWARF unwinding, or else return addresses found by frame pointers"
 
+    __hash__ = object.__hash__  # Likewise.
+
 
 class Stack(NamedTuple):
     """One thread's frames, innermost first."""

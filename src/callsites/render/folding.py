@@ -18,6 +18,8 @@ class Repetition(NamedTuple):
 
 def fold(items: Sequence[Hashable]) -> list[int | Repetition]:
     """The indexes to show, with what stands for the rest."""
+    if len(items) <= _FEWEST_HIDDEN:
+        return list(range(len(items)))
     parts: list[int | Repetition] = []
     latest: dict[Hashable, list[int]] = {}
     position = 0

@@ -8,12 +8,17 @@ from functools import lru_cache
 _COMMON_FILES = ("mod.rs", "lib.rs", "__init__.py", "__main__.py")
 _BRACKET = r"operator ?(?:<=>|<<=?|>>=?|->\*?|[<>]=?)|->|[<>]|[^<>o-]+|."
 _DEEPEST_SHOWN = 2
+_LONGEST_REMEMBERED = 2_000
 
 
 def shortened(name: str, width: int) -> str:
     """Template arguments go first, from the innermost; then outer scopes; then the middle."""
     if len(name) <= width:
         return name
+    return (_remembered if len(name) < _LONGEST_REMEMBERED else _shortened)(name, width)
+
+
+def _shortened(name: str, width: int) -> str:
     name = name.replace("(anonymous namespace)", "(anon)").replace("std::__cxx11::", "std::")
     name = name.replace("std::__1::", "std::")
     if len(name) > width:
@@ -33,6 +38,9 @@ def shortened(name: str, width: int) -> str:
             return f"...{rest}"
     kept = width - 3
     return f"{name[: kept // 2]}...{name[len(name) - (kept - kept // 2) :]}"
+
+
+_remembered = lru_cache(maxsize=16_384)(_shortened)
 
 
 def ending(place: str, width: int) -> str:

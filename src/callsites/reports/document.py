@@ -19,16 +19,21 @@ class Document(Protocol):
 
 def names_code_without_id(stacks: list[Stack], modules: list[Module]) -> bool:
     """Whether a frame has a name to check in a module whose build no id pins down."""
-    for number, module in enumerate(modules):
+    named = [
+        frame
+        for stack in stacks
+        if stack.has_placed_modules
+        for frame in stack.frames
+        if frame.sources and frame.found_by is not FoundBy.SYNTHESIS
+    ]
+    for number, module in enumerate(modules if named else []):
         if module.build_id is None and module.debug_id is None and module.size != 0:
             start = module.load_address or 0
-            span = range(start, start + (module.size or _LARGEST_MODULE))
-            for stack in stacks:
-                for frame in stack.frames if stack.has_placed_modules else []:
-                    is_inside = frame.relative_to is None and (frame.address or 0) in span
-                    is_named = bool(frame.sources) and frame.found_by is not FoundBy.SYNTHESIS
-                    if is_named and (is_inside or frame.relative_to == number):
-                        return True
+            end = start + (module.size or _LARGEST_MODULE)
+            for frame in named:
+                is_inside = frame.relative_to is None and start <= (frame.address or 0) < end
+                if is_inside or frame.relative_to == number:
+                    return True
     return False
 
 

@@ -22,6 +22,7 @@ from callsites.backtrace.report.claims import (
 from callsites.backtrace.report.named_frames import NamedFrames, lacks_addresses
 from callsites.catalogue.modules import Catalogue
 from callsites.model.addresses import FileAddress, RuntimeAddress
+from callsites.model.records import make_record
 from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
 
@@ -392,7 +393,10 @@ class _Anchoring:
             in_file = loaded.to_file(RuntimeAddress(frame.address or 0))
         else:
             in_file = FileAddress(frame.file_address)
-        return frame._replace(address=loaded.offset_of(in_file), relative_to=number)
+        tied: ReportedFrame = make_record(
+            ReportedFrame, (loaded.offset_of(in_file), number, *frame[2:])
+        )
+        return tied
 
     def _named_holder(self, seen: _Sighting) -> int | None:
         """Which of several modules, whose addresses may overlap, has such a function there."""

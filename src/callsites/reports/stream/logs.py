@@ -28,6 +28,9 @@ class Log:
         """For the text that the scanner holds: a wrapped line, or a count of plain characters."""
         self._last_report: list[WrappedLine | str] = []
         self._repeated: list[WrappedLine | str] = []
+        self._is_profile = False
+        self._held = b""
+        """The start of a sample, which will be deferred along with its rest."""
 
     @property
     def quiet_seconds(self) -> float:
@@ -37,6 +40,23 @@ class Log:
         self._scanner.quiet_seconds += seconds
 
     def feed(self, data: bytes, line: int) -> list[Stretch]:
+        if not (self._is_profile and self._hints.defers_samples):
+            return self._feed(data, line)
+        held, self._held = self._held, b""
+        end = data.rfind(b"\n\n") + 2
+        if end < 2:
+            return self._feed(held + data, line)
+        # Unless its start was held back, the first sample is partly in the scanner.
+        start = 0 if held else data.find(b"\n\n") + 2
+        stretches = self._feed(data[:start], line) + self.finish()
+        if samples := held + data[start:end]:
+            stretches.append(Stretch(samples, is_separate=True, deferred_line=line))
+        self._held = data[end:]
+        return stretches
+
+    def _feed(self, data: bytes, line: int) -> list[Stretch]:
+        if not data:
+            return []
         text = decoded(data)
         signs = signs_in(text)
         if not may_hold_wrappers(text, bool(signs)):
@@ -60,7 +80,8 @@ class Log:
 
     def finish(self, is_pause: bool = False) -> list[Stretch]:
         """Ends the open report. More lines may follow."""
-        return self._stretches(self._scanner.finish(is_pause))
+        held, self._held = self._held, b""
+        return self._feed(held, 0) + self._stretches(self._scanner.finish(is_pause))
 
     def _wrapped_json(self, line: WrappedLine, number: int) -> Stretch:
         name, data = f"{self._name}:{number}", encoded(line.original)
@@ -85,6 +106,7 @@ class Log:
         return stretches
 
     def _report_stretch(self, report: TextReport) -> Stretch:
+        self._is_profile = report.dialect.IS_PROFILE
         if self._hints.executable is not None:
             report.report.modules.append(self._hints.executable)
         repeated, self._repeated = self._repeated, []

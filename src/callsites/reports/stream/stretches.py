@@ -17,6 +17,8 @@ class Hints(NamedTuple):
     is_filter: bool = False
     """The input is written out again, so what is sound but has no stack is no error."""
     defers: bool = False
+    defers_samples: bool = False
+    """Their results are only added up, so other processes may read parts of a profile."""
 
 
 class Stretch(NamedTuple):
@@ -30,7 +32,7 @@ class Stretch(NamedTuple):
     attached_dump: tuple[str, bytes] | None = None
     """The name and the bytes of a minidump that it holds."""
     deferred_line: int | None = None
-    """It has not been read, as it is lines of events that any process can. This is its first."""
+    """It has not been read, as it is events or samples that any process can. This is its first."""
     notice: str | None = None
     resumes: bool = False
     """Its document also has the lines of the one before, whose writer paused inside a stack."""

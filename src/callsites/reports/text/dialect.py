@@ -193,6 +193,8 @@ class Dialect(ABC):
     HAS_SOURCES_UNDER_ROWS: ClassVar[bool] = False
     PLACER: ClassVar[str | None] = None
     """The plug-in that ties its rows of the kernel to their code. See `Report.placer`."""
+    IS_PROFILE: ClassVar[bool] = False
+    """Its reports are many, and after an empty line nothing depends on what came before."""
     IS_REMOTE: ClassVar[bool] = False
     """Such reports are written on another machine than the one that reads them."""
 

@@ -38,6 +38,7 @@ class Perf(Dialect):
     )
     CALLERS = Callers.SAMPLED
     HAS_RELATIVE_ADDRESSES = True
+    IS_PROFILE = True
     LOOSENESS = 5
     PLACER = KERNEL_PLACER
     SIGNS = (
