@@ -11,6 +11,7 @@ import json
 import random
 import re
 import shutil
+import subprocess
 import tempfile
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -78,7 +79,8 @@ class Framework:
 
     def _objdump(self, *options):
         options = ("--macho", f"--arch={self.arch}", "--no-show-raw-insn", *options)
-        return run(LLVM / "llvm-objdump", *options, self.path)
+        listing = subprocess.check_output([LLVM / "llvm-objdump", *options, self.path])
+        return listing.decode(errors="replace")  # It quotes string literals as they are.
 
     def _instructions(self, *options):
         lines = map(_INSTRUCTION.match, self._objdump("-d", *options).splitlines())

@@ -63,4 +63,5 @@ def test_arch_tells_arm64e_from_arm64(tmp_path, arch, prefix):
     (tmp_path / "other").write_bytes(other)
     run(LLVM / "llvm-lipo", "-create", BINARY, tmp_path / "other", "-output", tmp_path / "both")
     (listing,) = command("dump", "--format", "json", "--arch", arch, tmp_path / "both").objects
+    assert listing["arch"] == arch
     assert any(call["caller"].startswith(f"-[{prefix}") for call in listing["call_sites"])

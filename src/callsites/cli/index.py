@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
             common.tell("error", as_input_error(path, error))
             status = common.FAILED
             continue
-        print(printable(f"{path} ({index.binary.main.arch}): indexed"))
+        print(printable(f"{path} ({index.binary.main.slice_name}): indexed"))
         for notice in (*index.binary.files.notices, *index.binary.damage):
             common.tell("notice", notice)
     return status

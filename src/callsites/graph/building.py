@@ -171,6 +171,8 @@ def open_calls(paths: Iterable[str], finder: FileFinder) -> Calls:
             raise index
         modules.append((path, index))
     arches = sorted({index.binary.main.arch for _, index in modules})
+    if len({path for path, _ in modules}) < len(modules):  # One file may hold arm64 and arm64e.
+        arches = sorted({index.binary.main.slice_name for _, index in modules})
     if len(arches) > 1:
         remedy = f"give --arch {' or '.join(arches)}"
         raise InputError(modules[0][0], "a graph has one architecture", remedy)

@@ -63,7 +63,7 @@ def list_calls(
         unread += more_unread
     guesses.unread_bytes = unread  # Other processes have counted some of them.
     notices = list(dict.fromkeys([*notices_of(path, index), *notices]))
-    return Listing(path, index.binary.main.arch, calls, notices)
+    return Listing(path, index.binary.main.slice_name, calls, notices)
 
 
 @final

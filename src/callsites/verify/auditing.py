@@ -142,7 +142,7 @@ def _audit(
             callees[function] = sorted({*callees.get(function, ()), *names})
     found = Audit(
         input=name,
-        arch=binary.main.arch,
+        arch=binary.main.slice_name,
         findings=_in_order(results),
         by_producer={producer: Tally.total(each) for producer, each in sorted(tallies.items())},
         rules=[rule.name for rule in rules],
