@@ -5,6 +5,7 @@ The reports are written here, in the layouts that those tools' public samples ha
 
 import json
 from functools import cache
+from textwrap import indent
 
 import pytest
 from mobile import disassembled, framework, needs_mobile
@@ -148,8 +149,9 @@ def test_the_stack_of_an_overflow_is_not_too_deep(tmp_path):
     assert sum(f["kind"] == "physical" for f in backtrace["threads"][0]["frames"]) == 512
 
 
-def test_crashlytics_names_its_threads(tmp_path):
-    (backtrace,) = run_on(tmp_path, crashlytics(0), "--format", "json").objects
+@pytest.mark.parametrize("prefix", ["", "    ", "> "])
+def test_crashlytics_names_its_threads(tmp_path, prefix):
+    (backtrace,) = run_on(tmp_path, indent(crashlytics(0), prefix), "--format", "json").objects
     assert [(thread["name"], thread["crashed"]) for thread in backtrace["threads"]] == [
         ("com.apple.main-thread", True),
         ("com.apple.uikit.eventfetch-thread", False),

@@ -7,8 +7,15 @@ from callsites.languages.conventions import conventions_in
 def why_no_code(binary: Binary) -> str | None:
     """Why its machine code cannot be read, with any remedy. None if it can."""
     if binary.files.code is None:
-        return "the binary was not found; add its folder with -d"
+        losses = _losses_without_code(binary)
+        return "; ".join(["the binary was not found", *losses, "add its folder with -d"])
     return binary.why_undecoded if binary.isa is None else None
+
+
+def _losses_without_code(binary: Binary) -> list[str]:
+    """What the plug-ins for its languages have to say of a debug file alone."""
+    languages = binary.unless_damaged("its symbols", lambda: conventions_in(binary.main), None)
+    return [each.without_code for _, each in languages or () if each.without_code]
 
 
 def limitations(name: str, binary: Binary) -> list[str]:
@@ -17,8 +24,7 @@ def limitations(name: str, binary: Binary) -> list[str]:
         notices.append(f"{name}: {binary.missing_dwarf}; add its folder with -d")
     if binary.files.code is None:
         notices.append(f"{name}: only its debug file was found; add the binary with -d")
-        languages = binary.unless_damaged("its symbols", lambda: conventions_in(binary.main), None)
-        notices += [each.without_code for _, each in languages or () if each.without_code]
+        notices += _losses_without_code(binary)
     elif binary.isa is None:
         notices.append(f"{name}: {why_no_code(binary)}, so only DWARF is used")
     return notices

@@ -34,8 +34,9 @@ class Crashlytics(Dialect):
     )
     START = r"(?<!\S)\d{1,6} "
     NOTE = (
-        r"(?P<begins>^# Crashlytics - )|(?P<exception>(?:Fatal|Non-fatal) Exception: \S+)"
-        r"|^(?:#\d+\. )?(?P<crashed>Crashed: )?(?P<queue>(?(crashed).+|(?:[\w.-]+|Thread .*)))$"
+        r"(?P<begins># Crashlytics - )|(?P<exception>(?:Fatal|Non-fatal) Exception: \S+)"
+        r"|(?:(?P<crashed>Crashed: )|^[\s>]*+(?:#\d+\. )?)"
+        r"(?P<queue>(?(crashed).+|(?:[\w.-]+|Thread .*)))$"
     )
     SIGNS = (Sign("    0x", rf"[1-9a-f]{HEX}*+ \S"), Sign("+ ", r"\d"))
     LOOSENESS = 5
