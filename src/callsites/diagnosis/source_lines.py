@@ -1,8 +1,10 @@
 """The source around the blamed line, if its file is at hand and may be read."""
 
 import os
+from array import array
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 from callsites.debugfiles.finder import FileFinder
@@ -10,6 +12,7 @@ from callsites.model import limits
 from callsites.model.addresses import RuntimeAddress, within_call
 from callsites.model.crash import SourceLines
 from callsites.model.frames import Backtrace, Frame
+from callsites.objects.disk import Stamp, current_stamp, read_range
 from callsites.process.address_space import AddressSpace, LoadedModule
 
 _AROUND, _MOST_PARTS = 2, 32
@@ -79,16 +82,23 @@ def _built(frame: Frame, module: LoadedModule | None) -> float | None:
         return None
 
 
+@lru_cache(maxsize=16)
+def _line_bounds(path: str, stamp: Stamp) -> "array[int]":
+    """Where each line starts, and the last one ends. A batch may blame many in one huge file."""
+    lines = read_range(path, 0, os.path.getsize(path))[0].splitlines(True)
+    return array("Q", accumulate(map(len, lines), initial=0))
+
+
 def _read(path: str, line: int, built: float | None) -> SourceLines | None:
     first = max(1, line - _AROUND)
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > limits.SOURCE_BYTES:
             return None
         is_newer = built is not None and os.path.getmtime(path) > built + _SLACK_SECONDS
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            lines = tuple(
-                text[:_LONGEST_LINE].rstrip() for text in islice(file, first - 1, line + _AROUND)
-            )
+        bounds = _line_bounds(path, current_stamp(path))[first - 1 : line + _AROUND + 1]
+        data = read_range(path, bounds[0], bounds[-1])[0] if bounds else b""
     except OSError:
         return None
+    texts = (each.decode("utf-8-sig", "replace") for each in data.splitlines())
+    lines = tuple(text[:_LONGEST_LINE].rstrip() for text in texts)
     return SourceLines(first, lines, is_newer) if first + len(lines) > line else None
