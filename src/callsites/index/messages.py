@@ -9,7 +9,7 @@ from callsites.dataflow.terms import Constant, Loaded, Term
 from callsites.dataflow.tracer import State, Surroundings, Trace
 from callsites.index.functions import Function
 from callsites.isa.scan import Branch
-from callsites.languages.messaging import Dispatcher, Method, dispatcher_named, messaging_of
+from callsites.languages.messaging import Dispatcher, Implementation, dispatcher_named, messaging_of
 from callsites.model import limits
 from callsites.objects.base import Import
 
@@ -33,7 +33,7 @@ class Messages:
     def __init__(self, module: ModuleIndex) -> None:
         self._module = module
         self._binary = module.binary
-        self._methods: dict[str, dict[str, list[Method]]] = {}
+        self._methods: dict[str, dict[str, list[Implementation]]] = {}
         self._in_stubs: dict[int, str | None] = {}
         self._last_trace: tuple[Function, Trace] | None = None
 
@@ -105,7 +105,7 @@ class Messages:
         functions = (self._module.functions.at(method.entry) for method in methods)
         return list(dict.fromkeys(filter(None, functions)))
 
-    def _inherited(self, send: Send, methods: list[Method]) -> list[Method]:
+    def _inherited(self, send: Send, methods: list[Implementation]) -> list[Implementation]:
         """The nearest ancestor's, if the sender overrides it. A category's class is not known."""
         own = [method for method in methods if method.entry == send.sender.entry]
         others = [method for method in methods if method not in own]
@@ -115,9 +115,9 @@ class Messages:
         inherited = [by_class[each] for each in own[0].classes[1:] if each in by_class]
         return inherited[:1] or [method for method in others if not method.classes]
 
-    def _methods_of(self, language: str) -> dict[str, list[Method]]:
+    def _methods_of(self, language: str) -> dict[str, list[Implementation]]:
         if language not in self._methods:
-            none: dict[str, list[Method]] = {}
+            none: dict[str, list[Implementation]] = {}
             read = partial(messaging_of(language).methods_in, self._binary.main)
             has_code = self._binary.isa is not None
             self._methods[language] = (

@@ -15,7 +15,7 @@ from callsites.isa.arm_mode_scan import infer_modes
 from callsites.isa.arm_scan import is_one_function
 from callsites.isa.scan import Scan
 from callsites.model.addresses import AddressRange
-from callsites.objects.exidx import Entry
+from callsites.objects.exidx import ExidxEntry
 
 if TYPE_CHECKING:
     from callsites.index.binary import Binary
@@ -71,7 +71,7 @@ def indexed_extents(binary: Binary) -> list[AddressRange]:
     return extents
 
 
-def _at_breaks(binary: Binary, entry: Entry, targets: list[int]) -> list[int]:
+def _at_breaks(binary: Binary, entry: ExidxEntry, targets: list[int]) -> list[int]:
     """Those of the targets into which no code runs on. The others are labels."""
     if not targets:
         return []
@@ -82,7 +82,7 @@ def _at_breaks(binary: Binary, entry: Entry, targets: list[int]) -> list[int]:
 
 
 def _single_functions(
-    binary: Binary, entry: Entry, parts: list[AddressRange]
+    binary: Binary, entry: ExidxEntry, parts: list[AddressRange]
 ) -> list[AddressRange]:
     starts = [
         address

@@ -12,7 +12,7 @@ DWARF_LANGUAGES = (0x10, 0x11)
 """Objective-C and Objective-C++. No entries describe their sends, or their reference counting."""
 
 
-class Method(NamedTuple):
+class Implementation(NamedTuple):
     entry: int
     classes: tuple[int, ...]
     """The addresses of its class and of that one's ancestors in the module. Empty if not known."""
@@ -27,7 +27,7 @@ class Messaging(Protocol):
     def selector_of(self, function: str) -> str | None:
         """The selector of the method with this name."""
 
-    def methods_in(self, file: ObjectFile) -> dict[str, list[Method]]:
+    def methods_in(self, file: ObjectFile) -> dict[str, list[Implementation]]:
         """By selector."""
 
 

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from callsites.languages.messaging import Dispatcher, Method
+from callsites.languages.messaging import Dispatcher, Implementation
 from callsites.objects.base import ObjectFile, Pointer
 
 _WORD = 8
@@ -34,13 +34,13 @@ def selector_of(function: str) -> str | None:
     return None if parts is None else parts[1]
 
 
-def methods_in(file: ObjectFile) -> dict[str, list[Method]]:
-    methods: dict[str, list[Method]] = {}
+def methods_in(file: ObjectFile) -> dict[str, list[Implementation]]:
+    methods: dict[str, list[Implementation]] = {}
     tables = dict(_method_tables(file)) if file.address_size == _WORD else {}
     unread = sum(section.size for section in file.sections if section.offset is not None)
     for table, classes in tables.items():
         for selector, entry in _methods_at(file, table):
-            methods.setdefault(selector, []).append(Method(entry, classes))
+            methods.setdefault(selector, []).append(Implementation(entry, classes))
             unread -= _WORD
         if unread < 0:  # Only damaged tables overlap.
             break

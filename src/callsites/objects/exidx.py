@@ -17,7 +17,7 @@ _NO_STEPS = 0x80B0B0B0
 _LONGEST_RECORD = 8 + 4 * 255
 
 
-class Entry(NamedTuple):
+class ExidxEntry(NamedTuple):
     start: int
     end: int
     can_unwind: bool
@@ -44,7 +44,7 @@ class ExceptionIndex:
             for n, (first, second) in rows
         )
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ExidxEntry]:
         found = []
         for number, (start, word, _) in enumerate(self._rows):
             section = self._file.section_at(start)
@@ -53,7 +53,7 @@ class ExceptionIndex:
                 end = min([section.address + section.size, *following])
                 is_inline = word == _CANNOT_UNWIND or word >= _COMPACT
                 found.append(
-                    Entry(start, end, word != _CANNOT_UNWIND, is_inline, word != _NO_STEPS)
+                    ExidxEntry(start, end, word != _CANNOT_UNWIND, is_inline, word != _NO_STEPS)
                 )
         return found
 

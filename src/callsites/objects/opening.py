@@ -92,7 +92,7 @@ def open_objects(path: str, keeper: Keeper | None = None) -> list[ObjectFile]:
         raise InputError(path, str(error), "copy or build the file again") from error
 
 
-def _open_member(path: str, member: zips.Member, keeper: Keeper | None) -> list[ObjectFile]:
+def _open_member(path: str, member: zips.ZipMember, keeper: Keeper | None) -> list[ObjectFile]:
     head, stamp = member.head(_HEAD_BYTES), current_stamp(path)
     # A thin archive names files on disk, which one from a stranger's zip must not lead us to.
     if not is_binary(head) or head.startswith(archives.THIN_MAGIC):

@@ -37,7 +37,7 @@ class _Entry(NamedTuple):
     is_deflated: bool
 
 
-class Member:
+class ZipMember:
     """One file of an archive."""
 
     def __init__(self, archive: Image, entry: _Entry) -> None:
@@ -111,13 +111,13 @@ def is_archive(path: str) -> bool:
         return False
 
 
-def member_at(path: str) -> Member | None:
+def member_at(path: str) -> ZipMember | None:
     """The member that a path names. None if it leads into no archive, or to nothing in one."""
     if file_on_disk(path) == path:
         return None
     outer, _, name = path.rpartition(INSIDE)
     archive = _archive(outer, current_stamp(outer))
-    return Member(archive.image(), archive.entries[name]) if name in archive.entries else None
+    return ZipMember(archive.image(), archive.entries[name]) if name in archive.entries else None
 
 
 def has_member(path: str) -> bool:
