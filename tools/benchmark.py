@@ -5,7 +5,8 @@
 CORPUS has `lua`, `sqlite` and `python` folders of cores and events, `jvm/core` and
 `sqlite-clang22`. It may have `kernel-fs`, the modules under fs/ of a kernel's debug package.
 The variable GDB may name a GDB. A `protoc` on the PATH should have symbols but no
-DWARF, as conda-forge's has. Rows whose peers are missing are left out.
+DWARF, as conda-forge's has. `kernel` may hold an unpacked Debian `-dbg` package, a `panic.txt` of
+that kernel and the `scripts` of its source. Rows whose peers are missing are left out.
 """
 
 import argparse
@@ -171,6 +172,12 @@ def rows(corpus, scratch, exits):
     core, _ = crash(scratch / "run", PYTHON, PROGRAMS / "runtimes/mixed.py", scratch / "bridge.so")
     peer = {"pystack": [Path(CALLSITES).with_name("pystack"), "core", "--native", core, PYTHON]}
     yield Row("Mixed stacks, warm", [CALLSITES, "backtrace", core], peer, True)
+    for image in corpus.glob("kernel/usr/lib/debug/boot/vmlinux-*"):
+        panic, script = corpus / "kernel/panic.txt", corpus / "kernel/scripts/decode_stacktrace.sh"
+        decode = [CALLSITES, "backtrace", panic, "-d", corpus / "kernel"]
+        peer = {script.name: ["sh", "-c", f"bash {script} {image} <{panic}"]}
+        yield Row("Kernel panic, empty cache", decode, peer)
+        yield Row("Kernel panic, warm", decode, peer, True)
     plain = ["env", f"PYTHONPATH={ROOT / 'src'}", sys.executable, "-m", "callsites"]
     for library in ROOT.glob(".venv/dotnet10/lib/dotnet/shared/*/*/System.Private.CoreLib.dll"):
         for job in ("gcinfo", "verify"):

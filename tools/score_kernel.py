@@ -169,9 +169,10 @@ def main():
     names = ("printed traces", "different gaps")
     for name, sampled in zip(names, samples(work, symbols, console), strict=True):
         counts, missed = score(session, sampled, symbols, system_map.name.partition("-")[2])
+        share = counts["proven"] / max(1, counts["erased"])
         print(
             f"{len(sampled):,} {name}: {counts['proven']:,} of {counts['erased']:,} erased frames "
-            f"proven ({counts['proven'] / counts['erased']:.0%}), in {counts['gaps']:,} gaps; "
+            f"proven ({share:.0%}), in {counts['gaps']:,} gaps; "
             f"{counts['false frames']} false frames, {counts['false gaps']} false gaps"
         )
         if options.misses:

@@ -13,6 +13,7 @@ from truth.building import PROGRAMS, run
 from truth.judging import notation
 
 from callsites import Session
+from callsites.debugfiles.folders import SearchPaths
 
 WHOLE = "ksys_write sys_write* sys_call* system_call main"
 BARE = "ksys_write system_call main"
@@ -169,6 +170,13 @@ def test_the_kernels_frames_in_a_profile(kernel):
     sample += "\t           4b7a0 write+0x10 (/bin/busybox)\n\n"
     assert stacks(sample, kernel.folder) == [f"{WHOLE} write"]
     assert stacks(sample) == [f"{BARE} write"]
+    in_module = sample.replace(
+        "\n\t", "\n\tffffffffc0001010 fat_read+0x10 ([kernel.kallsyms])\n\t", 1
+    )
+    assert stacks(in_module, kernel.folder) == [f"fat_read {WHOLE} write"]
+    assert stacks(sample.replace("ksys_write+0x", "ksys_write+0x1"), kernel.folder) == stacks(
+        sample
+    )
 
 
 @pytest.mark.parametrize(
@@ -214,6 +222,12 @@ def test_an_image_of_any_name_leads_to_its_modules(kernel, tmp_path):
             "demo_one",
         ]
         assert (outcome.out.count('"tail_call"'), outcome.err) == (2, "")
+
+
+def test_modules_are_not_opened_in_the_search_for_a_program(kernel):
+    paths = SearchPaths([str(kernel.folder)])
+    assert [*paths.everything()] == [str(kernel.image)]
+    assert [*paths.kernel_modules()] == [str(kernel.module)]
 
 
 def test_another_build_is_refused(kernel, grown, panic):

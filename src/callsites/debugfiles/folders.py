@@ -29,6 +29,7 @@ T = TypeVar("T")
 _DEBUG_SUFFIXES = (".dSYM", ".debug", ".dbg", ".sym", ".unstripped")
 _NEVER_BINARIES = (".c", ".cc", ".cpp", ".h", ".rs", ".py", ".json", ".txt", ".md")
 UNLINKED_SUFFIXES = (".o", ".a", ".dwo", ".dwp")
+_KERNEL_MODULE_SUFFIXES = (".ko", ".ko.xz", ".ko.zst", ".ko.gz", ".ko.debug")
 _COARSEST_CLOCK_SECONDS = 2
 _REST_PER_WORK = 4
 _WORTH_KEEPING_SECONDS = 0.02
@@ -131,8 +132,14 @@ class SearchPaths:
         return [listing.refusal for listing in self._listings.values() if listing.refusal]
 
     def everything(self) -> Iterator[str]:
+        """All that a process may have loaded. A kernel has thousands of modules, slow to open."""
+        skipped = UNLINKED_SUFFIXES + _KERNEL_MODULE_SUFFIXES
         for paths in self._by_stem.get().values():
-            yield from (path for path in paths if not path.endswith(UNLINKED_SUFFIXES))
+            yield from (path for path in paths if not path.endswith(skipped))
+
+    def kernel_modules(self) -> Iterator[str]:
+        for paths in self._by_stem.get().values():
+            yield from (path for path in paths if path.endswith(_KERNEL_MODULE_SUFFIXES))
 
     def _list(self) -> dict[str, list[str]]:
         self._listings = _listings(self.folders, self._listings)

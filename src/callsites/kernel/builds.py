@@ -13,7 +13,7 @@ from callsites.reports.text.dialects.kernel import IMAGE
 
 # The kernel makes this code at run time, and names it as if it were in the image.
 _GENERATED = ("bpf_prog_", "bpf_trampoline_", "bpf_dispatcher_", "ftrace_trampoline", "kprobe_")
-_IMAGE_ALIGNMENT = 1 << 16
+_IMAGE_ALIGNMENT, _PAGE = 1 << 16, 1 << 12
 
 
 class Build(NamedTuple):
@@ -39,10 +39,17 @@ def extents_of(frame: ReportedFrame, index: ModuleIndex) -> list[Extent]:
     named = kallsyms_of(index.binary).named(symbol_of(frame))
     if size is not None:
         named = [each for each in named if each.fits(size) and offset <= each.size]
-    if frame.address is None or not isinstance(main, KernelImage):
+    if frame.address is None:
         return named
     # The image is moved as a whole, and its addresses keep their low bits.
-    return [e for e in named if (frame.address - offset - e.start) % _IMAGE_ALIGNMENT == 0]
+    ran_at = frame.address - offset
+    if isinstance(main, KernelImage):
+        return [each for each in named if (ran_at - each.start) % _IMAGE_ALIGNMENT == 0]
+    if size is not None or not isinstance(main, KernelModule):
+        return named
+    # Without a size, all that can be checked of a module is that its code starts a page.
+    text = main.section_range(".text")
+    return [e for e in named if e.start not in text or (ran_at - e.start + text.start) % _PAGE == 0]
 
 
 def choose(
@@ -92,7 +99,8 @@ def _misfit(index: ModuleIndex, frames: list[ReportedFrame], release: str | None
         if extents_of(frame, index):
             continue
         if not (named := symbols.named(name)):
-            if not name.startswith(_GENERATED):
+            # perf, which gives no sizes, may put a module's functions down to the image.
+            if frame.symbol_size is not None and not name.startswith(_GENERATED):
                 unknown.append(name)
         elif frame.symbol_size is None or any(each.fits(frame.symbol_size) for each in named):
             return f"its {name} lies elsewhere than the log says"

@@ -86,7 +86,7 @@ class KernelPaths:
         if folder not in self._modules:
             by_name = self._modules[folder] = {}
             for path in (
-                finder.search_paths.everything() if folder is None else walk([folder]).paths
+                finder.search_paths.kernel_modules() if folder is None else walk([folder]).paths
             ):
                 if ".ko" in path:
                     by_name.setdefault(module_name(path), []).append(path)

@@ -55,6 +55,9 @@ class _Placing:
             elif name == IMAGE and self._is_profile:
                 return report, list(self._notices)
         stacks = [self._placed_stack(stack) for stack in report.stacks]
+        for number, module in enumerate(report.modules if self._is_profile else ()):
+            if module.path.startswith("[") and _name_of(module) in self._loaded:
+                self._modules[number] = Module("").by_name_only()  # It must not count as missing.
         placed = report._replace(stacks=stacks, modules=self._modules, placer=None)
         if not self._is_profile:
             placed = placed._replace(needs_anchoring=False, lists_all_modules=True)
@@ -126,9 +129,10 @@ class _Placing:
         address = _instruction_of(frame, index, is_pc) if index else None
         if loaded is None or index is None or address is None:
             doubt = _NOT_FOUND if index is None else _UNPLACED
-            number = self._stand_in(name)
-            unplaced = frame._replace(address=0, relative_to=number, is_placed_by_name=True)
-            return unplaced._replace(within=(), doubt=doubt), None
+            unplaced = frame._replace(relative_to=self._stand_in(name), within=(), doubt=doubt)
+            if frame.address is None:
+                unplaced = unplaced._replace(address=0, is_placed_by_name=True)
+            return unplaced, None
         placed = frame._replace(
             address=loaded.offset_of(address),
             within=(),

@@ -1,5 +1,7 @@
 """Calls that inline assembly makes. The compiler does not know of them, so it owes no entry."""
 
+import re
+
 from callsites.dwarf import constants as dw
 from callsites.dwarf.subprograms import UnitFunctions
 from callsites.index.callees import Callee
@@ -7,10 +9,16 @@ from callsites.index.names import is_mangled, symbol_stem
 from callsites.isa.scan import Branch
 from callsites.verify.code import MachineCode
 
+# Further calls, and moves between registers that pass their arguments.
+_CALLS_THEN_POP_RSP = rb"(?:\xe8....|[\x48\x4c]\x89[\xc0-\xff])*\x5c"
+_MOST_BYTES_ON_STACK = 24
+
 
 def is_from_assembly(branch: Branch, unit: UnitFunctions, code: MachineCode) -> bool:
     """DWARF does not mark inline assembly, so this goes by what no compiler would have done."""
     callee = code.callee(branch)
+    if branch.is_call and code.arch == "x86_64" and _is_on_another_stack(branch, code):
+        return True
     # GCC declares every function that it calls, though with LTO in another unit.
     if unit.is_from_gcc and not unit.producer.startswith("GNU GIMPLE") and callee is not None:
         is_plain_name = bool(callee.names) and not any(is_mangled(name) for name in callee.names)
@@ -20,6 +28,12 @@ def is_from_assembly(branch: Branch, unit: UnitFunctions, code: MachineCode) -> 
         return branch.is_call
     is_near = callee is not None and callee.address is not None and unit.is_from_gcc
     return branch.is_call and not is_near and _is_in_leaf_frame(branch, code)
+
+
+def _is_on_another_stack(call: Branch, code: MachineCode) -> bool:
+    """The stack pointer is popped after it, as when Linux leaves the stack for interrupts."""
+    following = code.index.binary.read(call.end, _MOST_BYTES_ON_STACK)
+    return re.match(_CALLS_THEN_POP_RSP, following, re.S) is not None
 
 
 def _is_in_leaf_frame(call: Branch, code: MachineCode) -> bool:

@@ -88,6 +88,12 @@ absent:
 }
 CALL(feature_test, flush)
 
+/* The compiler does not know of this call, and no table lists it. */
+KEEP int on_another_stack(void **top) {
+  asm volatile("mov %%rsp, (%0); mov %0, %%rsp; call flush_done; pop %%rsp" :: "r"(top) : "memory");
+  return dump_stack() + one;
+}
+
 /* What a module calls, and how it is called. */
 CALL(exported_work, dump_stack)
 TAIL(exported_wrapper, exported_work)
