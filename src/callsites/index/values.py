@@ -10,6 +10,7 @@ from callsites.dataflow.footprints import Footprint
 from callsites.dataflow.tables import Table, table_of
 from callsites.dataflow.terms import Constant, Indexed, Loaded, cut, split_sum
 from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dwarf.call_sites import CallParameter, CallSite
 from callsites.dwarf.parameters import CANONICAL, Parameter, frame_base_register, parameters_of
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
@@ -32,6 +33,7 @@ class Values(Surroundings):
         self._function = body.function
         self._binary = body.function.binary
         self._traces: dict[int | None, Trace] = {}
+        self._passed: dict[CallSite, dict[int, CallParameter]] = {}
         self._cases: dict[Table, list[int] | None] = {}
 
     @cached_property
@@ -51,6 +53,23 @@ class Values(Surroundings):
         isa, read = self._binary.isa, self._binary.read
         runs = self._function.ranges
         return [i for a, b in runs if isa for i in isa.disassemble(read(a, b - a), a)]
+
+    @cached_property
+    def _instruction_count(self) -> int:
+        return sum(len(scan.starts) for scan in self._body.scans)
+
+    def passed_in(self, site: CallSite) -> dict[int, CallParameter]:
+        """By register, the arguments to which one of its call sites gives a value."""
+        if site not in self._passed:
+            found: dict[int, CallParameter] = {}
+            for parameter in site.parameters():
+                operations = site.decoded(parameter.location)
+                if len(operations) == 1 and not operations[0].is_based and parameter.value:
+                    register = operations[0].register
+                    if register is not None:
+                        found.setdefault(register, parameter)
+            self._passed[site] = found
+        return self._passed[site]
 
     def state_at(self, address: int, whole: bool, is_guess: bool = False) -> State | None:
         """What holds on every path. Unless it `is_guess`, none if a jump may add unseen paths."""
@@ -72,7 +91,7 @@ class Values(Surroundings):
         body, isa, entry = self._body, self._binary.isa, self._function.entry
         if isa is None or not isa.HAS_EFFECTS:
             return None
-        count = sum(len(scan.starts) for scan in body.scans)
+        count = self._instruction_count
         is_whole = count <= (limits.TRACED_INSTRUCTIONS if whole else _SMALL_FUNCTION)
         key = None if is_whole else address
         if key not in self._traces:

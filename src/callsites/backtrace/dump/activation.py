@@ -200,13 +200,10 @@ class Activation:
         return not subprogram.owner.is_from_gcc or binary.main.has_section(".note.bolt_info")
 
     def _described(self, register: int, bits: int, trust: Trust, depth: int) -> int | None:
-        site = self.site
-        for parameter in site.parameters() if site else ():
-            operations = site.decoded(parameter.location) if site else []
-            is_in_register = len(operations) == 1 and not operations[0].is_based
-            if is_in_register and operations[0].register == register and parameter.value:
-                return self.evaluate(parameter.value, parameter.entry.unit, trust, bits, depth)
-        return None
+        parameter = self.site and self.values.passed_in(self.site).get(register)
+        if parameter is None or not parameter.value:
+            return None
+        return self.evaluate(parameter.value, parameter.entry.unit, trust, bits, depth)
 
     def evaluate(
         self, expression: bytes, unit: Unit, trust: Trust, bits: int = 64, depth: int = 0
