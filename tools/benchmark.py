@@ -130,7 +130,7 @@ def fed(path, *command):
 
 
 def process_rows(scratch, exits):
-    """Their time is that for which the worst-hit thread stands still."""
+    """Their time is that for which a thread stands still, on average."""
     stopwatch = scratch / "stopwatch.so"
     for name, arguments in ("200 threads", []), ("200 threads with a deadlock", ["deadlock"]):
         pid = scratch / f"crowd{len(arguments)}.pid"
@@ -197,7 +197,7 @@ def race(row, peer, runs, cache):
 
 
 def shown(seconds):
-    return f"{seconds:.2f} s" if seconds >= 0.05 else f"{1000 * seconds:.1f} ms"
+    return f"{seconds:.2f} s" if seconds >= 0.05 else f"{1000 * seconds:.2f} ms"
 
 
 def main():
