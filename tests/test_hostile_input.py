@@ -20,7 +20,7 @@ from callsites import InputError, Module, Session
 CALLSITES = [sys.executable, "-m", "callsites"]
 EVENT = json.dumps(json.loads((DEMO / "crash.json").read_text()))
 COUNTS = {"elf": 40, "mach-o": 40, "objects": 60, "zips": 60, "reports": 1000, "cache": 20}
-COUNTS |= dict.fromkeys(["expressions", "cfi", "gcinfo", "baseline"], 1000)
+COUNTS |= dict.fromkeys(["expressions", "cfi", "gcinfo", "baseline", "logs"], 1000)
 
 
 @pytest.mark.parametrize("name", COUNTS)

@@ -178,20 +178,28 @@ def _all_writes(module: ModuleIndex, address: int) -> list[Destinations | None] 
     accesses = references.accesses_to(address - _WORD + 1, address + _WORD)
     for target, source in accesses[:_MOST_WRITES]:
         if binary.read(source - 1, 2) != b"\xff\x25":  # A jump through it.
-            written += _written(module, source) if target == address else [None]
+            written += written_by(module, source) if target == address else [None]
     return written if len(accesses) <= _MOST_WRITES else None
 
 
-def _written(module: ModuleIndex, source: int) -> list[Destinations | None]:
+def stores_at(module: ModuleIndex, source: int) -> list[Store] | None:
+    """Those of the instruction that holds an address. None if it is not known."""
     function, isa = module.functions.at(source), module.binary.isa
-    body = function and module.body(function)
-    at = body.account.instruction_holding(source) if body else None
-    state = body.values.state_at(at, whole=False) if body and at else None
-    if state is None or isa is None or at is None:
-        return [None]
+    at = module.body(function).account.instruction_holding(source) if function else None
+    if isa is None or not isa.HAS_EFFECTS or at is None:
+        return None
     instruction = isa.disassemble(module.binary.read(at, 16), at)[:1]
-    stores = [e for each in instruction for e in isa.effects(each) if isinstance(e, Store)]
-    if len(stores) != 1 or stores[0].size != _WORD:
+    return [e for each in instruction for e in isa.effects(each) if isinstance(e, Store)]
+
+
+def written_by(module: ModuleIndex, source: int) -> list[Destinations | None]:
+    """Each pointer that the instruction at an address may store. None is one that is not known."""
+    function, stores = module.functions.at(source), stores_at(module, source)
+    if function is None or stores is None or len(stores) != 1 or stores[0].size != _WORD:
+        return [None]
+    body = module.body(function)
+    state = body.values.state_at(body.account.instruction_holding(source) or source, whole=False)
+    if state is None:
         return [None]
     (store,) = stores
     if store.source is None:

@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from callsites.index.functions import Function
-from callsites.index.indirect import Origin
+from callsites.index.indirect import Origin, stores_at, written_by
 from callsites.index.layout import Piece
 from callsites.index.module import ModuleIndex
 from callsites.index.pointers import Use, UseKind
@@ -78,7 +78,9 @@ def fitting(
         max(_fit(use, origin, user, body.module, libraries) for user, use in each.uses)
         for each in candidates
     ]
-    if writers_of_target(body, branch):  # What else is stored there may have been passed on.
+    # A pointer that is chosen or passed on first is not seen to stand in the variable.
+    stored = [written_by(body.module, write) for write in writes_to_target(body, branch)]
+    if any(None in each or len(each) > 1 for each in stored):
         fits = [min(fit, Fit.POSSIBLE) for fit in fits]
     graded = [
         (each, fit)
@@ -92,19 +94,14 @@ def fitting(
     return [each for each, fit in graded if fit >= least]
 
 
-def writers_of_target(body: Body, branch: Branch) -> set[Function | None]:
-    """The functions that may write, by name, to the variable from which a branch has its target."""
+def writes_to_target(body: Body, branch: Branch) -> list[int]:
+    """The places that may write, by name, to the variable from which a branch has its target."""
     variable, module = body.origin_of_target(branch).variable, body.module
     references = module.binary.references
     if variable is None or references is None or module.is_constant(variable):
-        return set()
-    writers = set()
-    for _, source in references.accesses_to(variable, variable + 1):
-        function = module.functions.at(source)
-        branches = module.body(function).branches if function else ()
-        if not any(each.address <= source < each.end for each in branches):
-            writers.add(function)
-    return writers
+        return []
+    sources = [source for _, source in references.accesses_to(variable, variable + 1)]
+    return [source for source in sources if stores_at(module, source) != []]
 
 
 def _is_own_main(candidate: Candidate, caller: Body) -> bool:

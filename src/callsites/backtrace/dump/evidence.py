@@ -8,7 +8,7 @@ from callsites.index.functions import Function
 from callsites.index.transfers import Transfer
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.process.memory import Process
-from callsites.tailcall.candidates import writers_of_target
+from callsites.tailcall.candidates import writes_to_target
 from callsites.tailcall.program import EdgeLabel
 from callsites.tailcall.solver import ANY, Solution
 
@@ -86,7 +86,9 @@ class MemoryEvidence:
         involved = {activation.body.function, *found}
         if self._caller.callee is not None:
             involved.add(self._caller.callee.body.function)
-        return None if involved & writers_of_target(activation.body, transfer.branch) else found
+        writes = writes_to_target(activation.body, transfer.branch)
+        writers = map(activation.body.module.functions.at, writes)
+        return found if involved.isdisjoint(writers) else None
 
 
 def _is_fixed(transfer: Transfer) -> bool:
