@@ -188,8 +188,6 @@ class Functions:
     def _unnamed_parts(self, piece: Piece) -> list[Piece]:
         if self._subprogram_at(piece.start) is not None:  # It is assembly, which no compiler split.
             return []
-        if self._binary.layout.is_all_named:  # Spares reading the whole unwind table.
-            return []
         layout, fde = self._binary.layout, self._binary.unwind.fde_after(piece.start)
         starts = [fde.start] if fde else []
         if self._is_stripped:

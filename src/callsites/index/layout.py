@@ -71,16 +71,7 @@ class Layout:
             self._parts.setdefault(owner, []).append(part)
         self._flags = bytes(tables[5])
         self._names = tables[6]
-        self._is_all_named: bool | None = None
         self._made: list[Piece | None] = [None] * len(self._starts)
-
-    @property
-    def is_all_named(self) -> bool:
-        """Whether every piece has a symbol."""
-        if self._is_all_named is None:
-            firsts = self._first_symbols.tolist()
-            self._is_all_named = len(set(firsts)) == len(firsts)
-        return self._is_all_named
 
     @property
     def has_symbols(self) -> bool:

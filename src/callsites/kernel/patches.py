@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cached_property
 
 from callsites.index.binary import Binary
-from callsites.isa.scan import RUNS_ON, STOPS, Branch, Operand, Scan
+from callsites.isa.scan import ONLY_PADDING, RUNS_ON, STOPS, Branch, Operand, Scan
 from callsites.kernel.files import KernelFile
 from callsites.kernel.symbols import kallsyms_of
 from callsites.kernel.tables import Alternative, HiddenJump, PatchTables
@@ -80,7 +80,7 @@ class KernelPatches:
 
     def revise(self, scan: Scan, start: int, end: int) -> None:
         if self._is_template(start):  # Its branches are counted at the sites.
-            scan.branches, scan.undecoded = [], None
+            scan.branches, scan.undecoded, scan.ending = [], None, ONLY_PADDING
             return
         if self._tables is None:
             scan.undecoded = start
