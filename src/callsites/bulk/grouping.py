@@ -45,7 +45,7 @@ def group_crashes(
         raise ValueError(f"jobs must be at least 1, not {jobs!r}")
     names = [each.name for each in list_inputs(_paths(inputs))]
     request = Request(executable, input_format, heeds_pauses=False)
-    work = _Work({"search_paths": _paths(search_paths), **options}, request)
+    work = _GroupingWork({"search_paths": _paths(search_paths), **options}, request)
     tally, done = _Tally(), 0
 
     def collect(waits: bool) -> None:
@@ -87,7 +87,7 @@ def _paths(given: Iterable[str | os.PathLike[str]]) -> list[str]:
     ]
 
 
-def _steps(work: "_Work", name: str, may_send: bool) -> Iterator[Grouping | Task]:
+def _steps(work: "_GroupingWork", name: str, may_send: bool) -> Iterator[Grouping | Task]:
     """A large file or a pipe is read here, and only its JSON Lines become tasks."""
     try:
         status = status_of(name)
@@ -160,7 +160,7 @@ def _new_group(signature: str, backtrace: Backtrace) -> Group:
     return Group(signature, title, [], Backtrace(backtrace.input, [shown], [], crash, signature))
 
 
-class _Work(InputWork[Grouping]):
+class _GroupingWork(InputWork[Grouping]):
     def __init__(self, settings: dict[str, Any], request: Request) -> None:
         super().__init__(settings)
         self._request = request

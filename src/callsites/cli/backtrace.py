@@ -24,7 +24,7 @@ from callsites.backtrace.options import Starts
 from callsites.bulk.inputs import list_inputs
 from callsites.cli import common, crash_options
 from callsites.cli.backtrace_run import Run
-from callsites.cli.backtrace_tasks import Work
+from callsites.cli.backtrace_tasks import BacktraceWork
 from callsites.model.errors import InputError
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.palette import Palette
@@ -119,7 +119,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_alone = len(inputs) == 1 and inputs[0].name == arguments.inputs[0]
     is_coloured = arguments.output_dir is None or arguments.color == "always"
     palette = common.palette(arguments) if is_coloured else Palette(False)
-    work = Work(
+    work = BacktraceWork(
         _settings(arguments, output_format),
         Request(
             executable,

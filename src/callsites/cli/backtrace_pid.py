@@ -3,7 +3,7 @@
 import argparse
 
 from callsites.cli import common
-from callsites.cli.backtrace_tasks import Work
+from callsites.cli.backtrace_tasks import BacktraceWork
 from callsites.cli.output import Output
 from callsites.live.procfs import foreign_root
 from callsites.model.errors import InputError, as_input_error
@@ -18,7 +18,7 @@ def settle_options(arguments: argparse.Namespace) -> None:
     arguments.sysroot = arguments.sysroot or foreign_root(arguments.pid)
 
 
-def show_process(pid: int, work: Work) -> int:
+def show_process(pid: int, work: BacktraceWork) -> int:
     """Gives the exit status."""
     starts = work.request.starts
     try:

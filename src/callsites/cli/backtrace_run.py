@@ -11,7 +11,7 @@ from callsites.backtrace.unpacking import Content
 from callsites.bulk.inputs import Input, opened, status_of
 from callsites.bulk.work import Task, whole_task
 from callsites.cli import common
-from callsites.cli.backtrace_tasks import Outcome, Work
+from callsites.cli.backtrace_tasks import BacktraceWork, Outcome
 from callsites.cli.output import Destination, Output, OutputFolder
 from callsites.cli.progress import Progress
 from callsites.model.errors import InputError, as_input_error
@@ -95,7 +95,7 @@ class Run:
     def __init__(
         self,
         inputs: Sequence[Input],
-        work: Work,
+        work: BacktraceWork,
         folder: str | None,
         jobs: int,
         scheduler: str | None,

@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     """Nothing more is known for now, so all that came before should go out."""
 
 
-class Work(InputWork[Outcome]):
+class BacktraceWork(InputWork[Outcome]):
     """Turns inputs into the bytes to write for them."""
 
     def __init__(

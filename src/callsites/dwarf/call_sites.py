@@ -8,6 +8,7 @@ from callsites.dwarf.declarations import Declaration, Declarations
 from callsites.dwarf.expressions import Operation, decode
 from callsites.dwarf.outline import Outline
 from callsites.dwarf.units import Entry
+from callsites.model.addresses import within_call
 from callsites.model.errors import DamagedDataError
 
 EXPRESSIONS: Final = {
@@ -46,7 +47,7 @@ class CallSite:
         """The address of the instruction. GCC leaves it out."""
         moves = entry.unit.file.moves
         if moves is not None and self.return_pc is not None:
-            self.return_pc = moves.to_binary(self.return_pc - 1) + 1
+            self.return_pc = moves.to_binary(within_call(self.return_pc)) + 1
         if moves is not None and self.call_pc is not None:
             self.call_pc = moves.to_binary(self.call_pc)
         self.is_tail = entry.flag(entry.either(dw.AT_call_tail_call, dw.AT_GNU_tail_call))

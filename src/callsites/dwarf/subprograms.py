@@ -17,7 +17,7 @@ from callsites.dwarf.declarations import described_by
 from callsites.dwarf.outline import Outline
 from callsites.dwarf.ranges import contains, entry_ranges
 from callsites.dwarf.units import Entry, Unit
-from callsites.model.addresses import AddressRange
+from callsites.model.addresses import AddressRange, within_call
 from callsites.model.intervals import IntervalMap
 
 
@@ -87,7 +87,7 @@ class UnitFunctions:
                 owner = outline.enclosing_function(row) if outline.roles[row] == CALL_SITE else -1
                 if owner >= 0 and outline.roles[owner] == FUNCTION_WITHOUT_CODE:
                     site = CallSite(self.entry(row), outline, row)
-                    for holder in self.by_address.covering((site.return_pc or 0) - 1)[:1]:
+                    for holder in self.by_address.covering(within_call(site.return_pc or 0))[:1]:
                         self._strays.setdefault(holder.row, []).append(site)
         return self._strays.get(subprogram.row, [])
 

@@ -15,6 +15,7 @@ from callsites.index.module import ModuleIndex
 from callsites.index.symbolize import as_written, name_of_declaration
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch
+from callsites.model.addresses import within_call
 from callsites.model.calls import Call
 from callsites.objects.base import Import
 
@@ -162,7 +163,9 @@ def describe(
 ) -> Call:
     binary, branch, entry = index.binary, site.branch, site.entry
     address, return_address, subprogram = site.address, site.return_address, site.caller.subprogram
-    within = address if address is not None or return_address is None else return_address - 1
+    within = (
+        address if address is not None or return_address is None else within_call(return_address)
+    )
     place: tuple[str | None, int, int] = (None, 0, 0)
     if binary.dwarf is not None and within is not None:
         subprogram = subprogram or binary.dwarf.subprogram_at(within)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
-from callsites.live.procfs import Task, read_task, task_ids
+from callsites.live.procfs import ThreadStatus, read_task, task_ids
 
 Registers = dict[int, bytes]
 """By thread, as in a core. Empty for one that would not stop, since it waits in the kernel."""
@@ -28,14 +28,19 @@ _SPIN_SECONDS = 0.00005
 
 
 def halt_together(
-    pid: int, waves: list[list[Task]], spared: list[Task], copy: Callable[[Registers], None]
+    pid: int,
+    waves: list[list[ThreadStatus]],
+    spared: list[ThreadStatus],
+    copy: Callable[[Registers], None],
 ) -> None:
     """Stops all but the `spared` threads wave by wave, calls `copy`, and lets them go on."""
     ids = [[task.id for task in wave] for wave in waves]
     _traced(lambda: copy(_Tracer(pid).stop_all(ids, {task.id for task in spared})))
 
 
-def halt_in_turn(pid: int, groups: Iterable[list[Task]], copy: Callable[[Registers], None]) -> None:
+def halt_in_turn(
+    pid: int, groups: Iterable[list[ThreadStatus]], copy: Callable[[Registers], None]
+) -> None:
     """Stops each group alone, and calls `copy` for it, while all the other threads run."""
 
     def visit() -> None:

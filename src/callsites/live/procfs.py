@@ -18,7 +18,7 @@ _LONGEST_COMMAND = 4096
 ADDRESS_SPACE = (1 << 63) - 1
 
 
-class Task(NamedTuple):
+class ThreadStatus(NamedTuple):
     """A thread, as its `status` file describes it."""
 
     id: int
@@ -59,7 +59,7 @@ def task_ids(pid: int) -> list[int]:
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
 
-def read_task(pid: int, task: int) -> Task | None:
+def read_task(pid: int, task: int) -> ThreadStatus | None:
     """None if it is gone."""
     try:
         status = _status(f"/proc/{pid}/task/{task}")
@@ -67,10 +67,12 @@ def read_task(pid: int, task: int) -> Task | None:
         return None
     sleeps = int(status["voluntary_ctxt_switches"])
     own_id = int(status.get("NSpid", str(task)).split()[-1])
-    return Task(task, own_id, status["Name"], status["State"][0], sleeps, int(status["TracerPid"]))
+    return ThreadStatus(
+        task, own_id, status["Name"], status["State"][0], sleeps, int(status["TracerPid"])
+    )
 
 
-def running_tasks(pid: int) -> list[Task]:
+def running_tasks(pid: int) -> list[ThreadStatus]:
     tasks = (read_task(pid, task) for task in task_ids(pid))
     return [task for task in tasks if task is not None and not task.has_ended]
 

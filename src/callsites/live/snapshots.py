@@ -16,7 +16,14 @@ from itertools import pairwise
 from callsites.isa.abi import PC
 from callsites.live.halting import Registers, halt_in_turn, halt_together
 from callsites.live.memory import PAGE, PagedMemory
-from callsites.live.procfs import LiveProcess, Mapping, Task, read_file, read_task, running_tasks
+from callsites.live.procfs import (
+    LiveProcess,
+    Mapping,
+    ThreadStatus,
+    read_file,
+    read_task,
+    running_tasks,
+)
 from callsites.model import limits
 from callsites.model.dump import Dump, DumpThread
 from callsites.model.errors import InputError
@@ -121,7 +128,7 @@ class _Snapshot:
             raise ProcessLookupError
         return self._process.dump(threads, PagedMemory(self._fetch, pages), self._notices)
 
-    def _copy_sleepers(self, sleepers: list[Task]) -> bool:
+    def _copy_sleepers(self, sleepers: list[ThreadStatus]) -> bool:
         """Copies each alone. True if all have slept since they were listed, as if held for us."""
         slept, statuses = set(), {}
         wanted = self._process.abi.stack_pointer, PC
@@ -130,7 +137,7 @@ class _Snapshot:
             self._copy([], registers)
             statuses.update({task: self._task_file(task, "status") for task in registers})
 
-        def visits() -> Iterator[list[Task]]:
+        def visits() -> Iterator[list[ThreadStatus]]:
             for task in sleepers:
                 place = self._system_call(task.id)[-2:]
                 yield [task]
@@ -145,9 +152,9 @@ class _Snapshot:
         halt_in_turn(self._pid, visits(), copy)
         return len(slept) == len(sleepers)
 
-    def _waves(self) -> list[list[Task]]:
+    def _waves(self) -> list[list[ThreadStatus]]:
         """Threads that may be slow to stop go first. Those that are at work lose most, so last."""
-        waves: list[list[Task]] = [[], [], []]
+        waves: list[list[ThreadStatus]] = [[], [], []]
         stuck, idle, busy = waves
         for task in self._tasks.values():
             is_idle = task == self._earlier.get(task.id) and task.state != "R"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, final
 from callsites.model.errors import GIVE_A_REPORT, InputError, as_input_error
 from callsites.reports.stream.bad_records import BadRecords
 from callsites.reports.stream.json_reports import no_report, read_event_item, read_json, too_large
-from callsites.reports.stream.splitting import Kind, Piece, Splitter
+from callsites.reports.stream.splitting import Kind, Portion, Splitter
 from callsites.reports.stream.stretches import Hints, Pause, Stretch
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class _Unsettled:
 
 @final
 class _PieceRouter:
-    """Gives each piece of one input to the code that reads its kind."""
+    """Gives each portion of one input to the code that reads its kind."""
 
     def __init__(self, name: str, hints: Hints) -> None:
         self._name = name
@@ -115,9 +115,9 @@ class _PieceRouter:
     def feed(self, chunk: bytes, may_defer: bool) -> Iterator[Stretch]:
         if len(self._opening) <= _OPENING_BYTES and not self._has_result:
             self._opening += chunk
-        for piece in self._splitter.feed(chunk):
+        for portion in self._splitter.feed(chunk):
             self._stale_seconds = 0.0
-            yield from self._noting(self._read(piece, may_defer and self._hints.defers))
+            yield from self._noting(self._read(portion, may_defer and self._hints.defers))
 
     @property
     def is_quiet(self) -> bool:
@@ -139,8 +139,8 @@ class _PieceRouter:
             yield from self._noting(self._end_text(is_whole=True))
 
     def finish(self) -> Iterator[Stretch]:
-        for piece in self._splitter.finish():
-            yield from self._noting(self._read(piece, False))
+        for portion in self._splitter.finish():
+            yield from self._noting(self._read(portion, False))
         yield from self._noting(self._end_text(is_whole=True))
         if (error := self._bad_records.at_end()) is not None:
             yield Stretch(b"", None, error, True)
@@ -170,23 +170,23 @@ class _PieceRouter:
         """An input with a single report needs no line in its name."""
         return f"{self._name}:{line}" if self._has_result else self._name
 
-    def _read(self, piece: Piece, defers: bool) -> Iterator[Stretch]:
-        self._line, hints = piece.line, self._hints
-        if (error := self._bad_records.before(piece)) is not None:
+    def _read(self, portion: Portion, defers: bool) -> Iterator[Stretch]:
+        self._line, hints = portion.line, self._hints
+        if (error := self._bad_records.before(portion)) is not None:
             yield Stretch(b"", None, error, True)
-        is_json = piece.kind in (Kind.EVENTS, Kind.JSON, Kind.JSON_TAIL)
-        if piece.kind is Kind.TEXT or (is_json and hints.format not in _JSON_FORMATS):
-            yield from self._read_text(b"".join(piece.parts))
+        is_json = portion.kind in (Kind.EVENTS, Kind.JSON, Kind.JSON_TAIL)
+        if portion.kind is Kind.TEXT or (is_json and hints.format not in _JSON_FORMATS):
+            yield from self._read_text(b"".join(portion.parts))
             return
         yield from self._end_text(is_whole=False)
-        if piece.kind is not Kind.EVENTS:
-            yield from self._read_one(piece.kind, piece.parts[0], piece.line)
+        if portion.kind is not Kind.EVENTS:
+            yield from self._read_one(portion.kind, portion.parts[0], portion.line)
             return
-        for index, data in enumerate(piece.parts):
-            line = piece.line + index
+        for index, data in enumerate(portion.parts):
+            line = portion.line + index
             # Whoever reads them names all but an input's first line by their numbers.
-            if defers and (self._has_result or (line == 1 and len(piece.parts) > 1)):
-                yield Stretch(b"".join(piece.parts[index:]), is_separate=True, deferred_line=line)
+            if defers and (self._has_result or (line == 1 and len(portion.parts) > 1)):
+                yield Stretch(b"".join(portion.parts[index:]), is_separate=True, deferred_line=line)
                 return
             yield from self._read_one(Kind.JSON, data, line)
 

@@ -15,7 +15,7 @@ from callsites.dwarf.units import Entry
 from callsites.index.account import Account
 from callsites.index.names import symbol_stem
 from callsites.isa.scan import Branch
-from callsites.model.addresses import AddressRange
+from callsites.model.addresses import AddressRange, within_call
 from callsites.model.errors import DamagedDataError
 from callsites.verify.assembly import is_from_assembly
 from callsites.verify.code import MachineCode
@@ -46,7 +46,7 @@ class AuditedSite:
         call = self.call
         if call.call_pc is not None or call.return_pc is None:
             return call.call_pc
-        return call.return_pc - 1
+        return within_call(call.return_pc)
 
 
 @final

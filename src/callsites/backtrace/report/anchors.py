@@ -10,9 +10,9 @@ from typing import NamedTuple
 from callsites.backtrace.jit_names import name_profile
 from callsites.backtrace.report.call_patterns import starts_where_calls_fit
 from callsites.backtrace.report.claims import (
+    Agreement,
     Claim,
     Comparison,
-    Verdict,
     claims_of,
     has_word,
     is_called,
@@ -66,7 +66,7 @@ class _Sighting(NamedTuple):
             return FileAddress(self.frame.file_address)
         return module.to_file(self.address if self.is_absolute else module.at_offset(self.address))
 
-    def verdict_in(self, module: LoadedModule) -> Verdict:
+    def verdict_in(self, module: LoadedModule) -> Agreement:
         assert module.index is not None
         return Comparison.with_module(module.index).verdict(self.address_in(module), self.claim)
 

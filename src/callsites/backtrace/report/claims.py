@@ -11,7 +11,7 @@ from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled, signature, symbol_stem
 from callsites.languages.manglings import mangling_of
-from callsites.model.addresses import FileAddress
+from callsites.model.addresses import FileAddress, within_call
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
 
 _PAGE = 4096
@@ -42,7 +42,7 @@ class Claim(NamedTuple):
     """From its address to that of the frame below, if they may be in one module."""
 
 
-class Verdict(IntEnum):
+class Agreement(IntEnum):
     """How a binary's code at some address compares with a claim, the worst first."""
 
     OTHER_FUNCTION = 0
@@ -57,7 +57,7 @@ class Verdict(IntEnum):
 
     @property
     def contradicts_source(self) -> bool:
-        return self in (Verdict.OTHER_FUNCTION, Verdict.OTHER_LINE, Verdict.OTHER_STATEMENT)
+        return self in (Agreement.OTHER_FUNCTION, Agreement.OTHER_LINE, Agreement.OTHER_STATEMENT)
 
 
 @lru_cache(maxsize=65536)
@@ -147,11 +147,11 @@ def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> C
     )
 
 
-def is_same_build(verdicts: Sequence[Verdict], fewest_fits: int) -> bool:
+def is_same_build(verdicts: Sequence[Agreement], fewest_fits: int) -> bool:
     """Whether a binary with these verdicts on a report's frames is the one that ran."""
-    fits = sum(verdict > Verdict.SILENT for verdict in verdicts)
-    misfits = sum(verdict < Verdict.SILENT for verdict in verdicts)
-    if verdicts.count(Verdict.OTHER_STATEMENT) > verdicts.count(Verdict.SAME_LINE):
+    fits = sum(verdict > Agreement.SILENT for verdict in verdicts)
+    misfits = sum(verdict < Agreement.SILENT for verdict in verdicts)
+    if verdicts.count(Agreement.OTHER_STATEMENT) > verdicts.count(Agreement.SAME_LINE):
         return False
     return fits >= max(fewest_fits, _FITS_PER_MISFIT * misfits)
 
@@ -207,22 +207,22 @@ class Comparison:
         return any(has_word(symbol.name, word) for symbol in piece.symbols)
 
     def _ends(self, address: int, word: str, offset: int | None) -> bool:
-        piece = self._index.binary.layout.piece_at(address - 1)
+        piece = self._index.binary.layout.piece_at(within_call(address))
         if piece is None or piece.end != address or offset not in (None, address - piece.start):
             return False
         return self._has_symbol(piece.start, word)
 
-    def _verdict(self, address: FileAddress, claim: Claim) -> Verdict:
+    def _verdict(self, address: FileAddress, claim: Claim) -> Agreement:
         index, file = self._index, self._index.binary.main
         if not file.base_address <= address < file.end_address:
-            return Verdict.OTHER_FUNCTION
+            return Agreement.OTHER_FUNCTION
         at_pc = code_point(index, address, True, False, False)
         is_moved, is_pc = claim.callers is Callers.INSIDE_CALLS, claim.callers is None
         if claim.distance_below is not None:
             below = FileAddress(address + claim.distance_below)
             is_in_same = at_pc.function is not None and index.functions.at(below) is at_pc.function
             if below == address or (claim.may_be_host and is_in_same):
-                return Verdict.SILENT
+                return Agreement.SILENT
             is_pc = is_pc or code_point(index, below, False, False, is_moved).is_signal_return
         if is_pc:
             return self._of_source(at_pc, claim)
@@ -230,46 +230,46 @@ class Comparison:
         readings = (False, True) if is_open else (is_moved,)
         codes = [code_point(index, address, False, False, moved) for moved in readings]
         verdict = max(self._of_caller(code, claim) for code in codes)
-        if claim.may_be_pc and verdict < Verdict.SILENT:
+        if claim.may_be_pc and verdict < Agreement.SILENT:
             return max(verdict, self._of_source(at_pc, claim))
         return verdict
 
-    def _of_caller(self, code: CodePoint, claim: Claim) -> Verdict:
+    def _of_caller(self, code: CodePoint, claim: Claim) -> Agreement:
         verdict = self._of_source(code, claim)
-        if verdict < Verdict.SILENT or code.is_signal_return:
+        if verdict < Agreement.SILENT or code.is_signal_return:
             return verdict
         if code.follows_call() or (claim.may_be_tail_call and code.is_in_tail_jump()):
-            return max(verdict, Verdict.FITS) if verdict is Verdict.SILENT else verdict
-        return Verdict.NO_CALL if code.follows_no_call() else verdict
+            return max(verdict, Agreement.FITS) if verdict is Agreement.SILENT else verdict
+        return Agreement.NO_CALL if code.follows_no_call() else verdict
 
-    def _of_source(self, code: CodePoint, claim: Claim) -> Verdict:
+    def _of_source(self, code: CodePoint, claim: Claim) -> Agreement:
         function, word = code.function, claim.word
         if code.is_signal_return or word is None:
-            return Verdict.SILENT
+            return Agreement.SILENT
         if function is None:  # A stub, or code without bounds, has no name to give.
             has_names = self._index.binary.layout.has_symbols and not code.is_stub()
-            return Verdict.OTHER_FUNCTION if has_names else Verdict.SILENT
+            return Agreement.OTHER_FUNCTION if has_names else Agreement.SILENT
         if not function.symbols:
-            return Verdict.SILENT
+            return Agreement.SILENT
         is_named = any(self._has_symbol(each, word) for each in (code.instruction, code.address))
         if not is_named and all(word_of(source.function) != word for source in code.sources()):
             # `dladdr` names code that has no dynamic symbol after the stub of an import before it.
             imports = () if claim.symbol_offset is None else self._index.binary.imported_names
             is_import = any(has_word(name, word) for name in imports)
-            return Verdict.SILENT if is_import else Verdict.OTHER_FUNCTION
+            return Agreement.SILENT if is_import else Agreement.OTHER_FUNCTION
         # Folded twins have several sets of lines at one address, and each tool picks its own.
         if claim.line is None or code.twins():
-            return Verdict.FITS
+            return Agreement.FITS
         lines = [
             source.line % _LINE_MODULUS
             for source in code.sources()
             if source.line and posixpath.basename(source.file or "") == claim.file_name
         ]
         if not lines:
-            return Verdict.FITS
+            return Agreement.FITS
         if claim.line % _LINE_MODULUS in lines:
-            return Verdict.SAME_LINE
+            return Agreement.SAME_LINE
         if not claim.is_statement_line:
-            return Verdict.OTHER_LINE
+            return Agreement.OTHER_LINE
         # An instruction at random is often of another line than its statement, but a call seldom.
-        return Verdict.FITS if code.instruction == code.address else Verdict.OTHER_STATEMENT
+        return Agreement.FITS if code.instruction == code.address else Agreement.OTHER_STATEMENT

@@ -1,1 +1,1 @@
-"""Cutting an input into its pieces, whatever mixture of logs, JSON and envelopes it is."""
+"""Cutting an input into portions, whatever mixture of logs, JSON and envelopes it is."""

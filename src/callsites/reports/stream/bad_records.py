@@ -4,7 +4,7 @@ from typing import final
 
 from callsites.model.errors import InputError
 from callsites.reports.stream.json_reports import no_report
-from callsites.reports.stream.splitting import Kind, Piece
+from callsites.reports.stream.splitting import Kind, Portion
 
 
 @final
@@ -23,16 +23,16 @@ class BadRecords:
         self._events_needed = 1
         self._stray: tuple[int, bytes] | None = None
 
-    def before(self, piece: Piece) -> InputError | None:
-        """The error for an earlier line that this piece shows to be a bad record."""
+    def before(self, portion: Portion) -> InputError | None:
+        """The error for an earlier line that this portion shows to be a bad record."""
         if self._is_log:
             return None
-        if piece.kind is Kind.EVENTS:
-            self._events_in_a_row += len(piece.parts)
+        if portion.kind is Kind.EVENTS:
+            self._events_in_a_row += len(portion.parts)
             return self._take_error()
-        if piece.kind is Kind.TEXT:
-            self._note_text(b"".join(piece.parts), piece.line)
-        elif piece.kind is not Kind.JSON and piece.kind is not Kind.JSON_TAIL:
+        if portion.kind is Kind.TEXT:
+            self._note_text(b"".join(portion.parts), portion.line)
+        elif portion.kind is not Kind.JSON and portion.kind is not Kind.JSON_TAIL:
             self._is_log = True
         return None
 

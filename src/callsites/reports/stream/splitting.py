@@ -1,4 +1,4 @@
-"""The one place that decides what each piece of an input is. Chunks of any size give the same."""
+"""The one place that decides what each portion of an input is. Chunks of any size give the same."""
 
 import re
 from enum import Enum
@@ -29,8 +29,8 @@ class Kind(Enum):
 
 
 @final
-class Piece:
-    """Bytes of one kind. The parts of all pieces add up to the input."""
+class Portion:
+    """Bytes of one kind. The parts of all portions add up to the input."""
 
     def __init__(self, kind: Kind, line: int, parts: list[bytes]) -> None:
         self.kind = kind
@@ -40,11 +40,11 @@ class Piece:
 
 @final
 class Splitter:
-    """Takes an input chunk by chunk, and gives each piece as soon as its last byte has come."""
+    """Takes an input chunk by chunk, and gives each portion as soon as its last byte has come."""
 
     def __init__(self, first_line: int) -> None:
         self._line = first_line
-        self._pieces: list[Piece] = []
+        self._pieces: list[Portion] = []
         self._partial: list[bytes] = []
         self._partial_size = 0
         self._value: OpenValue | None = None
@@ -55,7 +55,7 @@ class Splitter:
         self._owed = 0
         """The bytes of the open item that are still to come. Zero if its line ends it."""
 
-    def feed(self, chunk: bytes) -> list[Piece]:
+    def feed(self, chunk: bytes) -> list[Portion]:
         self._partial.append(chunk)
         self._partial_size += len(chunk)
         if self._owed or b"\n" in chunk:
@@ -66,7 +66,7 @@ class Splitter:
             self._add(Kind.OVERSIZED, b"".join([*self._take_item(), self._take_partial()]))
         return self._take_pieces()
 
-    def finish(self) -> list[Piece]:
+    def finish(self) -> list[Portion]:
         data = self._take_partial()
         self._split(data, len(data))
         self._close_value()
@@ -80,16 +80,16 @@ class Splitter:
         self._partial, self._partial_size = [], 0
         return data
 
-    def _take_pieces(self) -> list[Piece]:
-        pieces, self._pieces = self._pieces, []
-        return pieces
+    def _take_pieces(self) -> list[Portion]:
+        portions, self._pieces = self._pieces, []
+        return portions
 
     def _add(self, kind: Kind, data: bytes, lines: int = -1) -> None:
         is_run = kind is Kind.EVENTS or kind is Kind.TEXT
         if is_run and self._pieces and self._pieces[-1].kind is kind:
             self._pieces[-1].parts.append(data)
         else:
-            self._pieces.append(Piece(kind, self._line, [data]))
+            self._pieces.append(Portion(kind, self._line, [data]))
         self._line += data.count(b"\n") if lines < 0 else lines
         self._expects_event = kind is Kind.EVENTS
 

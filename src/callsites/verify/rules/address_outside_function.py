@@ -1,4 +1,5 @@
 from callsites.dwarf.ranges import contains
+from callsites.model.addresses import within_call
 from callsites.verify.routines import Routine
 from callsites.verify.rule import Rule, Violation
 
@@ -7,7 +8,7 @@ def check(routine: Routine, violations: list[Violation]) -> None:
     ranges = routine.ranges
     for site in routine.sites if ranges else []:
         call_pc, return_pc = site.call.call_pc, site.call.return_pc
-        if return_pc is not None and not contains(ranges, return_pc - 1):
+        if return_pc is not None and not contains(ranges, within_call(return_pc)):
             stray = f"return pc {return_pc:#x}"
         elif call_pc is not None and not contains(ranges, call_pc):
             stray = f"call pc {call_pc:#x}"
