@@ -39,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="text",
         help="`same` writes the input back with the frames added; `folded` is for flame graphs",
     )
-    add("--annotate", action="store_true", help="like `same`, but JSON gets a side field instead")
+    add(
+        "--annotate",
+        action="store_true",
+        help="like `same`, but list the frames in a new JSON field",
+    )
     crash_options.add_input_options(parser, "*")
     add("-p", "--pid", type=common.positive, metavar="N", help="read a running process instead")
     parser.set_defaults(refuse=parser.error)
@@ -65,8 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="WHICH",
         help="show only this thread: an id, a name or a pattern, or `crashed`; may be repeated",
     )
-    add("--all-threads", action="store_true", help="list threads with one stack each on its own")
-    add("--max-frames", type=common.positive, metavar="N", help="show each stack's innermost N")
+    add("--all-threads", action="store_true", help="do not merge threads that have the same stack")
+    add("--max-frames", type=common.positive, metavar="N", help="show only N frames of each stack")
     add("--no-source", dest="source", action="store_false", help="show no lines of source")
     add(
         "--strings",

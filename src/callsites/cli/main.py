@@ -17,9 +17,9 @@ from callsites.objects.prefetch import finish_prefetching
 from callsites.tasks.signals import Stopped, stopping
 
 COMMANDS = {
-    "backtrace": "say why it crashed, and show the stacks with the frames that tail calls erased",
+    "backtrace": "say why a program crashed, and show its stacks with the erased frames",
     "group": "sort many crashes into a few bugs",
-    "plugin": "print the path of a script that adds those frames to `bt` in GDB or LLDB",
+    "plugin": "print the path of a script that adds the erased frames to `bt` in GDB or LLDB",
     "verify": "audit call-site information against the standard and the machine code",
     "rules": "list or explain the rules of verify",
     "dump": "list the call sites of a binary",
@@ -143,7 +143,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def _parse_without_command(argv: Sequence[str]) -> NoReturn:
     description = (
         "Say why a program crashed, and recover the frames that tail calls erased.\n\n"
-        "examples:\n  callsites core\n  callsites group crashes/"
+        "examples:\n"
+        "  callsites ./server core\n"
+        "  callsites group crashes/\n"
+        "  ./tests 2>&1 | callsites backtrace --format same -\n"
+        "  callsites verify build/"
     )
     parser = argparse.ArgumentParser(
         "callsites", description=description, formatter_class=_Formatter

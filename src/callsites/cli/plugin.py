@@ -17,7 +17,7 @@ from callsites.plugins import scripts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("debugger", choices=["gdb", "lldb", "serve"], help="whose script to name")
+    parser.add_argument("debugger", choices=["gdb", "lldb", "serve"], help="the debugger")
     common.add_search_options(parser, may_download=True)
 
 
