@@ -12,6 +12,7 @@ import zlib
 import pytest
 from fuzz import run_seeded
 from fuzz_targets import all_targets
+from mobile import needs_mobile
 from support import DEMO, command
 from truth.building import Toolchain, run
 
@@ -21,11 +22,23 @@ CALLSITES = [sys.executable, "-m", "callsites"]
 EVENT = json.dumps(json.loads((DEMO / "crash.json").read_text()))
 COUNTS = {"elf": 40, "mach-o": 40, "objects": 60, "zips": 60, "reports": 1000, "cache": 20}
 COUNTS |= dict.fromkeys(["expressions", "cfi", "gcinfo", "baseline", "logs"], 1000)
+COUNTS |= dict.fromkeys(["packed-relocations", "exidx"], 1000)
 
 
 @pytest.mark.parametrize("name", COUNTS)
 def test_seeded_damage(name, tmp_path):
     assert run_seeded(all_targets(tmp_path)[name], COUNTS[name]) == (COUNTS[name], [])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("objective-c", marks=needs_mobile),
+        pytest.param("android", marks=pytest.mark.needs(*Toolchain("clang", "arm").tools)),
+    ],
+)
+def test_seeded_damage_to_mobile_binaries(name, tmp_path):
+    assert run_seeded(all_targets(tmp_path)[name], 10) == (10, [])
 
 
 def test_paths_to_pipes_devices_and_other_files(tmp_path):

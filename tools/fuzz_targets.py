@@ -19,6 +19,7 @@ import lz4.frame
 import zstandard
 from elftools.elf.elffile import ELFFile
 from truth import reports
+from truth.building import Toolchain
 from truth.judging import event_for
 
 from callsites import InputError, Session, to_json
@@ -30,9 +31,13 @@ from callsites.dwarf.forms import encoding_for
 from callsites.dwarf.frame_rows import rows_of
 from callsites.model.dump import DumpMemory
 from callsites.model.errors import DamagedDataError
+from callsites.objects.macho_headers import MachOHeaders
+from callsites.objects.packed_relocations import unpack_relocations
+from callsites.objects.views import View
 from callsites.readytorun.gcinfo import GcInfo
 from callsites.render.backtrace_text import TextStyle, backtrace_lines
 from callsites.render.palette import Palette
+from callsites.unwind.exidx import row_of
 from callsites.verify.baseline import read_baseline
 
 TESTDATA = Path(__file__).resolve().parents[1] / "testdata"
@@ -49,6 +54,10 @@ GC_INFO = [
     "8180290038c26ca0082cca754466b7b703",
     "89b819200d00073096d91ba84e130651e80c7e",
 ]
+# Groups that share nothing, their step and kind, and their addend too.
+PACKED_RELOCATIONS = ["41505332 07 8020 0208 08830810 10830878 030b 088308 202020 020f 08830804"]
+EXIDX_OPCODES = ["97 43 8408 b0", "b281 01 c984 ab", "b10f 3f b312 d1 80f0"]
+OBJECTIVE_C = TESTDATA.parent / ".venv/mobile/apple/SDWebImageSVGCoder.xcframework/ios-arm64"
 ROWS = {
     "sanitizer": "    #{n} {inside:#x} in {name} ({path}+{offset:#x})\n",
     "glibc": "{path}({name}+0x1)[{address:#x}]\n",
@@ -78,6 +87,10 @@ def whole(name, data):
     return Seed(str(name), data, [(0, len(data))])
 
 
+def from_hex(texts):
+    return [whole(text, bytes.fromhex(text)) for text in texts]
+
+
 def binary(path):
     """Each section is a span, so that small tables get their turn."""
     data = path.read_bytes()
@@ -89,8 +102,35 @@ def binary(path):
         spans += [
             (s["p_offset"], s["p_offset"] + s["p_filesz"]) for s in elf.iter_segments("PT_NOTE")
         ]
-        spans += [(elf["e_shoff"], len(data))] * bool(elf["e_shoff"])
+        if elf["e_shoff"]:
+            spans.append((elf["e_shoff"], len(data)))
+    elif data.startswith(b"\xcf\xfa\xed\xfe"):
+        spans += mach_o_spans(data, "")
     return Seed(str(path), data, spans)
+
+
+def mach_o_spans(data, prefix):
+    sections = MachOHeaders(View(data, 0, len(data))).sections
+    stored = [s for s in sections if s.offset and s.size and s.name.startswith(prefix)]
+    return [(s.offset, s.offset + s.size) for s in stored]
+
+
+def objective_c_seeds():
+    """The classes, methods and selectors of a real framework, if that has been downloaded."""
+    paths = OBJECTIVE_C.glob("*.framework/SDWebImageSVGCoder")
+    return [Seed(str(p), p.read_bytes(), mach_o_spans(p.read_bytes(), "__objc")) for p in paths]
+
+
+def android_seeds(folder):
+    """A stripped Thumb library with packed relocations, if there is a compiler for it."""
+    toolchain, path = Toolchain("clang", "arm", dwarf=0), folder / "libthumb.so"
+    if not all(map(shutil.which, toolchain.tools)):
+        return []
+    flags = ["-shared", "-fPIC", "-mthumb", "-funwind-tables", "-Wl,-s,--pack-dyn-relocs=android"]
+    toolchain.compile("hazards", "pointers.c", "sink.c", *flags, "-o", path)
+    elf = ELFFile(io.BytesIO(data := path.read_bytes()))
+    tables = [elf.get_section_by_name(name).header for name in (".ARM.exidx", ".rel.dyn", ".text")]
+    return [Seed(str(path), data, [(s.sh_offset, s.sh_offset + s.sh_size) for s in tables])]
 
 
 def zipped(name, files, method):
@@ -143,6 +183,7 @@ def report_seeds():
     seeds = [whole(write.__name__, write(recording, sample).encode()) for write in writers]
     apple = recording_of(BUILT / "macho-arm64-clang-dwarf5")
     seeds.append(whole("ips", reports.ips(apple, apple["landmarks"][0]).encode()))
+    seeds += apple_seeds(apple)
     for name, row in ROWS.items():
         text = ""
         for n, frame in enumerate(sample):
@@ -151,6 +192,31 @@ def report_seeds():
             text += row.format(n=n, name=frame["function"], path=PLAIN / "situations", **fields)
         seeds.append(whole(name, text.encode()))
     return seeds + stream_seeds(reports.sentry(recording, sample), text)
+
+
+def apple_seeds(recording):
+    """MetricKit, Crashlytics, and a report whose exception has its addresses on one line."""
+    sample, image = recording["landmarks"][0], recording["images"][0]
+    start, nested, rows = int(image["image_addr"], 16), [], []
+    for number, frame in enumerate(sample):
+        offset = frame["address"] - start
+        rows.append(f"{number}  {'situations':30} {offset:#x} {frame['function']} + 4\n")
+    for frame in reversed(sample):
+        row = {"binaryUUID": image["code_id"], "binaryName": "situations", "sampleCount": 1}
+        row |= {"address": frame["address"], "offsetIntoBinaryTextSegment": start}
+        nested = [row | {"subFrames": nested}]
+    tree = {"callStacks": [{"threadAttributed": True, "callStackRootFrames": nested}]}
+    facts = {"signal": 11, "exceptionType": 1, "virtualMemoryRegionInfo": "0x8 is not in a region"}
+    payload = {"crashDiagnostics": [{"callStackTree": tree, "diagnosticMetaData": facts}]}
+    stack, addresses = "".join(rows), " ".join(hex(frame["address"]) for frame in sample)
+    texts = {
+        "metrickit": json.dumps(payload, indent=1),
+        "crashlytics": f"Fatal Exception: NSRangeException\n{stack}\nCrashed: main\n{stack}",
+        "last exception": reports.apple_crash(recording, sample).replace(
+            "\nThread 0", f"\nLast Exception Backtrace:\n({addresses})\n\nThread 0", 1
+        ),
+    }
+    return [whole(name, text.encode()) for name, text in texts.items()]
 
 
 def stream_seeds(pretty_event, stack):
@@ -232,6 +298,14 @@ def all_targets(folder, files=()):
             for slot in info.live_at(20, True):
                 info.location(slot)
 
+    def on_packed_relocations(_, data):
+        with contextlib.suppress(DamagedDataError):
+            list(unpack_relocations(data, 10_000))
+
+    def on_exidx_opcodes(_, data):
+        with contextlib.suppress(DamagedDataError):
+            row_of(data)
+
     def on_baseline(_, data):
         (folder / "baseline").write_bytes(data)
         with contextlib.suppress(InputError):
@@ -266,15 +340,17 @@ def all_targets(folder, files=()):
         "elf": Target([binary(p) for p in sorted(BUILT.glob("elf*/situations"))], on_binary),
         "mach-o": Target([binary(p) for p in sorted(apple)], on_binary),
         "objects": Target([binary(folder / "shop.o"), binary(folder / "shop.a")], on_binary),
+        "objective-c": Target(objective_c_seeds(), on_binary),
+        "android": Target(android_seeds(folder), on_binary),
+        "packed-relocations": Target(from_hex(PACKED_RELOCATIONS), on_packed_relocations),
+        "exidx": Target(from_hex(EXIDX_OPCODES), on_exidx_opcodes),
         "zips": Target(archive_seeds(), on_binary),
         "files": Target([binary(path) for path in others], on_binary),
         "dumps": Target([binary(p) for p in dumps if p.stat().st_size < 1 << 22], on_dump),
         "memory": Target([whole(path, bytes(64)) for path in dumps], on_memory),
         "reports": Target(report_seeds(), on_report, is_text=True),
         "logs": Target([whole(path, path.read_bytes()) for path in logs], on_report, is_text=True),
-        "expressions": Target(
-            [whole(text, bytes.fromhex(text)) for text in EXPRESSIONS], on_expression
-        ),
+        "expressions": Target(from_hex(EXPRESSIONS), on_expression),
         "cfi": Target([whole(".eh_frame", eh_frame.data())], on_frames),
         "gcinfo": Target([whole(text, bytes.fromhex(text) * 2) for text in GC_INFO], on_gc_info),
         "baseline": Target(
