@@ -69,6 +69,8 @@ class Binary:
             return None
         if main.arch != "arm":
             return instruction_set(main.arch)
+        if main.format == "macho":  # It marks Thumb code and data in ways that we do not read.
+            return None
         from callsites.index.stripped_arm import inferred_modes
 
         return instruction_set(main.arch, self._mapping_symbols or inferred_modes(self))

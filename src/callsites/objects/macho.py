@@ -174,7 +174,8 @@ class MachOFile(ObjectFile):
     def function_extents(self) -> list[AddressRange]:
         if self._linking is None:
             return []
-        starts = [self.base_address + offset for offset in self._linking.function_offsets]
+        thumb_bit = int(self.arch == "arm")
+        starts = [self.base_address + (at & ~thumb_bit) for at in self._linking.function_offsets]
         tables = [self.base_address + offset for offset in self._linking.data_offsets]
         ends = sorted([*starts, *tables, self.end_address])
         return [(at, ends[bisect_right(ends, at)]) for at in starts if at < self.end_address]
