@@ -1,7 +1,10 @@
 """Xcode's frameworks in the states in which teams have them."""
 
+import re
 import shutil
 import struct
+import zipfile
+from pathlib import Path
 
 import pytest
 from mobile import framework, needs_mobile
@@ -65,3 +68,52 @@ def test_arch_tells_arm64e_from_arm64(tmp_path, arch, prefix):
     (listing,) = command("dump", "--format", "json", "--arch", arch, tmp_path / "both").objects
     assert listing["arch"] == arch
     assert any(call["caller"].startswith(f"-[{prefix}") for call in listing["call_sites"])
+
+
+def zipped(path, *folders):
+    """As Finder packs them, with a stray companion for each file."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for folder in folders:
+            for file in filter(Path.is_file, folder.rglob("*")):
+                name = file.relative_to(folder.parent)
+                archive.write(file, name)
+                archive.writestr(f"__MACOSX/{name.with_name(f'._{name.name}')}", b"\0\5\x16\7")
+    return path
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_app_and_its_dsyms_pair_up_as_two_arguments(tmp_path, order):
+    app = zipped(tmp_path / "Shop.ipa", BINARY.parent)
+    dsyms = zipped(tmp_path / "dSYMs.zip", DSYM, framework("SDWebImageAVIFCoder")[1])
+    outcome = command("verify", *[dsyms, app][::order])
+    assert (outcome.status, outcome.err) == (0, "")
+    checked = re.findall(r"^\S+/(\S+)!\S+/(\w+) \(arm64\)", outcome.out, re.M)
+    assert sorted(checked) == [("Shop.ipa", NAME), ("dSYMs.zip", "SDWebImageAVIFCoder")]
+    assert outcome.out.count("the binary was not found") == 1
+    dsym = shutil.copytree(DSYM, tmp_path / DSYM.name)
+    assert sources_of_calls(*[dsym, app][::order]) == sources_of_calls(app, "-d", dsym)
+
+
+def test_a_bad_path_does_not_stop_the_others(tmp_path):
+    dsyms = zipped(tmp_path / "dSYMs.zip", DSYM)
+    (cut := tmp_path / "cut.zip").write_bytes(dsyms.read_bytes()[:2000])
+    (text := tmp_path / "notes").write_text("no binary")
+    outcome = command("verify", cut, text, dsyms)
+    assert (outcome.status, outcome.err.count("error:")) == (2, 2)
+    assert "in 1 binary" in outcome.out
+
+
+def test_a_graph_does_not_mix_the_device_with_the_simulator():
+    outcome = command("graph", "--arch", "arm64", BINARY.parents[2])
+    assert (outcome.status, "give the folder of one platform" in outcome.err) == (2, True)
+    assert command("graph", BINARY.parents[1]).status == 0
+
+
+@pytest.mark.needs(LLVM / "clang")
+def test_32_bit_arm_code_is_not_decoded(tmp_path):
+    """Thumb code that is read as Arm code is full of calls that are not there."""
+    (tmp_path / "a.c").write_text("int g(int); int f(int x) { return g(x) + 1; }")
+    run(LLVM / "clang", "--target=armv7-apple-ios9", "-O2", "-g", "-c", "a.c", cwd=tmp_path)
+    sources, notices = sources_of_calls(tmp_path / "a.o")
+    assert sources <= {"dwarf"}
+    assert any("arm code is not decoded" in notice for notice in notices)

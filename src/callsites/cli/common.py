@@ -36,6 +36,16 @@ def add_search_options(parser: argparse.ArgumentParser, may_download: bool = Fal
         add("--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS")
 
 
+def pair_paths(arguments: argparse.Namespace) -> None:
+    """Lets the paths of one command complete each other, as an app and a zip of its dSYMs do."""
+    from callsites.index.inputs import is_folder, is_searchable, without_paired_debug_files
+
+    paths = arguments.paths
+    if len(paths) > 1 and any(os.path.isdir(path) or is_folder(path) for path in paths):
+        arguments.debug_path = [*arguments.debug_path, *filter(is_searchable, paths)]
+        arguments.paths = without_paired_debug_files(paths, finder_for(arguments))
+
+
 def finder_for(arguments: argparse.Namespace, cache: "Cache | None" = None) -> "FileFinder":
     """Unless given a cache, it only reads one: a job that reads a binary once gains too little."""
     from callsites.debugfiles.cache import Cache, default_folder

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     status = common.DONE
+    common.pair_paths(arguments)
     finder = common.finder_for(arguments)
     for path, index in open_paths(arguments.paths, finder):
         try:

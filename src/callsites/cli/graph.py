@@ -60,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format in (_GRAPH_FORMATS if arguments.report else ["text"]):
         remedy = "a report is text or JSON, and a graph anything but text"
         raise InputError("--format", f"{arguments.format} does not fit", remedy)
+    common.pair_paths(arguments)
     finder = common.finder_for(arguments)
     calls = open_calls(arguments.paths, finder)
     if arguments.report:

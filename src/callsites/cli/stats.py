@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     status = common.DONE
+    common.pair_paths(arguments)
     for position, result in enumerate(audits(arguments.paths, Plan(rules=[]), arguments)):
         if isinstance(result, WithoutDwarf):
             common.tell("note", f"{result.input}: skipped, since it has no DWARF")

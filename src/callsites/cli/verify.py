@@ -56,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     plan = plan_for(arguments.select or ["default"], arguments.ignore or [], arguments.min_coverage)
     places_known = arguments.format != "text" or text_style(arguments).lists_known
     plan = plan._replace(gives_details=arguments.details, places_known=places_known)
+    common.pair_paths(arguments)
     results = audits(arguments.paths, plan, arguments)
     accepted = None
     if arguments.update_baseline:

@@ -176,4 +176,15 @@ def open_calls(paths: Iterable[str], finder: FileFinder) -> Calls:
     if len(arches) > 1:
         remedy = f"give --arch {' or '.join(arches)}"
         raise InputError(modules[0][0], "a graph has one architecture", remedy)
+    _refuse_rival_builds(modules)
     return Calls(modules)
+
+
+def _refuse_rival_builds(modules: list[tuple[str, ModuleIndex]]) -> None:
+    """An .xcframework has a library for devices and one for the simulator, both for arm64."""
+    seen: dict[str, str] = {}
+    for path, index in modules:
+        name = index.binary.dependencies.own_name if index.binary.main.format == "macho" else None
+        if name is not None and seen.setdefault(name, path) != path:
+            cause = f"it is another build of {seen[name]}, and a graph has one"
+            raise InputError(path, cause, "give the folder of one platform")

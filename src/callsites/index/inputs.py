@@ -1,7 +1,7 @@
 """The binaries that a path on the command line stands for."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from callsites.debugfiles.finder import FileFinder, has_dwarf
 from callsites.debugfiles.folders import UNLINKED_SUFFIXES, walk
@@ -69,7 +69,11 @@ def _opened(path: str, files: list[ObjectFile], finders: list[FileFinder]) -> It
 
 def _open_folder(folder: str, finder: FileFinder) -> Iterator[Opened]:
     seen: set[tuple[str, str]] = set()
-    finders = _finders(finder, folder)
+    try:
+        finders = _finders(finder, folder)
+    except InputError as error:  # It is an archive that cannot be listed.
+        yield folder, error
+        return
     paths, refusals = walk([folder])
     paths = list(filter(current_stamp, paths))
     builds: set[tuple[bytes, str]] = set()
@@ -137,3 +141,38 @@ def require_dwarf(path: str, index: ModuleIndex) -> None:
     index.binary.load_units()
     if index.binary.missing_dwarf:
         raise InputError(path, index.binary.missing_dwarf, "add its folder with -d")
+
+
+def is_searchable(path: str) -> bool:
+    """Whether a finder takes it. One that does not gets its error when its own turn comes."""
+    try:
+        FileFinder([path])
+    except InputError:
+        return False
+    return True
+
+
+def without_paired_debug_files(paths: Sequence[str], finder: FileFinder) -> list[str]:
+    """The paths, less the debug files whose binaries another of them holds: a pair is one job."""
+    kept: list[str] = []
+    for path in paths:
+        others = tuple(os.path.abspath(other) for other in paths if other != path)
+        unpaired, has_pair = [], False
+        for name, index in open_paths([path], finder):
+            code = None if isinstance(index, InputError) else index.binary.files.code
+            if code is None:
+                unpaired.append(name)
+            elif _is_within(code.path, [os.path.abspath(path)]):
+                has_pair = False  # It has binaries of its own, and so stays whole.
+                break
+            elif _is_within(code.path, others):
+                has_pair = True
+            else:
+                unpaired.append(name)
+        kept += dict.fromkeys(unpaired) if has_pair else [path]
+    return kept
+
+
+def _is_within(path: str, tops: Sequence[str]) -> bool:
+    whole = os.path.abspath(path)
+    return any(whole == top or whole.startswith((top + os.sep, top + INSIDE)) for top in tops)
