@@ -89,6 +89,17 @@ def one_line():
     )
 
 
+def without_images(symbol=""):
+    """The top of a .crash report, as people paste it."""
+    rows = [("libobjc.A.dylib", SYSTEM_ADDRESS, 0x20)]
+    rows += [(NAME, LOAD_ADDRESS, at) for at in path()[:2]]
+    names = ["objc_retain", path()[2][0], path()[2][2]]
+    return "Thread 0 Crashed:\n" + "".join(
+        f"{n}   {image:30}\t{start + at:#018x} {start:#x} + {at}{symbol.format(names[n])}\n"
+        for n, (image, start, at) in enumerate(rows)
+    )
+
+
 REPORTS = {
     "metrickit": lambda: payload(crashDiagnostics=[diagnostic(metrickit_rows())]),
     "metrickit on one line": lambda: payload(None, hangDiagnostics=[diagnostic(metrickit_rows())]),
@@ -100,6 +111,8 @@ REPORTS = {
     "crashlytics exception": lambda: crashlytics(0, "Fatal Exception: NSRangeException"),
     "crashlytics before 2021": lambda: crashlytics(LOAD_ADDRESS, "#0. Crashed: main"),
     "last exception": one_line,
+    "pasted without its images": without_images,
+    "from App Center": lambda: without_images(" ({} + 8)"),
 }
 
 
@@ -130,7 +143,9 @@ def test_the_erased_frame_is_found_and_written_back_once(tmp_path, kind):
     (backtrace,) = run_on(tmp_path, written, "--format", "json").objects
     assert own_frames(backtrace) == expected
     characters = iter(written)
-    assert kind.startswith("crashlytics") or all(each in characters for each in report)
+    assert kind.startswith(("crashlytics", "pasted", "from")) or all(
+        each in characters for each in report
+    )
 
 
 def test_each_diagnostic_is_a_crash_of_its_own(tmp_path):

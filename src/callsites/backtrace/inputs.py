@@ -229,7 +229,8 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     if crash and first.threads and first.threads[0].crashed:  # Listings of tasks may precede it.
         threads = [first.threads[0], *(each for each in threads if each is not first.threads[0])]
     # The threads of different reports may share an id, and then that names none of them.
-    if crash and first.threads[0] is not next((t for t in threads if t.id == crash.thread), None):
+    named = next((each for each in threads if crash and each.id == crash.thread), None)
+    if crash and not any(each is named for each in first.threads):
         crash = crash._replace(thread=None, frame=None)
     name = backtraces[0].input
     return Backtrace(name, threads, list(notices), crash, first.signature, tuple(modules))

@@ -10,9 +10,9 @@ from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, place_frames
 from callsites.diagnosis.modules import statuses
 from callsites.index.notices import limitations
-from callsites.model.apple_system import is_system_library
 from callsites.model.crash import ModuleStatus
 from callsites.model.frames import SIGNAL_ROLE, Check, Frame, Gap, Thread
+from callsites.model.mobile_systems import is_no_library, is_system_library
 from callsites.model.records import make_record
 from callsites.model.report import Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
@@ -79,9 +79,12 @@ class Rebuilder:
         modules = self.modules_with_frames()
         absent: list[str] = []
         for module in modules:
-            if module.index is None and module.notices and is_system_library(module.module):
-                absent.append(module.name)
-                continue
+            if module.index is None and module.notices:
+                if is_no_library(module.module.path):
+                    continue
+                if is_system_library(module.module.path):
+                    absent.append(module.name)
+                    continue
             notices += module.notices
             if module.index is not None:
                 own = limitations(module.name, module.index.binary)
@@ -89,7 +92,7 @@ class Rebuilder:
         if absent:
             notices.append(
                 "system libraries were not found, so tail calls within them are not shown: "
-                f"{', '.join(sorted(set(absent)))}; add the device's Symbols folder with -d"
+                f"{', '.join(sorted(set(absent)))}; add the device's symbols with -d"
             )
         is_explained = is_explained or bool(modules)
         if not is_explained and any(place.address is not None for place in self._places):

@@ -7,14 +7,14 @@ import re
 from typing import Final
 
 from callsites.diagnosis.naming import plain_name
-from callsites.model.apple_system import SYSTEM_NAMES
 from callsites.model.frames import ASYNC_ROLE, Frame
+from callsites.model.mobile_systems import APPLE_NAMES
 
 _MODULES: Final = (
     r"(?:libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|libc\+\+(?:abi|_shared)?|libunwind"
     r"|libstd|libjemalloc|libtcmalloc\w*|libmimalloc|lib(?:a|hwa|l|t|ub)san|libclang_rt|libobjc"
-    r"|libdyld|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|\[vdso"
-    rf"|(?:{SYSTEM_NAMES})$"
+    r"|libdyld|libart|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|\[vdso"
+    rf"|(?:{APPLE_NAMES})$"
 )
 _FUNCTIONS: Final = (
     # The C and C++ libraries and the sanitizers, which may be linked statically.
@@ -37,6 +37,8 @@ _FUNCTIONS: Final = (
     r"|report_vm_error|os::abort|VMError::report_and_die|v8::base::OS::Abort|qAbort|qt_assert"
     r"|node::(?:Abort|Assert|OnFatalError|OOMErrorHandler)|llvm::report_fatal_error)$"
     r"|google::LogMessage|absl::(?:\w+::)?log_internal::"
+    # Android's logging, which aborts after a fatal message, and the handlers of Crashlytics.
+    r"|android::base::|__android_log_|_*(?:FIR)?CLS(?:Process|Handler|Exception|Terminate|Signal)"
     # Go's runtime.
     r"|runtime\.|internal/runtime/"
 )

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+UNCAUGHT_EXCEPTION = "uncaught-exception"
+
 
 class Fault(NamedTuple):
     """What a dump or a report itself says about the crash. What it does not say is None."""

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from callsites.model.crash import Fault
 
+LAST_EXCEPTION = "last exception"
+"""The id of the stack at which an Objective-C exception was thrown. It is no thread's."""
+
 
 class Module(NamedTuple):
     """A binary that the process had loaded."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from callsites.model.crash import Fault
 from callsites.model.errors import DamagedDataError
 from callsites.model.report import (
+    LAST_EXCEPTION,
     Addition,
     Additions,
     FoundBy,
@@ -69,7 +70,7 @@ class IpsReport:
             stack = Stack([], thread_id, text(thread, "name") or text(thread, "queue"), crashed)
             self._add(stack, ("threads", index, "frames"), thread.get("frames"), thread)
         if isinstance(rows := root.get("lastExceptionBacktrace"), list):
-            stack = Stack([], "last exception", starts_at_pc=False)
+            stack = Stack([], LAST_EXCEPTION, starts_at_pc=False)
             self._add(stack, ("lastExceptionBacktrace",), rows, {})
         self._listings.sort(key=lambda each: not each.stack.crashed)
         stacks = [listing.stack for listing in self._listings]

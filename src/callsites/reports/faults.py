@@ -23,6 +23,12 @@ def spelled_fault(words: str, message: str | None = None) -> Fault:
     return told
 
 
+def crashlytics_fault(heading: str) -> Fault | None:
+    """The fault in the lines that Crashlytics puts above a stack, on iOS or on Android."""
+    line = re.search(rf"({_SIGNAL}|{_MACH_EXCEPTION})( \w+)? +(0x[0-9a-f]+)\s*$", heading, re.M)
+    return spelled_fault(f"{line[1]}{line[2] or ''} at {line[3]}") if line else None
+
+
 @lru_cache(maxsize=1024)
 def _parsed(words: str) -> Fault:
     signal = re.search(_SIGNAL, words) or re.search(_MACH_EXCEPTION, words)

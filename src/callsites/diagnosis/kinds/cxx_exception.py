@@ -3,6 +3,7 @@
 from typing import Final
 
 from callsites.diagnosis.scene import Scene, Verdict
+from callsites.model.crash import UNCAUGHT_EXCEPTION
 
 _TERMINATORS: Final = frozenset(
     [
@@ -34,9 +35,9 @@ def examine(scene: Scene) -> Verdict | None:
         thrown = current_exception(scene.remains, len(scene.machinery))
         if thrown is not None:
             summary = f"uncaught C++ exception of type {thrown.type}"
-            return Verdict("uncaught-exception", summary, thrown.message)
+            return Verdict(UNCAUGHT_EXCEPTION, summary, thrown.message)
     if scene.ran(_THROWERS):
-        return Verdict("uncaught-exception", "uncaught C++ exception")
+        return Verdict(UNCAUGHT_EXCEPTION, "uncaught C++ exception")
     if "__cxa_rethrow" in scene.machinery:
         return Verdict("abort", "a `throw;` had no exception to rethrow, or nothing caught it")
     return Verdict("abort", "std::terminate was called")

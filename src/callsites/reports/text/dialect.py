@@ -188,6 +188,8 @@ class Dialect(ABC):
     MAY_NAME_PROGRAM_BY_TITLE: ClassVar[bool] = False
     LISTS_PLACES: ClassVar[bool] = False
     """It says where every module with a frame lay."""
+    PREFERS_LISTED_MODULES: ClassVar[bool] = False
+    """What a row calls its module counts only if the report's list of modules lacks that."""
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
     HAS_SOURCES_UNDER_ROWS: ClassVar[bool] = False

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise, takewhile, zip_longest
 from typing import NamedTuple
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.escaping import printable
+from callsites.model.intervals import IntervalMap
 from callsites.model.report import (
     Addition,
     Additions,
@@ -210,7 +212,7 @@ class TextReport:
             or len({line.row.writer for line in each.lines}) > 1
             for each in self._listings
         )
-        has_places = self.dialect.LISTS_PLACES and bool(self.report.modules)
+        has_places = self.dialect.LISTS_PLACES and bool(self._context.modules)
         self._listings.sort(key=lambda each: not each.stack.crashed)
         for listing in self._listings:
             frames = self._frames(listing.lines, is_interleaved)
@@ -231,6 +233,8 @@ class TextReport:
             for line, match in zip(lines, matches, strict=True)
         ]
         rows = self.dialect.revise(rows, matches)
+        if self.dialect.PREFERS_LISTED_MODULES:
+            rows = [self._unnamed_if_listed(row) for row in rows]
         if self.dialect.HAS_SOURCES_UNDER_ROWS:
             rows = [self._with_sources(row, line) for row, line in zip(rows, lines, strict=True)]
         for index, (match, row) in enumerate(zip(matches, rows, strict=True)):
@@ -246,6 +250,19 @@ class TextReport:
             is_pc = listing.stack.starts_at_pc and not self._lacks_top(listing)
         callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
         listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
+
+    def _unnamed_if_listed(self, row: Row) -> Row:
+        names, spans = self._listed
+        is_listed = row.module in names or spans.covering(row.address or 0)
+        return row._replace(module=None, module_offset=None) if is_listed else row
+
+    @cached_property
+    def _listed(self) -> tuple[set[str], IntervalMap[Module]]:
+        """The names and the places of the modules that the whole report lists."""
+        modules = self._context.modules.values()
+        starts = [(module.load_address or 0, module) for module in modules]
+        spans = IntervalMap([(at, at + (each.size or 0), each) for at, each in starts])
+        return {module.name for module in modules}, spans
 
     def _with_sources(self, row: Row, line: _Line) -> Row:
         following = (plain(self.lines[n]) for n in range(line.position + 1, len(self.lines)))

@@ -2,7 +2,7 @@
 
 import re
 
-from callsites.model.report import Addition, Module
+from callsites.model.report import LAST_EXCEPTION, Addition, Module, Source
 from callsites.reports.text.dialect import (
     ADDRESS,
     HEX,
@@ -20,13 +20,36 @@ from callsites.reports.text.dialect import (
     role_of,
 )
 
+_PAGE = 4096
+_PLACE = re.compile(r" \(([^()]*):(-?\d+)\)$")
+# A row without a symbol counts from its image. App Center and others put the symbol after that.
+_FROM_IMAGE = re.compile(r"(?P<image>.+?) \+ (?P<offset>\d{1,20})(?: \((?P<symbol>.+ \+ \d+)\))?")
+_NO_NAMES = ("0x", "(Missing", "<redacted>")
+# A bundle's id, or a name that was cut short, does not tell what the file is called.
+_NO_FILE_NAME = re.compile(r"\?\?\?|\(null\)|.*\.\.\..*|[a-z]{2,4}\.[-\w]+\.(?!dylib$|so$)[-\w.]+")
+
+
+def source_in(text: str) -> Source:
+    """What the end of a row says, such as `main + 20 (main.m:12)`."""
+    place = _PLACE.search(text)
+    function = re.sub(r" \+ \d+$", "", text[: place.start() if place else None])
+    is_unnamed = function.startswith(_NO_NAMES) or function == "0"
+    where = f"{place[1]}:{place[2]}" if place and not place[2].startswith("-") else None
+    return named(None if is_unnamed else function, where)
+
+
+def _file_name(image: str) -> str | None:
+    if image.startswith("com.apple."):
+        return image.rpartition(".")[2]
+    return None if _NO_FILE_NAME.fullmatch(image) else image
+
 
 class Apple(Dialect):
     # The line that stands for elided recursion looks like a row too.
     ROW = (
         r"(?<!\S)(?<!ELIDED )(?P<number>\d{1,6}) +(?P<module>\S(?:\S| (?! )){0,80}?)"
-        rf"(?P<space>[ \t]+)(?P<address>0x{HEX}{{8,16}}) "
-        r"(?P<rest>\S.* (?:\+ \d|\(\S+:\d+\)).*|\?\?\?$)"
+        rf"(?P<space>[ \t]+)(?P<address>0x{HEX}{{8,16}}|0x0(?= \?\?\?$)) "
+        r"(?P<rest>\S.* (?:\+ \d|\([^()]+:\d+\)).*|\?\?\?$)"
     )
     START = r"(?<!\S)\d{1,6} "
     NOTE = (
@@ -38,6 +61,8 @@ class Apple(Dialect):
     )
     IS_REMOTE = True
     LISTS_PLACES = True
+    PREFERS_LISTED_MODULES = True  # A pasted report often ends before its list does.
+    REPEATS_ADDRESSES = True  # Xcode's Organizer gives each inlined call a number, and no mark.
     PATIENCE = 1 << 30  # The images are listed last.
     LOOSENESS = 6
     SIGNS = (Sign("+ ", r"\d"), Sign(":", r"\d{1,9}\)"))  # An offset, or a line.
@@ -47,7 +72,7 @@ class Apple(Dialect):
         if line["thread"] or line["exception"]:
             context.crashed, context.starts_at_pc = bool(line["crashed"]), not line["exception"]
         if line["exception"]:
-            context.thread, context.thread_name = "last exception", None
+            context.thread, context.thread_name = LAST_EXCEPTION, None
         if line["path"] and line["id"].strip("0-"):  # A placeholder may span all memory.
             start, path = int(line["start"], 16), line["path"]
             size = int(line["end"], 16) + 1 - start
@@ -57,10 +82,14 @@ class Apple(Dialect):
         rest = MARK.sub("", row["rest"])
         role = Role.INLINED if rest.endswith(" [inlined]") else role_of(row)
         rest = rest.removesuffix(" [inlined]")
-        where = re.search(r" \((\S+:\d+)\)$", rest)
-        function = re.sub(r" \+ \d+$", "", rest[: where.start() if where else None])
-        source = named(None if function.startswith("0x") else function, where and where[1])
-        return Row(int(row["address"], 16), source, role)
+        address, image, offset = int(row["address"], 16), row["module"], None
+        plain = _FROM_IMAGE.fullmatch(rest)
+        if plain and (plain["image"] == image or re.fullmatch(ADDRESS, plain["image"])):
+            start = address - int(plain["offset"])
+            if start > 0 and start % _PAGE == 0:  # Otherwise a function has the image's name.
+                rest, offset = plain["symbol"] or "", address - start
+        module = _file_name(image)
+        return Row(address, source_in(rest), role, module, offset if module else None)
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         tab = "\t" if "\t" in beside["space"] else ""

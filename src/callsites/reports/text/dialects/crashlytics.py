@@ -2,9 +2,9 @@
 
 import re
 
-from callsites.model.crash import Fault
-from callsites.model.report import Addition
-from callsites.reports.faults import spelled_fault
+from callsites.model.crash import UNCAUGHT_EXCEPTION, Fault
+from callsites.model.report import Addition, Source
+from callsites.reports.faults import crashlytics_fault
 from callsites.reports.text.dialect import (
     HEX,
     MARK,
@@ -13,15 +13,16 @@ from callsites.reports.text.dialect import (
     Row,
     Sign,
     mark_of,
-    named,
     place_of,
     returning,
     role_of,
 )
+from callsites.reports.text.dialects.apple import source_in
 
 # Since 2021 its addresses count from their modules. No 64-bit module is loaded below this one.
 _LOWEST_ADDRESS = 1 << 32
 _MODULE_COLUMN = 31
+_LONGEST_HEADING = 1000
 _MODULE = r"\S(?:\S| (?! )){0,80}?"
 
 
@@ -34,9 +35,10 @@ class Crashlytics(Dialect):
     )
     START = r"(?<!\S)\d{1,6} "
     NOTE = (
-        r"(?P<begins># Crashlytics - )|(?P<exception>(?:Fatal|Non-fatal) Exception: \S+)"
+        r"(?P<begins># Crashlytics - )|(?P<exception>(?:(?P<fatal>Fatal)|Non-fatal) Exception: \S+)"
         r"|(?:(?P<crashed>Crashed: )|^[\s>]*+(?:#\d+\. )?)"
-        r"(?P<queue>(?(crashed).+|(?:[\w.-]+|Thread .*)))$"
+        r"(?P<queue>(?(crashed).+|(?:[\w.-]+|Thread .*"
+        r"|(?!.*(?:Crashed: |Exception: |# Crashlytics))(?P<words>[A-Za-z].{0,80}))))$"
     )
     SIGNS = (Sign("    0x", rf"[1-9a-f]{HEX}*+ \S"), Sign("+ ", r"\d"))
     LOOSENESS = 5
@@ -52,23 +54,23 @@ class Crashlytics(Dialect):
         return row if re.search(r" \+ \d", row["rest"]) else None
 
     def note(self, line: re.Match[str], context: Context) -> None:
+        if line["words"] and (context.crashed or not context.has_stacks):
+            return  # Only after another thread is it a name, and not a reason or someone's prose.
         context.thread_name = line["exception"] or line["queue"]
-        context.crashed = bool(line["exception"] or line["crashed"])
+        context.crashed = bool(line["fatal"] or line["crashed"])
         context.starts_at_pc = not line["exception"]
 
     def stated_fault(self, before: str, within: list[str]) -> Fault | None:
-        """Its console shows this line above the stack."""
-        line = re.search(r"^\s*((?:EXC_|SIG)\w+ \w+) (0x\w+)", before[-1000:], re.M)
-        return spelled_fault(f"{line[1]} at {line[2]}") if line else None
+        heading = before[-_LONGEST_HEADING:]
+        if re.search(r"(?<![-\w])Fatal Exception: ", heading):
+            return Fault(kind=UNCAUGHT_EXCEPTION)
+        return crashlytics_fault(heading)
 
     def read(self, row: re.Match[str]) -> Row:
-        rest, address = MARK.sub("", row["rest"]), int(row["address"], 16)
-        where = re.search(r" \((\S+:\d+)\)$", rest)
-        function = re.sub(r" \+ \d+$", "", rest[: where.start() if where else None])
-        is_unnamed = function.startswith(("(Missing", "<redacted>"))
-        place = where[1] if where and not where[1].startswith("<compiler-generated>") else None
-        source = named(None if is_unnamed else function, place)
-        if row["module"] == "???":
+        source, address = source_in(MARK.sub("", row["rest"])), int(row["address"], 16)
+        if source.file and source.file.startswith("<compiler-generated>"):
+            source = Source(source.function)
+        if row["module"] in ("???", "(Missing)"):
             return Row(address, source, role_of(row))
         offset = address if address < _LOWEST_ADDRESS else None
         return Row(address, source, role_of(row), row["module"], offset)

@@ -6,7 +6,9 @@ Their addresses are those of each module's file.
 import re
 from itertools import pairwise
 
+from callsites.model.crash import Fault
 from callsites.model.report import Addition, Callers, Module
+from callsites.reports.faults import crashlytics_fault
 from callsites.reports.text.dialect import (
     FATAL_SIGNAL,
     HEX,
@@ -24,7 +26,7 @@ from callsites.reports.text.dialect import (
 
 NDK_STACK_BANNER = r"\*{10} Crash dump: \*{10}"
 MODULE = (
-    r"(?P<label>(?P<module>\S+?)(?=:? |$)(?: \(deleted\))?"
+    r"(?P<label>(?P<module>\[anon:[^\]]*\]|\S+?)(?=:? |$)(?: \(deleted\))?"
     rf"(?: \(offset (?:0x)?(?P<within>{HEX}{{1,16}})\)| \+ \d+)?)(?P<rest>.*)"
 )
 _WHOLE_FILE = 1 << 30
@@ -37,13 +39,17 @@ _ABI = re.compile(r"(?:/lib/|config\.)(arm64|arm|x86_64|x86)(?:eabi)?(?:[-_]v\da
 
 
 class Tombstone(Dialect):
-    ROW = rf"{NUMBER}(?P<lead> +pc (?:0x|(?={HEX}{{8}})))(?P<offset>{HEX}{{1,16}}) +{MODULE}"
+    ROW = (
+        rf"{NUMBER}(?P<lead> +pc (?:0x|(?={HEX}{{8}})))(?P<offset>{HEX}{{1,16}})"
+        rf"(?: +{MODULE}|$)"  # Crashlytics leaves out a module that it does not know.
+    )
     NOTE = (
         rf"(?P<begins>(?:\*\*\* ){{15}}\*\*\*|{NDK_STACK_BANNER})|ABI: '(?P<abi>\w+)'"
         r"|tid: (?P<thread>\d+)(?:, name: (?P<name>.*?)  >>>|(?P<console> >>>))"
         r'|"(?P<java_name>[^"]{1,256})"(?: daemon)?(?: prio=\d+)? '
         r"(?:tid|sysTid)=(?P<java_thread>\d{1,9})"
-        rf"|(?P<fatal>signal \d+ \({FATAL_SIGNAL})"
+        r"|^[\s>]*+(?P<anr_name>.{1,256}) \([a-z ]+\):tid=(?P<anr_thread>\d{1,9}) systid="
+        rf"|(?P<fatal>signal \d+ \({FATAL_SIGNAL}|: {FATAL_SIGNAL} +0x)"
         rf"|(?P<xcrash>Tombstone maker: )|(?<!\S)(?P<path>/\S+) \(BuildId: (?P<id>{HEX}+)\. "
     )
     CALLERS = Callers.INSIDE_CALLS
@@ -58,6 +64,8 @@ class Tombstone(Dialect):
             context.crashed = True
         elif line["java_thread"]:
             context.thread, context.thread_name = int(line["java_thread"]), line["java_name"]
+        elif line["anr_thread"]:
+            context.thread, context.thread_name = int(line["anr_thread"]), line["anr_name"]
         elif line["abi"]:
             context.arch = line["abi"]
         elif line["xcrash"]:  # That library lists the build ids further down.
@@ -65,7 +73,12 @@ class Tombstone(Dialect):
         elif line["path"]:
             context.modules[line["path"]] = Module(line["path"], build_id=line["id"])
 
+    def stated_fault(self, before: str, within: list[str]) -> Fault | None:
+        return crashlytics_fault(before.rstrip().rpartition("\n")[2][-200:])
+
     def read(self, row: re.Match[str]) -> Row:
+        if row["module"] is None:
+            return Row(None, named(None), module="<unknown>", file_address=int(row["offset"], 16))
         rest = MARK.sub("", row["rest"])
         routine = _ROUTINE.search(rest)
         rest = rest[: routine.start() if routine else None]
@@ -78,7 +91,7 @@ class Tombstone(Dialect):
             # Its routine may be one that was inlined, so the row's own symbol goes first.
             named(*routine.groups()) if routine and not function else named(function),
             role_of(row),
-            module=row["module"].rpartition("!")[2],
+            module=_file_name(row["module"]),
             file_address=int(row["offset"], 16),
             # A library without a SONAME is known only by its position in its APK.
             module_label=row["label"] if ".apk" in row["module"] else row["module"],
@@ -100,6 +113,11 @@ class Tombstone(Dialect):
         address = f"{frame.file_address:0{len(beside['offset'])}x}"
         row = f"#00{beside['lead']}{address}{self.GAP}{frame.module.path}"
         row += f" ({frame.name}+{frame.symbol_offset})"
-        if frame.module.build_id and "BuildId" in beside["rest"]:
+        if frame.module.build_id and "BuildId" in (beside["rest"] or ""):
             row += f" (BuildId: {frame.module.build_id})"
         return [row + mark_of(frame)]
+
+
+def _file_name(module: str) -> str:
+    """A library in an APK goes by its own name, and a stretch of memory by its first word."""
+    return re.sub(" .*", "]", module) if module.startswith("[") else module.rpartition("!")[2]
