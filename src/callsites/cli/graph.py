@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         add(option, action="append", default=[], metavar="FUNCTION", help=meaning)
     add("--from", dest="source", metavar="FUNCTION", help="with --to: the shortest paths")
-    add("--to", dest="target", metavar="FUNCTION")
+    add("--to", dest="target", metavar="FUNCTION", help="where those paths end")
     add("--depth", type=common.positive, metavar="N", help="how many calls to follow (default: 1)")
     add("--tail-only", action="store_true", help="only tail calls")
     add("--cycles", action="store_true", help="only the cycles of tail calls")

@@ -31,9 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help=common.BINARY_HELP)
     add("--format", choices=["text", "json", "sarif", "github"], default="text")
-    add("--fail-on", choices=["error", "warning"], help="the least severity that fails (error)")
+    add("--fail-on", choices=["error", "warning"], help="what fails the run (default: error)")
     add_rule_options(parser)
-    add("--min-coverage", type=percentage, metavar="PERCENT", help="of calls that need an entry")
+    add(
+        "--min-coverage",
+        type=percentage,
+        metavar="PERCENT",
+        help="fail if DWARF describes a smaller share of the calls",
+    )
     add("--baseline", metavar="FILE", help="report only the findings that are not in this file")
     add("--update-baseline", action="store_true", help="write the findings to that file")
     add("--config", metavar="FILE", help=f"a TOML file of settings (default: {DEFAULT_FILE})")
