@@ -142,3 +142,15 @@ def test_an_ips_report_blames_the_thrower_too(read):
         "lastExceptionBacktrace": [pay, main],
     }
     assert read(json.dumps(report))["crash"]["function"] == "pay"
+
+
+def test_a_damaged_diagnostic_is_named_and_the_next_is_read(tmp_path):
+    def diagnostic(offset):
+        row = {"binaryUUID": "1" * 32, "binaryName": "Shop", "offsetIntoBinaryTextSegment": offset}
+        return {"callStackTree": {"callStacks": [{"callStackRootFrames": [row]}]}}
+
+    payload = {"crashDiagnostics": [diagnostic("N/A"), diagnostic(64)]}
+    (tmp_path / "report").write_text(json.dumps(payload, indent=2))
+    outcome = command("backtrace", tmp_path / "report")
+    assert (outcome.status, "Shop+0x40" in outcome.out) == (2, True)
+    assert "not a valid MetricKit diagnostic" in outcome.err

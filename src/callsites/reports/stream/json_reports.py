@@ -121,7 +121,8 @@ def _read(name: str, data: bytes, source: str, root: Json, hints: Hints) -> Stre
 
 def _is_log_record(data: bytes, root: Json) -> bool:
     """Whether an object has frames for a reason of its own, such as a Python traceback."""
-    is_meant_as_report = b'"instruction_addr"' in data or not _REPORT_KEYS.isdisjoint(root)
+    has_addresses = b'"instruction_addr"' in data or b'"offsetIntoBinaryTextSegment"' in data
+    is_meant_as_report = has_addresses or not _REPORT_KEYS.isdisjoint(root)
     return not is_meant_as_report and FRAMES.search(data) is not None
 
 
