@@ -6,7 +6,7 @@ import pytest
 from mobile import framework, needs_mobile
 from plant_faults import KINDS, trial
 from support import LIBC, PYTHON, build_case, cases_of_kind, command, debug_file_of, with_tools
-from truth.building import Toolchain, run
+from truth.building import LLVM, Toolchain, run
 
 from callsites import Session
 
@@ -207,3 +207,23 @@ def test_a_folder_of_small_binaries_on_one_core_and_several(tmp_path):
     alone, shared = (command("verify", "--format=json", f"-j{n}", tmp_path) for n in (1, 3))
     assert len(alone.objects) >= 3
     assert shared == alone
+
+
+def known_faults_in(path):
+    outcome = command("verify", "--format=json", path)
+    assert outcome.status == 0
+    return {(each["rule"], each["known"]) for each in outcome.objects[0]["findings"]}
+
+
+@pytest.mark.needs(*CLANG.tools, LLVM / "llvm-bolt")
+def test_an_entry_that_bolt_moved_onto_another_is_a_known_fault(tmp_path):
+    CLANG.compile("hazards", "conditional_calls.c", "-Wl,--emit-relocs", "-o", tmp_path / "plain")
+    options = ["--update-debug-sections", "--reorder-blocks=reverse", "--lite=0"]
+    run(LLVM / "llvm-bolt", tmp_path / "plain", "-o", tmp_path / "bolted", *options)
+    assert ("duplicate-site", "bolt-moved-block") in known_faults_in(tmp_path / "bolted")
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(Toolchain("gcc", "arm"))])
+def test_a_slot_below_an_arm_frame_is_a_known_fault(toolchain, tmp_path):
+    toolchain.compile("hazards", "-shared", "-fPIC", "variadic.c", "-o", tmp_path / "library.so")
+    assert known_faults_in(tmp_path / "library.so") == {("clobbered-value", "gcc-arm-frame-slot")}

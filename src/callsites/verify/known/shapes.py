@@ -175,6 +175,11 @@ def names_result_for_first_argument(violation: Violation, routine: Routine) -> b
     return is_first and violation.register == code.result_register
 
 
+def reads_below_arm_frame(violation: Violation, routine: Routine) -> bool:
+    slots = _formula(violation, routine).slots
+    return routine.code.arch == "arm" and any(base == FRAME_BASE for base, _ in slots)
+
+
 def misses_large_step_of_frame(violation: Violation, routine: Routine) -> bool:
     """Such a step does not fit into an instruction, and so goes through a register."""
     formula = _formula(violation, routine)
@@ -278,14 +283,17 @@ def _followed_block(site: AuditedSite, routine: Routine) -> bool:
     address = site.call.return_pc
     if address is None or address == 0:
         return address == 0
-    return site.call.is_tail or judge_of(routine).is_label(address)
+    is_at_end = any(address == end for _, end in routine.ranges) or _is_old_code(address, routine)
+    return site.call.is_tail or is_at_end or judge_of(routine).is_label(address)
 
 
 def starts_block_moved_by_bolt(violation: Violation, routine: Routine) -> bool:
     if not _is_from_bolt(routine):
         return False
-    if violation.site is not None:
-        return _followed_block(violation.site, routine)
+    if (blamed := violation.site) is not None:
+        # Of two entries that claim one branch, either may be the one that moved.
+        rivals = [each for each in routine.sites if each.branch and each.branch is blamed.branch]
+        return any(_followed_block(each, routine) for each in [blamed, *rivals])
     # The call has no entry because that has gone astray.
     return any(_followed_block(site, routine) for site in routine.sites)
 
