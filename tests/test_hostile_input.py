@@ -1,5 +1,6 @@
 """Input that is damaged or made to hurt, and runs that are cut off."""
 
+import io
 import json
 import os
 import resource
@@ -10,6 +11,7 @@ import sys
 import zlib
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from fuzz import run_seeded
 from fuzz_targets import all_targets
 from mobile import needs_mobile
@@ -39,6 +41,16 @@ def test_seeded_damage(name, tmp_path):
 )
 def test_seeded_damage_to_mobile_binaries(name, tmp_path):
     assert run_seeded(all_targets(tmp_path)[name], 10) == (10, [])
+
+
+def test_a_damaged_comment_section_stops_nothing(tmp_path):
+    program = tmp_path / "shop"
+    data = bytearray((DEMO / "shop").read_bytes())
+    elf = ELFFile(io.BytesIO(data))
+    flags = elf["e_shoff"] + elf.get_section_index(".comment") * elf["e_shentsize"] + 8
+    data[flags + 1] |= 0x08  # SHF_COMPRESSED
+    program.write_bytes(data)
+    assert command("dump", program).status == 0
 
 
 def test_paths_to_pipes_devices_and_other_files(tmp_path):

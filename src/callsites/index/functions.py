@@ -205,7 +205,7 @@ class Functions:
     @cached_property
     def _has_ordered_tables(self) -> bool:
         """Whether a part's FDE follows its owner's, as the compiler wrote them. mold sorts them."""
-        return b"mold" not in self._binary.main.section_data(".comment")
+        return not self._binary.main.may_come_from(b"mold")
 
     def may_lack_parts(self, function: Function) -> bool:
         """Whether a part that only a jump table leads to would not be among its ranges."""

@@ -136,7 +136,7 @@ class Twins:
 
     @cached_property
     def _linker_drops_symbols(self) -> bool:
-        return b"mold" in self._binary.main.section_data(".comment")
+        return self._binary.main.may_come_from(b"mold")
 
     def _has_code(self, name: str) -> bool:
         symbols = self._binary.layout.names_containing(name)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from callsites.model.addresses import AddressRange
+from callsites.model.errors import DamagedDataError
 from callsites.model.image import Image
 from callsites.objects.disk import Stamp
 from callsites.objects.symbols import Symbol
@@ -222,6 +223,13 @@ class ObjectFile(ABC):
     @abstractmethod
     def global_offset_table(self) -> int | None:
         """The base from which large-model code counts addresses."""
+
+    def may_come_from(self, tool: bytes) -> bool:
+        """Whether a compiler or linker has signed it, or its signatures cannot be read."""
+        try:
+            return tool in self.section_data(".comment")
+        except DamagedDataError:
+            return True
 
     @abstractmethod
     def may_fold_functions(self) -> bool:

@@ -158,8 +158,8 @@ class ElfFile(ObjectFile):
         return self._linking.dynamic_value(DT_PLTGOT) or starts.get(".got.plt", starts.get(".got"))
 
     def may_fold_functions(self) -> bool:
-        comment = self.section_data(".comment")
-        return b"LLD" in comment or b"mold" in comment or self.has_section(".note.gnu.gold-version")
+        is_gold = self.has_section(".note.gnu.gold-version")
+        return is_gold or self.may_come_from(b"LLD") or self.may_come_from(b"mold")
 
 
 def takes_address_space(header: elf.SectionHeader) -> bool:
