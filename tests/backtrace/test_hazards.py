@@ -3,8 +3,9 @@
 import subprocess
 
 import pytest
-from support import frames_of, replay, with_tools
+from support import command, frames_of, replay, with_tools
 from truth.building import Toolchain, record_elf, run
+from truth.crashing import crash
 from truth.judging import notation
 
 from callsites import Session
@@ -154,3 +155,14 @@ def test_a_table_of_the_function_that_follows_is_no_switch(tmp_path):
     flags = ("-Os", "-fno-pie", "-no-pie", "-fno-toplevel-reorder")
     recording = build(GCC._replace(dwarf=0), tmp_path, "table_of_next.c", *flags)
     assert replay(recording) == ["sink next* choose* main"]
+
+
+@pytest.mark.needs(*GCC.tools, "cores")
+def test_text_shows_a_split_function_once(tmp_path):
+    GCC.compile("hazards", "split.c", "-o", tmp_path / "program")
+    assert "release.part.0" in run("nm", tmp_path / "program")
+    core, _ = crash(tmp_path / "run", tmp_path / "program")
+    rows = [line.split()[1] for line in command(core).out.splitlines() if line.startswith("#")]
+    assert rows[:2] == ["release", "main"]
+    frames = command("--format=json", core).objects[0]["threads"][0]["frames"]
+    assert ("tail_call", "release") in [(each["kind"], each.get("function")) for each in frames]

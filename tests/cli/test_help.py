@@ -52,3 +52,13 @@ def test_only_a_long_uncompiled_job_gets_a_notice(monkeypatch, is_compiled, seco
     monkeypatch.setattr(main, "_is_compiled", lambda: is_compiled)
     monkeypatch.setattr(main, "_processor_seconds", iter([0, seconds]).__next__)
     assert command("rules").err.count("not compiled") == notices
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"), [(["core"], "core: "), (["--pid", 2**22 + 1], "4194305")]
+)
+def test_a_backtrace_needs_no_command_word(words, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = command(*words)
+    assert outcome.status == 2
+    assert cause in outcome.err

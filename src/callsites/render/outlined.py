@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+from callsites.index.names import symbol_stem
 from callsites.model.frames import OUTLINED_ROLE, Backtrace, Frame, Gap, Thread
 
 
@@ -24,6 +25,9 @@ def _joined(thread: Thread) -> tuple[list[Frame | Gap], list[int]]:
     frames, dropped = thread.frames, list[int]()
     for index in range(len(frames)):
         part = frames[index]
+        if index and _is_first_half(part, frames[index - 1]):
+            dropped.append(index)
+            continue
         if not isinstance(part, Frame) or part.role is None or part.role != OUTLINED_ROLE:
             continue
         caller = frames[index + 1] if index + 1 < len(frames) else None
@@ -37,6 +41,16 @@ def _joined(thread: Thread) -> tuple[list[Frame | Gap], list[int]]:
         return frames, dropped
     left_out = set(dropped)
     return [frame for index, frame in enumerate(frames) if index not in left_out], dropped
+
+
+def _is_first_half(frame: Frame | Gap, callee: Frame | Gap) -> bool:
+    """GCC splits a function into `f` and `f.part.0`, and the jump between them is no call."""
+    if not isinstance(frame, Frame) or frame.kind != "tail_call" or not isinstance(callee, Frame):
+        return False
+    if frame.function is None or frame.function != callee.function or frame.role is not None:
+        return False
+    is_same_symbol = symbol_stem(frame.symbol or "") == symbol_stem(callee.symbol or "")
+    return is_same_symbol and (frame.module, frame.file) == (callee.module, callee.file)
 
 
 def _running_in(caller: Frame, part: Frame) -> Frame:

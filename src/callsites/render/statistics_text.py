@@ -70,8 +70,8 @@ def comparison_lines(comparison: BuildDiff, style: Style) -> Iterator[str]:
             )
     yield (
         f"{counted(len(comparison.changes), 'function')} gained or lost tail calls; "
-        f"{comparison.added_functions:,} are only in the new build, "
-        f"and {comparison.removed_functions:,} only in the old"
+        f"the new build adds {counted(comparison.added_functions, 'function')}, "
+        f"and drops {comparison.removed_functions:,}"
     )
     yield ""
     yield from findings_lines(comparison.new_findings, style)

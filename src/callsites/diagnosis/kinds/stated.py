@@ -13,5 +13,6 @@ def examine(scene: Scene) -> Verdict | None:
         sender = f"process {fault.sender}" if fault.sender else "a process outside its container"
         return Verdict(SENT, f"{fault.signal} was sent by {sender}; the code did not fault")
     if fault.kind is not None:
-        return Verdict(fault.kind, fault.kind.replace("-", " "))
+        words = fault.kind.replace("null-", "null-pointer-").replace("-", " ")
+        return Verdict(fault.kind, words)
     return None
