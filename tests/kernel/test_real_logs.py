@@ -93,6 +93,19 @@ def test_a_log_passes_through_whole_and_has_no_stale_frame(path):
         ("watchdog: BUG: soft lockup - CPU#0 stuck for 22s! [sh:7]", "soft-lockup", None),
         ("UBSAN: shift-out-of-bounds in lib/a.c:1:2", "shift-out-of-bounds", None),
         ("kernel BUG at a.c:1!\nKernel panic - not syncing: Fatal exception", "kernel-bug", None),
+        ("BUG: KFENCE: memory corruption in f+0x1/0x2", "memory-corruption", None),
+        ("UBSAN: Undefined behaviour in lib/a.c:1:2", "undefined-behaviour", None),
+        ("stack segment: 0000 [#1] SMP", "kernel-oops", None),
+        ("WARNING: [n > 1] a.c:1 at f+0x1/0x2, CPU#1: sh/7", "kernel-warning", None),
+        ("BUG: stack guard page was hit at 00000000b4a2a7c4 (stack is", "stack-overflow", None),
+        (
+            "general protection fault, probably for non-canonical address 0xdffffc0000000006: 0000"
+            "\nKASAN: null-ptr-deref in range [0x0000000000000030-0x0000000000000037]",
+            "null-dereference",
+            0x30,
+        ),
+        ("[ 1.000000] watchdog: BUG: soft lockup\n[ 900.000000] irq 9: nobody cared", None, None),
+        ("Kernel panic - not syncing: test\nLinux version 6.1.0 (a@b)", None, None),
         ("Kernel panic - not syncing: test\nsysrq: Show State", None, None),
     ],
 )

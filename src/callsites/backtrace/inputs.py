@@ -233,4 +233,8 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     if crash and not any(each is named for each in first.threads):
         crash = crash._replace(thread=None, frame=None)
     name = backtraces[0].input
+    kinds = dict.fromkeys(each.crash.kind for each in stacked if each.crash and each.crash.kind)
+    if others := [kind for kind in kinds if crash and kind != crash.kind]:
+        later = f"later crashes have other causes ({', '.join(others)})"
+        notices[f"{name}: {later}; `callsites group` explains each"] = None
     return Backtrace(name, threads, list(notices), crash, first.signature, tuple(modules))

@@ -49,10 +49,20 @@ _KERNEL_FUNCTIONS: Final = (
     r"|instrument_|fortify_|(?:asm_)?exc_|die_|el1h?_|refcount_warn"
     r"|(?:do_|handle_)?(?:page|user_addr|kern_addr|kernel|translation)_fault|bad_area|do_mem_abort"
     r"|kernelmode_fixup|do_(?:error_)?trap|handle_invalid_op|bug_handler|call_break_hook|brk_hand"
-    r"|list_\w+_(?:valid|report)|might_(?:re)?s"
+    r"|list_\w+_(?:valid|report)|might_(?:re)?s|fixup_bug|(?:do_)?(?:invalid_op|general_protection)"
+    r"|no_context|ubsan_|nmi_(?:cpu|trigger_cpumask)_backtrace|dump_header|oom_kill_process"
+    r"|out_of_memory|warn_alloc|bad_page|alloc_(?:frozen_)?pages|kv?free$|kmem_cache_free|slab_free"
+    # Locks, and lockdep's checks of them.
+    r"|(?:do_)?raw_(?:spin|read|write)_(?:un)?lock|(?:native_|pv_)?queued_spin_lock|mutex_lock"
+    r"|rwsem_down_|down_(?:read|write)|wait_for_(?:common|completion)|spin_(?:bug|dump)$"
+    r"|lock_(?:acquire|release)$|lockdep_|check_(?:noncircular|prevs?_add|deadlock|irq_usage)"
+    r"|validate_chain|mark_lock|print_\w+_bug"
     r"|(?:io_|preempt_)?schedule(?:_loop|_timeout\w*|_preempt_disabled|_bug|_debug)?$)"
     r"|_*(?:v?panic|nmi_panic|warn|report_bug|handle_bug|die|oops_end|context_switch|switch_to"
     r"|check_panic_on_warn|end_report|ubsan_epilogue)$"
+)
+_TIMER_ENTRIES: Final = frozenset(
+    ["asm_sysvec_apic_timer_interrupt", "apic_timer_interrupt", "el1h_64_irq", "el1_irq"]
 )
 _GIVING_UP: Final = frozenset(
     ["die", "fatal", "panic", "fatal_error", "fatal_error_exit", "report_fatal"]
@@ -86,6 +96,11 @@ def is_machinery(frame: Frame) -> bool:
 def stops_kernel(frame: Frame) -> bool:
     """Whether it is how Linux ends. In a dump, all that it has called is machinery."""
     return frame.module == "vmlinux" and frame.function in ("panic", "vpanic", "oops_end")
+
+
+def takes_kernel_interrupt(frame: Frame) -> bool:
+    """Whether it is where Linux enters the handler of a timer. Its caller was interrupted."""
+    return frame.module == "vmlinux" and frame.function in _TIMER_ENTRIES
 
 
 def may_give_up(frame: Frame) -> bool:

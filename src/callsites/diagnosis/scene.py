@@ -2,7 +2,12 @@
 
 from typing import TYPE_CHECKING, Final, final
 
-from callsites.diagnosis.machinery import is_machinery, may_give_up, stops_kernel
+from callsites.diagnosis.machinery import (
+    is_machinery,
+    may_give_up,
+    stops_kernel,
+    takes_kernel_interrupt,
+)
 from callsites.diagnosis.naming import plain_name
 from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Gap
@@ -29,6 +34,7 @@ _RAISERS: Final = frozenset(
 _ALLOCATORS: Final = frozenset(["__libc_free", "__libc_malloc_impl", "__libc_realloc"])
 _DEEPEST_IN_ALLOCATOR: Final = 5
 _DEEPEST_HOOK: Final = 16
+_FOUND_BY_TIMER: Final = frozenset(["rcu-stall", "soft-lockup"])
 _ACCESS_CODES: Final = frozenset(
     ["SEGV_MAPERR", "SEGV_ACCERR", "KERN_INVALID_ADDRESS", "KERN_PROTECTION_FAILURE"]
 )
@@ -65,6 +71,8 @@ class Scene:
         """The index of the blamed frame, or the stack's length if all of it is the system's."""
         if self.has_raised or fault.kind is not None:
             self._pass_hook()
+        if fault.kind in _FOUND_BY_TIMER:
+            self._pass_watchdog()
 
     def _pass_machinery(self, start: int) -> int:
         for index in range(start, len(self.frames)):
@@ -96,6 +104,15 @@ class Scene:
             if isinstance(frame, Frame) and (stops_kernel(frame) or self._calls_hook(frame)):
                 self.blamed = self._pass_machinery(index)
                 return
+
+    def _pass_watchdog(self) -> None:
+        """A watchdog that prints its own stack blames the code that its timer interrupted."""
+        if "dump_stack" in self.machinery or "dump_stack_lvl" in self.machinery:
+            for index in range(self.blamed, len(self.frames)):
+                frame = self.frames[index]
+                if isinstance(frame, Frame) and takes_kernel_interrupt(frame):
+                    self.blamed = self._pass_machinery(index + 1)
+                    return
 
     def _calls_hook(self, frame: Frame) -> bool:
         return plain_name(frame.function or "") in _HOOK_CALLERS and self.has_raised

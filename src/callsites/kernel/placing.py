@@ -104,7 +104,7 @@ class _Placing:
 
     def _placed_stack(self, stack: Stack) -> Stack:
         frames: list[ReportedFrame] = []
-        callee: _Callee | None = None
+        callee: _PlacedRow | None = None
         for frame in stack.frames:
             name = self._module_of(frame)
             if frame.doubt == LIVE_PATCHED:
@@ -121,7 +121,7 @@ class _Placing:
 
     def _placed_frame(
         self, frame: ReportedFrame, name: str | None, is_pc: bool
-    ) -> tuple[ReportedFrame, "_Callee | None"]:
+    ) -> tuple[ReportedFrame, "_PlacedRow | None"]:
         if name is None:
             return (frame if self._is_profile else self._nameless(frame)), None
         frame, loaded = frame._replace(relative_to=self._numbers[name]), self._loaded.get(name)
@@ -139,7 +139,7 @@ class _Placing:
             is_moved_back=not is_pc,
             doubt=frame.doubt or _doubt_about(index, address),
         )
-        return placed, _Callee(index, address, is_pc)
+        return placed, _PlacedRow(index, address, is_pc)
 
     def _nameless(self, frame: ReportedFrame) -> ReportedFrame:
         """Its address is from run time, and must not be taken for one in a file."""
@@ -156,7 +156,7 @@ class _Placing:
         return self._modules.index(module)
 
 
-class _Callee:
+class _PlacedRow:
     """A frame that has been placed, and what it tells about the next row."""
 
     def __init__(self, index: ModuleIndex, address: FileAddress, is_pc: bool) -> None:

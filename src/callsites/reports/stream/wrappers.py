@@ -10,6 +10,7 @@ from callsites.reports.text.scanning import first_sign
 
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _DOCKER = re.compile(r'"log": ?"((?:[^"\\]++|\\.)*+)"')
+_JOURNAL = re.compile(r'"MESSAGE": ?"((?:[^"\\]++|\\.)*+)"')
 _ESCAPED_LINE = re.compile(r"(?=.)((?:[^\\]++|\\[^n])*+)(\\n)?")
 _INNER_BREAK = re.compile(r"[\r\n](?=.)", re.S)
 # Android pads the numbers of frames to three digits in a very deep stack.
@@ -66,11 +67,12 @@ def unwrap(record: str) -> list[WrappedLine] | None:
 
 
 def _from_json(record: str) -> list[WrappedLine] | None:
-    """Docker's `log`, or else the string that holds a row, whatever its key."""
+    """Docker's `log`, or any string that holds a row, or else the journal's `MESSAGE`."""
     string = _DOCKER.search(record)
     if string is None and (sign := first_sign(record)):
         strings = _STRING.finditer(record, record.index('{"'))
         string = next((s for s in strings if s.start() < sign < s.end()), None)
+    string = string or _JOURNAL.search(record)
     if string is None:
         return None
     escaped = _ESCAPED_LINE.findall(string[1]) or [("", "")]

@@ -21,7 +21,7 @@ from callsites.model.report import (
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _SYNTHETIC = (Role.SYNTHETIC, Role.INLINED_SYNTHETIC)
 _LIKE_SPACE = str.maketrans("\xa0\ufeff", "  ")
 

@@ -17,8 +17,10 @@ from callsites.reports.text.dialect import (
     Sign,
     from_hex,
     mark_of,
+    named,
 )
-from callsites.reports.text.kernel_fault import ANNOUNCEMENT, kernel_fault
+from callsites.reports.text.kernel_fault import ANNOUNCEMENT, SEQUEL, kernel_fault
+from callsites.reports.text.report import plain
 
 KERNEL_PLACER = "callsites.kernel.placing"
 IMAGE = "vmlinux"
@@ -31,21 +33,33 @@ _NAMELESS = "code that the kernel has no name for"
 _NAME = r"[A-Za-z_.$][\w.$]*+"
 _HEX = "[0-9a-f]{1,16}"
 _LONGEST_ROW = 2048
+_LONGEST_PREFIX_END = 96
 _MOST_STRAY_LINES = 3
+_NEXT_TASK = "the next task that is named"
 # How a log's own prefix ends. After other text, a symbol is only mentioned: `lr : f+0x4/0x10`.
-_PREFIX_END = r"(?:^|[\]>;|]|kernel:|\]:|\d\d:\d\d:\d\d\S{0,16})\s*$|(?<!RIP)(?<![\s?])\s\s+$"
-_STALE_OR_MARK = r"(?<!\S)\? \S|</?[A-Z#][\w#\[\]]*>|\[inline\]|^\W*$|^\W*[\d.]+\]\s*$"
+_PREFIX_END = (
+    r"(?:^|[\]>;|*#]|kernel:|[\]\d]:|MESSAGE=|\d\d:\d\d:\d\d\S{0,16}(?: (?!RIP)[\w.-]+)?)\s*$"
+    r"|(?<!RIP)(?<![\s?])\s\s+$"
+)
+_STALE_OR_MARK = (
+    r"(?<![^\s;=\]:])\? \S|</?[A-Z#][\w#\[\]]*>|\[inline\]|^\W*$|^\W*[\d.]+\]\s*$"
+    r"|^(?!MESSAGE=)[A-Z_]+="  # The other fields of `journalctl -o export`.
+)
 _BORDER = r"</[A-Z#]|<EO[IE]>"
 _HEADING = r"Call [Tt]race:"
 _TASK = (
     r"(?<!\w)(?:CPU: \d+ (?:UID: \d+ )?PID: (?P<pid>\d{1,9}) Comm: (?P<comm>.{1,20}?) "
     r"(?=Kdump|Not tainted|Tainted)"
     r"|task:(?P<task>.{1,20}?) +state:.{1,60}? pid: *(?P<listed>\d{1,9})"
-    r"|(?P<title>(?:Allocated|Freed) by) task (?P<owner>\d{1,9}):"
-    r"|(?P<work>potentially related work creation):)"
+    r"|(?P<title>(?:[Aa]llocated|[Ff]reed|bytes) by) task (?P<owner>\d{1,9})(?: on cpu .{1,40})?:"
+    r"|(?P<work>potentially related work creation|page last (?:allocated|free)|bytes by interrupt"
+    r"|Uninit was \w+)"
+    # What a report shows ahead of its own stack: where a lock was taken, or preemption disabled.
+    r"|(?P<aside>-> #\d+ \(|at:[ \t]*(?![^\r\n])))"
 )
+# Red Hat's kernels have more taints, with dashes and small letters.
 _RELEASE = (
-    r"(?:Not tainted|Tainted: (?P<taint>[A-Z ]{1,24}+)|Linux version) ?"
+    r"(?:Not tainted|Tainted: (?P<taint>[A-Za-z -]{1,64}+)|Linux version) ?"
     r"(?P<release>\d+\.\d+[\w.+~-]{0,64}) (?:#.* (?P<build>[0-9a-f]{40})$)?"
 )
 _END = r"</TASK>|RIP: 00[23]3:|---\[ |Modules linked in|[a-z]:\s*$"
@@ -60,9 +74,11 @@ class Kernel(Dialect):
         rf"(?:\(?(?P<function>{_NAME})\+0x(?P<offset>{_HEX})/0x(?P<size>{_HEX})"
         r"(?: \[(?P<module>[\w-]{1,64})(?: (?P<id>[0-9a-f]{40}))?\])?\)?"
         rf"|0x(?P<raw>(?(pc){_HEX}|ffff[0-9a-f]{{12}})))"
-        r"(?: \((?P<flags>[A-Z]{1,4})\))?(?: \S+:\d+)?(?: \[(?:likely )?tail call\])?$"
+        r"(?: \((?P<flags>[A-Z]{1,4})\))?"
+        r"(?: (?P<place>\S+:\d+)(?: \[(?P<late_module>[\w-]{1,64})\])?)?"  # syzbot adds these.
+        r"(?: \[(?:likely )?tail call\])?(?:\^M|#015)?$"  # A spelled-out carriage return.
     )
-    NOTE = rf"(?P<begins>{ANNOUNCEMENT})|{_TASK}|{_RELEASE}"
+    NOTE = rf"(?P<sequel>{SEQUEL})|(?P<begins>{ANNOUNCEMENT})|{_TASK}|{_RELEASE}"
     SIGNS = (Sign("+0x", r"[0-9a-f]++/0x"), Sign("RIP: 0010:0x"), Sign("pc : 0x"))
     STARTS_AT_PC = False
     PATIENCE = 400
@@ -73,14 +89,25 @@ class Kernel(Dialect):
         row = self._row.search(text) if "0x" in text and len(text) <= _LONGEST_ROW else None
         if row is None or row["pc"]:
             return row
-        return row if re.search(_PREFIX_END, text[max(0, row.start() - 32) : row.start()]) else None
+        prefix = text[: row.start()][-_LONGEST_PREFIX_END:]
+        return row if re.search(_PREFIX_END, prefix) else None
 
     def note(self, line: re.Match[str], context: Context) -> None:
-        if line["begins"]:
-            context.crashed = not line["listing"]
+        if line["begins"] or line["sequel"]:
+            context.crashed = not line["faultless"]
+            if line["hung"]:
+                context.thread, context.thread_name = int(line["hung_id"]), line["hung"]
+        elif line["aside"]:
+            context.thread = context.thread_name = None
+            if context.crashed:
+                context.crashed, context.crashed_thread = False, _NEXT_TASK
         elif number := line["pid"] or line["listed"] or line["owner"]:
             context.thread = int(number)
             context.thread_name = line["comm"] or line["task"] or line["title"].lower()
+            if line["title"] == "bytes by":  # KCSAN's two accesses.
+                context.thread_name = None
+            if context.crashed_thread == _NEXT_TASK:
+                context.crashed, context.crashed_thread = True, None
         elif line["work"]:
             context.thread, context.thread_name = None, line["work"]
         if version := re.search(_RELEASE, line.string):
@@ -98,9 +125,9 @@ class Kernel(Dialect):
         writer = re.search(r"\[ *([TC]\d+)\]", row.string[: row.start()])  # CONFIG_PRINTK_CALLER
         return Row(
             from_hex(row["address"]) or None,
-            Source(row["function"]),
+            named(row["function"], row["place"]),
             role,
-            row["module"] or IMAGE,
+            row["module"] or row["late_module"] or IMAGE,
             build_id=row["id"],
             symbol_offset=int(row["offset"], 16),
             symbol_size=int(row["size"], 16),
@@ -111,6 +138,7 @@ class Kernel(Dialect):
     def follow(
         self, row: Row, match: re.Match[str], earlier: re.Match[str], between: Sequence[str]
     ) -> Row:
+        between = [plain(line) + "\n" for line in between]
         text = "".join(between)
         if _opens_stack(match, earlier, between):
             is_unclosed = "<TASK>" in text and not earlier["pc"] and not re.search(_END, text, re.M)

@@ -1,0 +1,108 @@
+"""A kernel's reports as loggers carry them, and those whose first stack is not the guilty one."""
+
+import json
+import re
+
+import pytest
+from support import ROOT, command
+from truth.judging import notation
+
+from callsites import Session
+
+LOGS = ROOT / "testdata" / "kernel"
+OOPS = (LOGS / "oops.txt").read_text()
+TASK = "CPU: 1 PID: 7 Comm: sh Not tainted 6.1.0 #1\nCall Trace:\n"
+
+
+def rows(names):
+    return "".join(f" {name}+0x4/0x10\n" for name in names.split())
+
+
+def read(tmp_path, text):
+    (tmp_path / "log").write_text(text)
+    return Session().backtrace_report(tmp_path / "log")
+
+
+@pytest.mark.parametrize(
+    "carried",
+    [
+        lambda line: f"__CURSOR=s=1\n_TRANSPORT=kernel\nPRIORITY=4\nMESSAGE={line}\n_HOSTNAME=h\n",
+        lambda line: json.dumps({"PRIORITY": "4", "MESSAGE": line, "_HOSTNAME": "h"}),
+        lambda line: f"Jan 02 13:17:42 host kernel: \x1b[0;1;38:5:185m{line}\x1b[0m",
+        lambda line: f"Jan  2 13:17:42 10.0.0.2 {line.strip()}",
+        lambda line: f"kern.log:12:{line}",
+        lambda line: f"{line}^M",
+        lambda line: f"{line}#015",
+    ],
+    ids=["export", "json", "colours", "netconsole", "grep", "caret", "syslog"],
+)
+def test_a_logger_changes_nothing(tmp_path, carried):
+    text = "".join(carried(line[15:]) + "\n" for line in OOPS.splitlines())
+    result = read(tmp_path, text)
+    assert [notation(thread.frames) for thread in result.threads] == [
+        notation(thread.frames) for thread in read(tmp_path, OOPS).threads
+    ]
+    assert (result.crash.kind, result.crash.function) == ("null-dereference", "store")
+
+
+def test_red_hats_taints_hide_neither_the_release_nor_a_live_patch(tmp_path):
+    task = "CPU: 1 PID: 7 Comm: sh Tainted: G   OE K  --------- -t - 4.18.0-348.el8.x86_64 #1\n"
+    notices = " ".join(read(tmp_path, task + rows("inner outer")).notices)
+    assert "release 4.18.0-348.el8.x86_64" in notices
+    assert "live patch" in notices
+
+
+def test_the_next_boot_does_not_give_an_oops_its_release(tmp_path):
+    result = read(tmp_path, OOPS + "[    0.000000] Linux version 6.13.1 (a@b) (gcc) #1 SMP\n")
+    assert "release 6.12.122" in result.notices[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "WARNING: possible circular locking dependency detected\n-> #1 (&a){+.+.}-{3:3}:\n"
+        + rows("lock_acquire innocent")
+        + TASK
+        + rows("dump_stack check_noncircular lock_acquire __mutex_lock guilty"),
+        "BUG: sleeping function called from invalid context at a.c:1\nPreemption disabled at:\n"
+        + rows("innocent")
+        + TASK
+        + rows("dump_stack __might_resched guilty"),
+        "rcu: INFO: rcu_sched self-detected stall on CPU\n"
+        + TASK
+        + rows("dump_stack rcu_dump_cpu_stacks hrtimer_interrupt el1h_64_irq guilty"),
+        "BUG: KASAN: double-free in guilty+0x4/0x10\n" + TASK + rows("kasan_report kfree guilty"),
+    ],
+    ids=["lockdep", "atomic", "stall", "double-free"],
+)
+def test_the_blame(tmp_path, text):
+    assert read(tmp_path, text).crash.function == "guilty"
+
+
+def test_the_two_accesses_of_a_race_are_two_stacks(tmp_path):
+    access = "write to 0xffff888112fb0800 of 8 bytes by task {} on cpu 0:\n"
+    text = "BUG: KCSAN: data-race in a / c\n"
+    text += access.format(7) + rows("a b") + access.format(8) + rows("c d")
+    assert [thread.id for thread in read(tmp_path, text).threads] == [7, 8]
+
+
+def test_syzbots_rows_keep_their_lines_and_modules(tmp_path):
+    text = TASK + " inner+0x4/0x10 fs/a.c:3 [xfs]\n outer+0x4/0x10 fs/b.c:9\n"
+    frames = [f for f in read(tmp_path, text).threads[0].frames if f.kind == "physical"]
+    assert [(f.module, f.file, f.line) for f in frames] == [
+        ("xfs", "fs/a.c", 3),
+        ("vmlinux", "fs/b.c", 9),
+    ]
+
+
+def test_a_panic_on_a_warning_is_the_same_crash(tmp_path):
+    text = "WARNING: CPU: 1 PID: 7 at a.c:1 f+0x4/0x10\n" + TASK + rows("f g")
+    text += "Kernel panic - not syncing: kernel: panic_on_warn set ...\n" + TASK + rows("panic f g")
+    (tmp_path / "log").write_text(text)
+    groups = re.findall(r"^\d+ x .*", command("group", tmp_path / "log").out, re.M)
+    assert groups == ["1 x kernel warning in f"]
+
+
+def test_a_warning_does_not_hide_the_oops_after_it(tmp_path):
+    result = read(tmp_path, (LOGS / "warning-in-interrupt.txt").read_text() + OOPS)
+    assert any("other causes (null-dereference)" in notice for notice in result.notices)
