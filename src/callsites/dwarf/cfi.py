@@ -1,9 +1,11 @@
 """The entries of `.eh_frame` and `.debug_frame`, and finding the one for an address."""
 
+from array import array
 from bisect import bisect_right
 from typing import Final, final
 
 from callsites.dwarf.forms import read_initial_length
+from callsites.model.addresses import ADDRESS_SPACE_END
 from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor
 
@@ -79,6 +81,8 @@ class Fde:
     def __init__(
         self, cie: Cie, start: int, end: int, augmentation: int, body: int, body_end: int
     ) -> None:
+        self.offset = 0
+        """Where it stands in its section."""
         self.cie = cie
         self.start = start
         self.end = end
@@ -105,11 +109,24 @@ class FrameTable:
         self._starts: list[int] = []
         self._search_table = b""
         self._search_table_address = 0
+        self._index: memoryview | None = None
 
     def use_search_table(self, data: bytes, address: int) -> None:
         """With `.eh_frame_hdr`, one lookup need not read every entry."""
         if data.startswith(_SEARCH_TABLE_HEADER):
             self._search_table, self._search_table_address = data, address
+
+    @property
+    def has_search_table(self) -> bool:
+        return len(self._search_table) > 0
+
+    def make_index(self) -> bytes:
+        """What stands in for a search table: the start and the offset of each FDE, by address."""
+        rows = [(f.start, f.offset) for f in self.fdes() if 0 <= f.start < ADDRESS_SPACE_END]
+        return array("Q", [number for row in rows for number in row]).tobytes()
+
+    def use_index(self, index: bytes | bytearray | memoryview) -> None:
+        self._index = memoryview(index).cast("Q")
 
     def fdes(self) -> list[Fde]:
         """All of them, in address order."""
@@ -128,6 +145,7 @@ class FrameTable:
         return self._fdes
 
     def _read_entry(self, cursor: Cursor) -> Fde | None:
+        offset = int(cursor.position)
         end, offset_size = read_initial_length(cursor)
         here, fde = int(cursor.position), None
         cie_mark = 0 if self._is_eh_frame else (1 << offset_size * 8) - 1
@@ -146,11 +164,15 @@ class FrameTable:
             cursor.skip(cursor.uleb() if cie.has_augmentation_data else 0)
             if length > 0:
                 fde = Fde(cie, start, start + length, augmentation, cursor.position, end)
+                fde.offset = offset
         cursor.seek(end)
         return fde
 
     def fde_at(self, address: int) -> Fde | None:
-        fde = self._search(address) if self._search_table else self.linked_fde_at(address)
+        if self._index is not None:
+            fde = self._search_index(self._index, address)
+        else:
+            fde = self._search(address) if self._search_table else self.linked_fde_at(address)
         return fde if fde is not None and fde.start <= address < fde.end else None
 
     def lsda_of(self, fde: Fde) -> int | None:
@@ -177,6 +199,12 @@ class FrameTable:
         fdes = self.fdes()
         index = bisect_right(self._starts, address) - 1
         return fdes[index] if index >= 0 and address < fdes[index].end else None
+
+    def _search_index(self, index: memoryview, address: int) -> Fde | None:
+        row = bisect_right(index[::2], address) - 1
+        if row < 0:
+            return None
+        return self._read_entry(Cursor(self.data, index[2 * row + 1], self.big_endian))
 
     def _search(self, address: int) -> Fde | None:
         table = Cursor(self._search_table, 8, self.big_endian)

@@ -1,5 +1,6 @@
 """The tables of one build, each read when it is first needed."""
 
+import marshal
 from collections.abc import Callable, Sequence, Sized
 from functools import cached_property, partial
 from importlib import import_module
@@ -250,11 +251,26 @@ class Binary:
             return by_name([symbol for symbol in self.symbols if symbol.is_global])
         return self.unless_damaged("its exports", lambda: by_name(self.main.exports()), None)
 
-    @cached_property
+    @property
     def export_names(self) -> dict[int, list[str]]:
         """By address."""
+        return self._kept_exports or {}
+
+    @property
+    def has_readable_exports(self) -> bool:
+        return self._kept_exports is not None
+
+    @cached_property
+    def _kept_exports(self) -> dict[int, list[str]] | None:
+        (table,) = self.tables("exports", lambda: [marshal.dumps(self._exports_by_address())])
+        names: dict[int, list[str]] | None = marshal.loads(table)
+        return names
+
+    def _exports_by_address(self) -> dict[int, list[str]] | None:
+        if self.exports is None:
+            return None
         names: dict[int, list[str]] = {}
-        for name, symbols in (self.exports or {}).items():
+        for name, symbols in self.exports.items():
             for symbol in symbols:
                 names.setdefault(symbol.address, []).append(name)
         return names
@@ -269,7 +285,7 @@ class Binary:
 
     @cached_property
     def unwind(self) -> UnwindTables:
-        return UnwindTables(self.main, self.files.debug, self.unless_damaged)
+        return UnwindTables(self.main, self.files.debug, self.unless_damaged, self.tables)
 
     @cached_property
     def references(self) -> References | None:

@@ -5,6 +5,7 @@ looks like a tail call and is none, so each source of knowledge gets its turn to
 DWARF, then the symbol's name, then, in a stripped file, the unwind table and the code.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import final
 
@@ -23,7 +24,10 @@ _ARM64_PATCH_AREA = (b"\x1f\x20\x03\xd5", b"\x5f\x24\x03\xd5")  # nop, and bti c
 class Function:
     """One body, identified by its module and entry address. Folded twins are one function."""
 
-    __slots__ = ("binary", "entry", "ranges", "subprogram", "symbol", "symbols")
+    __slots__ = (
+        *("_find_subprogram", "_subprogram", "binary", "dead_ends", "entry", "is_described"),
+        *("ranges", "symbol", "symbols"),
+    )
 
     def __init__(
         self,
@@ -36,10 +40,24 @@ class Function:
         self.binary = binary
         self.entry = entry
         self.ranges = ranges
-        self.subprogram = subprogram
-        """Its DWARF, if a compiler and not an assembler wrote that."""
+        self._subprogram = subprogram
+        self._find_subprogram: Callable[[int], Subprogram | None] | None = None
+        self.is_described = subprogram is not None
+        """Whether it has a `subprogram`. To ask this reads no DWARF."""
+        self.dead_ends = subprogram.dead_ends if subprogram else []
         self.symbols: list[Symbol] = piece.symbols if piece else []
         self.symbol = piece.symbol if piece else None
+
+    @property
+    def subprogram(self) -> Subprogram | None:
+        """Its DWARF, if a compiler and not an assembler wrote that."""
+        if self._find_subprogram is not None:
+            self._subprogram, self._find_subprogram = self._find_subprogram(self.entry), None
+        return self._subprogram
+
+    def describe_later(self, find: Callable[[int], Subprogram | None]) -> None:
+        """`find` gives the DWARF for its entry, once something asks for that."""
+        self._find_subprogram, self.is_described = find, True
 
     def __contains__(self, address: int) -> bool:
         return contains(self.ranges, address)
@@ -66,6 +84,18 @@ class Functions:
             owned = piece.start in function
             self._by_piece[piece] = function if owned else self._entered_at(piece.start)
         return self._by_piece[piece]
+
+    def recall(
+        self, entry: int, ranges: list[AddressRange], dead_ends: list[int], addresses: list[int]
+    ) -> Function:
+        """Takes a compiled function that an earlier run has found `at` each of the addresses."""
+        if entry not in self._by_entry:
+            function = self._by_entry[entry] = Function(self._binary, entry, ranges, None)
+            function.dead_ends = dead_ends
+            function.describe_later(self._compiled_at)
+        for piece in filter(None, map(self._binary.layout.piece_at, addresses)):
+            self._by_piece.setdefault(piece, self._by_entry[entry])
+        return self._by_entry[entry]
 
     def _subprogram_at(self, address: int) -> Subprogram | None:
         dwarf = self._binary.dwarf
@@ -209,7 +239,7 @@ class Functions:
 
     def may_lack_parts(self, function: Function) -> bool:
         """Whether a part that only a jump table leads to would not be among its ranges."""
-        return function.subprogram is None and self._is_stripped and not self._has_ordered_tables
+        return not function.is_described and self._is_stripped and not self._has_ordered_tables
 
     def is_fragment(self, address: int) -> bool:
         """Whether the code that starts here is entered with a frame already set up."""

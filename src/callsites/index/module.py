@@ -7,12 +7,13 @@ from callsites.index.binary import Binary
 from callsites.index.callees import Callee, Callees
 from callsites.index.conventions import CallingConventions
 from callsites.index.destinations import BranchTargets
+from callsites.index.dispatchers import recall_functions_behind
 from callsites.index.functions import Function, Functions
 from callsites.index.merges import shared_depth
 from callsites.index.names import function_name, is_mangled, symbol_stem
 from callsites.index.pointers import PointerUses
 from callsites.index.symbolize import describe_address
-from callsites.index.transfers import Body
+from callsites.index.transfers import Body, Transfer
 from callsites.index.twins import Twins
 from callsites.index.types import Types
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
@@ -34,6 +35,7 @@ class ModuleIndex:
         self.memos: dict[object, Any] = {}
         """What the layers above have worked out about this module, to be dropped with it."""
         self._bodies: dict[Function, Body] = {}
+        self._exits: dict[Function, list[Transfer]] = {}
         self._signal_returns: dict[int, bool] = {}
         self._sources: dict[int, list[Source]] = {}
 
@@ -41,6 +43,14 @@ class ModuleIndex:
         if function not in self._bodies:
             self._bodies[function] = self.new_body(function)
         return self._bodies[function]
+
+    def exits(self, function: Function) -> list[Transfer]:
+        """Those of its body, for a search that will go on to the functions that they lead to."""
+        if function not in self._exits:
+            body = self.body(function)
+            self._exits.update((each, []) for each in recall_functions_behind(body))
+            self._exits[function] = body.exits
+        return self._exits[function]
 
     def new_body(self, function: Function) -> Body:
         """One that is not kept, for a pass over every function."""
@@ -89,7 +99,7 @@ class ModuleIndex:
         if self.conventions.at(function.entry).hides_addresses:
             return False
         return (
-            function.subprogram is not None
+            function.is_described
             or self.binary.main.format == "macho"
             or bool(self.binary.unwind.rows(function.entry))
         )

@@ -30,7 +30,7 @@ def find_references(binary: Binary) -> References | None:
     """None if the module may hold pointers to its functions that we cannot find."""
     main, isa = binary.main, binary.isa
     encoded = binary.unless_damaged("its relocations", main.encoded_pointers, None)
-    if not isinstance(isa, FindsMentions) or encoded is None or binary.exports is None:
+    if not isinstance(isa, FindsMentions) or encoded is None or not binary.has_readable_exports:
         return None
     packed = binary.unless_damaged("its relocations", main.packed_pointers, None)
     if packed is None:

@@ -68,8 +68,7 @@ class Body:
         self.function = function
         self._binary = function.binary
         self._resolver = module.resolver
-        dead_ends = function.subprogram.dead_ends if function.subprogram else []
-        self.account = Account(function.binary, function.ranges, dead_ends)
+        self.account = Account(function.binary, function.ranges, function.dead_ends)
         self.scans, self.branches = self.account.scans, self.account.branches
         self._proofs: dict[Branch, Proof | None] = {}
         self._origins: dict[Branch, Origin] = {}
@@ -281,7 +280,7 @@ class Body:
             return False
         if scan.ending == ending.CALLS:
             # A compiler ends a function with a call only if that does not return.
-            is_compiled = self.function.subprogram is not None or self._binary.main.format != "elf"
+            is_compiled = self.function.is_described or self._binary.main.format != "elf"
             if is_compiled or not isa.CALL_KEEPS_RETURN_ADDRESS:
                 return False
             return not self.is_frame_set_up(end - 1)

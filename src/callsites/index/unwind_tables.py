@@ -1,9 +1,10 @@
 """A module's unwind tables: the bounds, frames and landing pads of its functions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
+from callsites.debugfiles.cache import Table
 from callsites.dwarf.cfi import Fde, FrameTable
 from callsites.dwarf.frame_rows import UnwindRow, rows_of
 from callsites.dwarf.landing_pads import read_landing_pads
@@ -14,6 +15,7 @@ from callsites.objects.exidx import ExceptionIndex
 
 T = TypeVar("T")
 _LARGEST_LSDA = 1 << 18
+_SMALLEST_INDEXED = 1 << 18
 
 
 class DamageGuard(Protocol):
@@ -22,7 +24,14 @@ class DamageGuard(Protocol):
 
 
 class UnwindTables:
-    def __init__(self, main: ObjectFile, debug: ObjectFile | None, guard: DamageGuard) -> None:
+    def __init__(
+        self,
+        main: ObjectFile,
+        debug: ObjectFile | None,
+        guard: DamageGuard,
+        cached: Callable[[str, Callable[[], Sequence[Table]]], Sequence[Table]],
+    ) -> None:
+        self._cached = cached
         self._main = main
         self._debug = debug or main
         self._guard = guard
@@ -48,6 +57,17 @@ class UnwindTables:
         return tables
 
     @cached_property
+    def _searchable_tables(self) -> list[FrameTable]:
+        """A large one that has no search table gets an index, so that a warm run reads little."""
+        for number, table in enumerate(self._tables):
+            if not table.has_search_table and len(table.data) >= _SMALLEST_INDEXED:
+                self._unless_damaged(partial(self._index, table, f"unwind index {number}"), None)
+        return self._tables
+
+    def _index(self, table: FrameTable, name: str) -> None:
+        table.use_index(self._cached(name, lambda: [table.make_index()])[0])
+
+    @cached_property
     def exception_index(self) -> ExceptionIndex:
         """It is apart from the rows, since it describes no prologue and bounds no function."""
         return ExceptionIndex(self._main)
@@ -65,7 +85,7 @@ class UnwindTables:
         return fde and fde.previous
 
     def fde_after(self, address: int) -> Fde | None:
-        return self._first(table.fde_after(address) for table in self._tables)
+        return self._first(table.fde_after(address) for table in self._searchable_tables)
 
     def _first(self, found: Iterable[Fde | None]) -> Fde | None:
         return self._unless_damaged(partial(next, filter(None, found), None), None)
@@ -75,7 +95,7 @@ class UnwindTables:
         return self._unless_damaged(partial(self._read_rows, address), [])
 
     def _read_rows(self, address: int) -> list[UnwindRow]:
-        for table in self._tables:
+        for table in self._searchable_tables:
             if fde := table.fde_at(address):
                 if fde.start not in self._rows:
                     self._rows[fde.start] = rows_of(table, fde)

@@ -194,7 +194,7 @@ class _Graph:
         if not isinstance(node, Function):
             return []
         if node not in self._exits:
-            transfers = self._program.module_of(node).body(node).exits
+            transfers = self._program.module_of(node).exits(node)
             if self._narrow is not None:
                 transfers = [self._narrow(node, transfer) for transfer in transfers]
             self._exits[node] = [self._edge(transfer) for transfer in transfers]
