@@ -125,6 +125,26 @@ def test_mixed_stacks_and_live_patches_prove_nothing(kernel, panic):
     assert stacks(patched.replace(" K ", "   "), kernel.folder) == [WHOLE]
 
 
+@pytest.mark.parametrize("elision", ["...", "[...]", "[    1.000000] …", "<SNIP>"])
+def test_nothing_is_added_where_someone_left_rows_out(kernel, panic, elision):
+    shortened = re.sub(r"(ksys_write.*\n)", rf"\1{elision}\n", panic)
+    assert stacks(shortened, kernel.folder) == [BARE]
+
+
+def test_rows_after_the_end_of_a_stack_show_that_two_were_mixed(kernel, panic):
+    rest = "".join(f"[    1.000000]  {row}\n" for row in kernel.run("retpoline").rows[1:])
+    assert stacks(panic + rest, kernel.folder)[0] == BARE
+    assert stacks(f"{panic}Call Trace:\n{rest}", kernel.folder)[0] == WHOLE
+
+
+def test_a_boot_image_is_called_what_it_is(panic, tmp_path):
+    (tmp_path / "log").write_text(panic)
+    (tmp_path / "vmlinuz").write_bytes(b"MZ".ljust(0x202, b"\0") + b"HdrS")
+    outcome = command("backtrace", tmp_path / "log", "--exe", tmp_path / "vmlinuz")
+    assert outcome.status == 2
+    assert "a kernel's boot image" in outcome.err
+
+
 def test_the_crashed_task_goes_before_a_listing(kernel, panic):
     rows = "".join(f" {row}\n" for row in kernel.run("retpoline").rows)
     task = "task:sh              state:S stack:0     pid:{}     ppid:0\nCall Trace:\n"

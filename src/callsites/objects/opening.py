@@ -118,6 +118,9 @@ def _refusal(path: str, head: bytes) -> InputError:
 def _open_image(path: str, image: Image) -> list[ObjectFile]:
     if image[:8] in _ARCHIVE_MAGICS:
         return _open_archive(path, image)
+    if image[:2] == b"MZ" and image[0x202:0x206] == b"HdrS":  # Linux's x86 boot header.
+        cause = "it is a kernel's boot image, which has no symbols"
+        raise UnreadFormatError(path, cause, "give vmlinux, from the kernel's debug package")
     if plug_in := _PLUG_INS.get(image[:4]):
         return _read_by(plug_in, path, image)
     if image[:4] != elf_headers.MAGIC:

@@ -110,6 +110,8 @@ class Row(NamedTuple):
     sources: tuple[Source, ...] = ()
     """What the lines under it say, which counts for more than `source`."""
     opens_stack: bool = False
+    is_left_over: bool = False
+    """It goes on from no stack above, and has no heading: two writers' rows were mixed."""
     doubt: str | None = None
     """Why nothing can be proven on either side of it."""
 

@@ -210,6 +210,7 @@ class TextReport:
         is_interleaved = any(
             (each.follows_row and self._lacks_top(each) and not each.stack.is_copy)
             or len({line.row.writer for line in each.lines}) > 1
+            or each.lines[0].row.is_left_over
             for each in self._listings
         )
         has_places = self.dialect.LISTS_PLACES and bool(self._context.modules)

@@ -42,11 +42,13 @@ _PREFIX_END = (
     r"|(?<!RIP)(?<![\s?])\s\s+$"
 )
 _STALE_OR_MARK = (
-    r"(?<![^\s;=\]:])\? \S|</?[A-Z#][\w#\[\]]*>|\[inline\]|^\W*$|^\W*[\d.]+\]\s*$"
+    r"(?<![^\s;=\]:])\? \S|\[inline\]|^(?!.*(?:\.\.|…))(?:\W*|\W*[\d.]+\]\s*)$"
+    r"|</?(?:TASK|(?:SOFT)?IRQ|NMI|EO[IE]|#[\w\[\]]+|ENTRY_TRAMPOLINE|SYSENTER)>"
     r"|^(?!MESSAGE=)[A-Z_]+="  # The other fields of `journalctl -o export`.
 )
 _BORDER = r"</[A-Z#]|<EO[IE]>"
 _HEADING = r"Call [Tt]race:"
+_ANY_HEADING = r":$|<[A-Z#]|<stack trace>|^\n|\d\]$"
 _TASK = (
     r"(?<!\w)(?:CPU: \d+ (?:UID: \d+ )?PID: (?P<pid>\d{1,9}) Comm: (?P<comm>.{1,20}?) "
     r"(?=Kdump|Not tainted|Tainted)"
@@ -142,7 +144,11 @@ class Kernel(Dialect):
         text = "".join(between)
         if _opens_stack(match, earlier, between):
             is_unclosed = "<TASK>" in text and not earlier["pc"] and not re.search(_END, text, re.M)
-            return row._replace(opens_stack=True, doubt=_MIXED if is_unclosed else row.doubt)
+            return row._replace(
+                opens_stack=True,
+                is_left_over=_is_left_over(match, earlier, text),
+                doubt=_MIXED if is_unclosed else row.doubt,
+            )
         if earlier["pc"] and _is_same_place(match, earlier):
             return row._replace(role=Role.IGNORED)
         if row.is_pc:
@@ -186,6 +192,14 @@ def _opens_stack(row: re.Match[str], earlier: re.Match[str], between: Sequence[s
     if earlier["pc"] == "pc : " and earlier["function"]:
         return not _is_same_place(row, earlier)
     return "</TASK>" in text or "---[ " in text
+
+
+def _is_left_over(row: re.Match[str], earlier: re.Match[str], between: str) -> bool:
+    """Whether a row follows the end of a stack, with nothing to show that it starts another."""
+    if row["pc"] or row["address"]:  # The stacks in /proc have addresses, and no headings.
+        return False
+    has_ended = re.fullmatch(_OUTERMOST, earlier["function"] or "") or "</TASK>" in between
+    return bool(has_ended) and not re.search(rf"{_TASK}|{_ANY_HEADING}", between, re.M)
 
 
 def _is_same_place(row: re.Match[str], other: re.Match[str]) -> bool:
