@@ -47,6 +47,8 @@ def _is_first_half(frame: Frame | Gap, callee: Frame | Gap) -> bool:
     """GCC splits a function into `f` and `f.part.0`, and the jump between them is no call."""
     if not isinstance(frame, Frame) or frame.kind != "tail_call" or not isinstance(callee, Frame):
         return False
+    if callee.kind == "inlined":  # The part was inlined back, so this frame is the only real one.
+        return False
     if frame.function is None or frame.function != callee.function or frame.role is not None:
         return False
     is_same_symbol = symbol_stem(frame.symbol or "") == symbol_stem(callee.symbol or "")
