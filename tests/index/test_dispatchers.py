@@ -17,7 +17,8 @@ extern char __executable_start[];
 volatile int chosen = 7;
 KEEP int sink(int n) {
   printf("#0 0x1 (%%s+%%#tx)\n", PATH, (char *)sink - __executable_start);
-  printf("#1 0x2 (%%s+%%#tx)\n", PATH, (char *)__builtin_return_address(0) - 1 - __executable_start);
+  char *back = __builtin_return_address(0);
+  printf("#1 0x2 (%%s+%%#tx)\n", PATH, back - 1 - __executable_start);
   return n;
 }
 KEEP int relay(int n) { return sink(n + 1); }
