@@ -26,31 +26,21 @@ def work(tmp_path_factory):
         yield folder
 
 
-@pytest.fixture(scope="module")
-def judged(work):
+@needs_toolchains
+def test_random_programs_get_no_false_claim(work):
     summary, faults = Summary(), []
     for seed in SEEDS:
         truth = load_or_build(seed, work)
         results = judge_program(truth, work / str(seed))
         summary.add(truth, results)
         faults += fault_lines(truth, results, shows_lines=False)
-    return summary, faults
-
-
-@needs_toolchains
-def test_the_seeded_run_checks_every_kind_of_input(judged):
-    summary, _ = judged
+    assert not faults, "\n".join(faults)
+    # The run checked every kind of input, and enough of each kind of claim.
     assert summary.problems == 0
     assert all(summary.by_kind[kind]["physical frames"] for kind in KINDS)
     total = summary.by_kind["all"]
     assert total["recovered"] > total["erased"] / 2
     assert total["arguments"] > 200
-
-
-@needs_toolchains
-def test_random_programs_get_no_false_claim(judged):
-    _, faults = judged
-    assert not faults, "\n".join(faults)
 
 
 RARE_SHAPES = {

@@ -9,6 +9,7 @@ from callsites.model.errors import InputError
 
 _CONNECT_SECONDS = 10
 _CHECK_SECONDS = 0.25
+_LOGGING_LIBRARIES = ("distributed", "tornado", "asyncio", "concurrent.futures")
 
 
 class Cluster:
@@ -19,8 +20,10 @@ class Cluster:
             remedy = "install callsites with its extra `dask`"
             raise InputError("--scheduler", "Dask is not installed", remedy) from error
         # Dask logs tracebacks for the failures that are recovered from here.
-        for library in ("distributed", "tornado", "asyncio"):
-            logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+        # It gives some of its loggers a level of their own, so their parent's is not enough.
+        for name in [*_LOGGING_LIBRARIES, *logging.root.manager.loggerDict]:
+            if name.startswith(_LOGGING_LIBRARIES):
+                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS)
             self.size: int = sum(self._client.nthreads().values())
