@@ -137,6 +137,13 @@ def test_rows_after_the_end_of_a_stack_show_that_two_were_mixed(kernel, panic):
     assert stacks(f"{panic}Call Trace:\n{rest}", kernel.folder)[0] == WHOLE
 
 
+def test_a_row_may_leave_off_llvms_suffix(kernel, panic, tmp_path):
+    rename = "--redefine-sym=ksys_write=ksys_write.llvm.123"
+    run("objcopy", rename, kernel.image, tmp_path / "vmlinux")
+    for log in (panic, panic.replace("ksys_write", "ksys_write.llvm.123")):
+        assert stacks(log, tmp_path) == [WHOLE]
+
+
 def test_a_boot_image_is_called_what_it_is(panic, tmp_path):
     (tmp_path / "log").write_text(panic)
     (tmp_path / "vmlinuz").write_bytes(b"MZ".ljust(0x202, b"\0") + b"HdrS")

@@ -18,7 +18,8 @@ _MOST_FUNCTIONS = 4096
 def recall_functions_behind(body: Body) -> list[Function]:
     """Makes them known to the module, if the body is a dispatcher's. Gives those without exits."""
     function, functions = body.function, body.module.functions
-    if not function.is_described or len(_jump_targets(body)) < _FEWEST_TARGETS:
+    is_large = function.is_described and len(body.branches) >= _FEWEST_TARGETS
+    if not is_large or len(_jump_targets(body)) < _FEWEST_TARGETS:
         return []
     (table,) = function.binary.tables(f"behind {function.entry:x}", lambda: [_flattened(body)])
     numbers, without_exits = iter(memoryview(table).cast("Q")), []

@@ -176,8 +176,13 @@ class KernelPatches:
         if self._tables is None:
             return self._binary.layout.starts
         targets = [jump.target for jump in self._jumps_in(0, ADDRESS_SPACE_END)]
+        branchless = {b""}  # Most replacements are copies of a few short ones.
         for alternative in self._alternatives_in(0, ADDRESS_SPACE_END):
-            branches = self._replacing_branches(alternative)
+            size = alternative.replacement_size
+            code = self._binary.read(alternative.replacement, size) if size else b""
+            branches = [] if code in branchless else self._replacing_branches(alternative)
+            if not branches:
+                branchless.add(code)
             if any(branch.is_call for branch in branches):  # `_with_call` may hide the original.
                 branches += self._unpatched(alternative.site, alternative.site_size).branches
             targets += [branch.target for branch in branches if branch.target is not None]

@@ -1,10 +1,12 @@
 """The names and sizes that a kernel prints for its code, worked out from its file."""
 
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
+from zlib import crc32
 
 from callsites.debugfiles.cache import Table
 from callsites.index.binary import Binary
@@ -12,6 +14,7 @@ from callsites.kernel.files import KernelFile, KernelModule
 from callsites.kernel.symbol_table import LANDMARKS, SymbolTable
 
 _LONGEST_BANNER = 128
+_HASH_BYTES = 4
 
 
 class Extent(NamedTuple):
@@ -34,20 +37,24 @@ class Kallsyms:
         tables = binary.tables("kallsyms", lambda: _build_tables(binary))
         self._addresses = memoryview(tables[0]).cast("Q")
         self._name_starts = memoryview(tables[1]).cast("Q")
-        self._names = bytes(tables[2])
+        self._names = memoryview(tables[2])
+        (hashes,) = binary.tables("kallsyms hashes", lambda: [_hashes(bytes(self._names))])
+        self._hashes = bytes(hashes)
+        """One for each symbol. To search these is many times faster than to search the names."""
         self._landmarks = dict(zip(LANDMARKS, memoryview(tables[3]).cast("Q"), strict=True))
         self._named: dict[str, list[Extent]] = {}
 
     def named(self, name: str) -> list[Extent]:
         """Static functions share names. Some kernels leave off the suffix that LLVM adds."""
         if name not in self._named:
-            names, wanted, starts = self._names, b"\0" + name.encode(), []
-            at = names.find(wanted)
+            wanted, addresses = _hashes(f"\0{name}\0".encode()), set()
+            at = self._hashes.find(wanted)
             while at >= 0:
-                if names.startswith((b"\0", b".llvm."), at + len(wanted)):
-                    starts.append(at)
-                at = names.find(wanted, at + 1)
-            addresses = {self._addresses[bisect_left(self._name_starts, at)] for at in starts}
+                row = at // _HASH_BYTES
+                found = self._names_of(row, row + 1)
+                if found == name or found.startswith(f"{name}.llvm."):
+                    addresses.add(self._addresses[row])
+                at = self._hashes.find(wanted, at + 1)
             extents = [each for at in sorted(addresses) if (each := self.extent_at(at))]
             if not extents:  # So the memo grows no larger than the binary.
                 return []
@@ -67,9 +74,12 @@ class Kallsyms:
         extent = self.extent_at(address)
         if extent is None:
             return []
-        first = self._name_starts[bisect_left(self._addresses, extent.start)]
-        last = self._name_starts[bisect_right(self._addresses, extent.start)]
-        return self._names[first + 1 : last].decode().split("\0")
+        first = bisect_left(self._addresses, extent.start)
+        return self._names_of(first, bisect_right(self._addresses, extent.start)).split("\0")
+
+    def _names_of(self, first: int, stop: int) -> str:
+        """Those of some rows, with a zero between them."""
+        return str(self._names[self._name_starts[first] + 1 : self._name_starts[stop]], "utf-8")
 
     def range_between(self, start: str, stop: str) -> range:
         """From one symbol to another, of the code or of `LANDMARKS`. Empty if either is absent."""
@@ -99,6 +109,12 @@ def kallsyms_of(binary: Binary) -> Kallsyms:
     if binary not in _tables:
         _tables[binary] = Kallsyms(binary)
     return _tables[binary]
+
+
+def _hashes(names: bytes) -> bytes:
+    """Of each name between two zeros, without the suffix that LLVM adds."""
+    stems = re.sub(rb"\.llvm\.[^\0]*", b"", names).split(b"\0")[1:-1]
+    return array("I", map(crc32, stems)).tobytes()
 
 
 def _build_tables(binary: Binary) -> Sequence[Table]:

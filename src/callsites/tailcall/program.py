@@ -94,7 +94,10 @@ class Program:
         return _edge(transfer, self._bind(transfer.destinations))
 
     def _likely_edge(self, running: Node, uses_values: bool, transfer: Transfer) -> Edge[EdgeLabel]:
-        transfer = self.edge(transfer).label.transfer
+        proven = self.edge(transfer)
+        transfer = proven.label.transfer
+        if proven.label.doubt is None and transfer.likely is None:  # There is nothing to guess.
+            return proven
         destinations, owner, branch = transfer.destinations, transfer.owner, transfer.branch
         send = transfer.send
         if owner is not None and branch is not None:
