@@ -50,7 +50,8 @@ class Image:
 
 def elf_build_id(elf):
     notes = (note for s in elf.iter_sections("SHT_NOTE") for note in s.iter_notes())
-    return next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
+    ids = (n["n_desc"] for n in notes if (n["n_name"], n["n_type"]) == ("GNU", "NT_GNU_BUILD_ID"))
+    return next(ids, "")
 
 
 def system_debug_file(path):
