@@ -9,7 +9,7 @@ JOBS = (
     "JVM core, warm",
     "python3.11 core, warm",
     "Lua core, warm",
-    "10,000 events",
+    "10,000 CPython events, json",
     "`verify` python3.11",
 )
 OURS, THEIRS, LABEL, BAR, ROW = "#0072b2", "#999999", 185, 150, 24
