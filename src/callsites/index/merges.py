@@ -44,9 +44,11 @@ def shared_depth(body: Body, call: int) -> int | None:
     for depth, entry in enumerate(sorted(inlined, key=lambda each: each.offset), 1):
         if _is_bypassed(body, entry, (join, call), sources):
             return depth
+    if not is_merged(body, call):
+        return None
     # A call's line is worth more than a jump's, so its own statement must be seen before the join.
     place = _place(dwarf, call)
-    if not is_merged(body, call) or all(_place(dwarf, each) != place for each in sources):
+    if all(_place(dwarf, each) != place for each in sources):
         return None
     offsets = [entry.offset for entry in inlined]
     depths = [

@@ -86,7 +86,7 @@ class Twins:
         derived = [each.name for each in function.symbols if _DERIVED.search(each.name)]
         if not derived:
             return []
-        layout, name = self._binary.layout, derived[0].partition(".")[0]
+        layout, name = self._binary.layout, symbol_stem(derived[0])
         starts = [start for found, start in layout.names_containing(name) if found == name]
         original = self._functions.at(starts[0]) if len(starts) == 1 else None
         return [] if original is None else self.of(original)

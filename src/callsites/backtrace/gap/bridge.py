@@ -1,6 +1,5 @@
 """From the solver's answer for one gap to the frames that go there."""
 
-import contextlib
 from typing import TYPE_CHECKING, NamedTuple, final
 
 from callsites.backtrace.gap.explanation import explain
@@ -133,8 +132,7 @@ class Bridges:
         likely = proven
         wants_guess = self._options.shows_gaps or self._options.likely
         if wants_guess and any(link.doubtful for link in proven.links):
-            with contextlib.suppress(SearchLimitError):
-                likely = self.program.guess(call, running, narrow)
+            likely = self.program.guess(call, running, narrow)
         explanation = explain(caller, running, proven, likely) if self._options.explain else ()
         if not proven.links:
             return Bridge([self._no_path(caller, running, proven)], explanation)
