@@ -99,7 +99,7 @@ def _named_parts(pieces: list[Piece]) -> list[int]:
     for number, piece in enumerate(pieces if parts else []):
         for symbol in piece.symbols:
             # Static functions share names. A part is local to its owner's object file.
-            for part_symbol, part in parts.get(symbol.name, []):
+            for part_symbol, part in parts.get(symbol.name, ()):
                 is_beside = symbol.source_file == part_symbol.source_file
                 rank = 3 if is_beside else 2 if symbol.is_global else 1
                 if rank > ranks.get(part_symbol, 0):

@@ -296,6 +296,8 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
     size: i64 = len(code)
     low_half: i64 = found.low & 0xFFFFFFFF
     span: i64 = found.size if found.is_fixed else 0
+    data_half = low_half + found.data_start
+    data_span: i64 = found.data_end - found.data_start if found.is_fixed else 0
     at = first
     stop = min(last, size - 4)
     while at < stop:
@@ -308,7 +310,7 @@ def find_mentions(found: Mentions, code: bytes, base: int, start: int, end: int)
                 found.add_pointer(source, (operand - low_half) & 0xFFFFFFFF)
             else:
                 found.add_guess(source, (operand - low_half) & 0xFFFFFFFF)
-        elif span != 0:
+        elif (operand - data_half) & 0xFFFFFFFF < data_span:
             found.add_data_address((operand & 0xFFFFFFFF) - low_half)
         if opcode == 0xE8:
             found.add_call(source, source + 5 + operand)

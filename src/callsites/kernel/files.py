@@ -11,7 +11,7 @@ from callsites.objects.cursor import Cursor
 from callsites.objects.elf import ElfFile
 from callsites.objects.elf_headers import ET_REL, SHF_EXECINSTR, ElfHeaders
 from callsites.objects.elf_object import ElfObject
-from callsites.objects.symbols import Symbol, elf_symbol_size
+from callsites.objects.symbols import ElfSymbolRows, Symbol
 
 _PATCHED_ARCHITECTURES = ("x86_64", "arm64")
 # The sections that list code only to patch, unwind or describe it, and one that is empty.
@@ -40,12 +40,12 @@ class KernelFile(ElfFile):
 
     @cached_property
     def symbol_table(self) -> SymbolTable:
-        table, headers, word = self._stored.get(".symtab"), self.headers, self.address_size
+        table, headers = self._stored.get(".symtab"), self.headers
         rows = self._symbol_table(table) if table else b""
         names = headers.linked_data(table) if table else b""
         code = {n for n, section in enumerate(headers.sections) if section.flags & SHF_EXECINSTR}
-        cursor, count = Cursor(rows, 0, self.big_endian), len(rows) // elf_symbol_size(word)
-        return read_symbol_table(cursor, count, names, word, code, self.arch == "arm")
+        reader = ElfSymbolRows(rows, names, self.address_size, self.big_endian)
+        return read_symbol_table(reader, code, self.arch == "arm")
 
     def function_symbols(self) -> list[Symbol]:
         return self.symbol_table.functions()

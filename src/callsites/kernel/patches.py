@@ -175,7 +175,7 @@ class KernelPatches:
     def hidden_targets(self) -> list[int]:
         if self._tables is None:
             return self._binary.layout.starts
-        targets = [jump.target for jump in self._jumps_in(0, ADDRESS_SPACE_END)]
+        targets = self._tables.jump_targets()
         branchless = {b""}  # Most replacements are copies of a few short ones.
         for alternative in self._alternatives_in(0, ADDRESS_SPACE_END):
             size = alternative.replacement_size

@@ -4,14 +4,23 @@ import re
 from array import array
 from typing import Final, final
 
-from callsites.objects.cursor import Cursor, string_at
-from callsites.objects.symbols import Symbol, elf_symbol_size
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
-_STT_NOTYPE: Final = 0
-_STT_FUNC: Final = 2
-_STT_FILE: Final = 4
+from callsites.objects.cursor import Cursor, string_at
+from callsites.objects.symbols import STT_FUNC, STT_NOTYPE, ElfSymbolRows, Symbol
+
 # The symbols that the kernel leaves out of its own table, so that they end no function's size.
-_UNLISTED_STARTS: Final = ("$", ".L", "__efistub_", "__pi_$", "__pi_.L", "__kvm_nvhe_$")
+_UNLISTED_STARTS: Final = (
+    "$",
+    ".L",
+    "__efistub_",
+    "__pi_$",
+    "__pi_.L",
+    "__kvm_nvhe_$",
+    "__kvm_nvhe_.L",
+)
 _UNLISTED_ENDS: Final = ("_veneer", "_from_arm", "_from_thumb")
 _MARKER: Final = r"text(?:_start|_end)?$|^__(?:start|stop|end)_"
 
@@ -54,16 +63,16 @@ class SymbolTable:
     def flattened(self) -> list[bytes]:
         """By address: the addresses, where each name starts, and the names. Then the landmarks."""
         symbols = sorted(self.symbols, key=_address_of)
-        names = ["\0" + symbol.name for symbol in symbols]
-        name_starts = [0]
-        for name in names:
-            name_starts.append(
-                name_starts[-1] + (len(name) if name.isascii() else len(name.encode()))
-            )
+        names, name_starts = BytesWriter(), vec[i64]([0])
+        for symbol in symbols:
+            names.append(0)
+            names.write(symbol.name.encode())
+            name_starts = append(name_starts, len(names))
+        names.append(0)
         return [
             array("Q", [symbol.address for symbol in symbols]).tobytes(),
-            array("Q", name_starts).tobytes(),
-            "".join([*names, "\0"]).encode(),
+            bytes(memoryview(name_starts)),
+            names.getvalue(),
             array("Q", self.landmarks).tobytes(),
         ]
 
@@ -72,42 +81,27 @@ def _address_of(symbol: Symbol) -> int:
     return symbol.address
 
 
-def read_symbol_table(
-    rows: Cursor, count: int, names: bytes, address_size: int, code: set[int], has_thumb_bits: bool
-) -> SymbolTable:
+def read_symbol_table(row: ElfSymbolRows, code: set[int], has_thumb_bits: bool) -> SymbolTable:
     """`code` has the numbers of the sections that hold code."""
     symbols: list[Symbol] = []
     landmarks = [0] * len(LANDMARKS)
-    source_file = 0
-    for index in range(count):
-        rows.seek(index * elf_symbol_size(address_size))
-        name_at = rows.u32()
-        if address_size == 8:
-            info, _, section = rows.u8(), rows.u8(), rows.u16()
-            address, size = rows.u64(), rows.u64()
-        else:
-            address, size = rows.u32(), rows.u32()
-            info, _, section = rows.u8(), rows.u8(), rows.u16()
-        kind, is_global = info & 0xF, info >> 4 != 0
-        if kind == _STT_FILE:
-            source_file = index
-        elif section in code:
-            name = string_at(names, name_at)
-            if _is_listed(name):
-                symbol = Symbol(name, address & ~1 if has_thumb_bits else address, size, is_global)
-                # Assembly that is not called as C is has a size, but no type.
-                symbol.is_label = kind != _STT_FUNC and not (kind == _STT_NOTYPE and size > 0)
-                symbol.source_file = 0 if is_global else source_file
+    while row.advance():
+        if row.section in code:
+            symbol = row.symbol(has_thumb_bits)
+            symbol.is_interposable = False
+            # Assembly that is not called as C is has a size, but no type.
+            symbol.is_label = row.kind != STT_FUNC and not (row.kind == STT_NOTYPE and symbol.size)
+            if _is_listed(symbol.name):
                 symbols.append(symbol)
-        elif is_global and (name := string_at(names, name_at)) in LANDMARKS:
-            landmarks[LANDMARKS.index(name)] = address
+        elif row.is_global and (name := row.name()) in LANDMARKS:
+            landmarks[LANDMARKS.index(name)] = row.address
     return SymbolTable(symbols, landmarks)
 
 
 def _is_listed(name: str) -> bool:
     if name in ("", "L0") or name.startswith(_UNLISTED_STARTS) or name.endswith(_UNLISTED_ENDS):
         return False
-    return not (name.startswith("__kvm_nvhe_.L") or (name.startswith("__A") and "Thunk_" in name))
+    return not (name.startswith("__A") and "Thunk_" in name)
 
 
 def read_exports(

@@ -52,8 +52,12 @@ class PatchTables:
         self._sources = self._jumps[:: len(HiddenJump._fields)]
 
     def alternatives_in(self, start: int, end: int) -> list[Alternative]:
-        rows = range(bisect_left(self._sites, start), bisect_left(self._sites, end))
-        return [Alternative(*self._alternatives[4 * row : 4 * row + 4]) for row in rows]
+        first, last = bisect_left(self._sites, start), bisect_left(self._sites, end)
+        fields = iter(self._alternatives[4 * first : 4 * last])
+        return list(map(Alternative, fields, fields, fields, fields))
+
+    def jump_targets(self) -> list[int]:
+        return self._jumps[1::2].tolist()
 
     def jumps_in(self, start: int, end: int) -> list[HiddenJump]:
         """Those of static keys, and from an instruction that may fault to its handler."""

@@ -4,8 +4,8 @@ from typing import Final, final
 
 from callsites.objects.cursor import Cursor, string_at
 
-_STT_NOTYPE: Final = 0
-_STT_FUNC: Final = 2
+STT_NOTYPE: Final = 0
+STT_FUNC: Final = 2
 _STT_FILE: Final = 4
 _STT_GNU_IFUNC: Final = 10
 _STB_LOCAL: Final = 0
@@ -38,36 +38,70 @@ def elf_symbol_size(address_size: int) -> int:
     return 24 if address_size == 8 else 16
 
 
+@final
+class ElfSymbolRows:
+    """Steps through a table of ELF symbols. Its fields are those of the current row."""
+
+    def __init__(self, table: bytes, names: bytes, address_size: int, big_endian: bool) -> None:
+        self._cursor = Cursor(table, 0, big_endian)
+        self._names = names
+        self._is_wide = address_size == 8
+        self._count = len(table) // elf_symbol_size(address_size)
+        self._index = -1
+        self._source_file = self._name = self._other = self._size = 0
+        self.kind = self.section = self.address = 0
+        self.is_global = False
+
+    def advance(self) -> bool:
+        """False at the table's end."""
+        self._index += 1
+        if self._index >= self._count:
+            return False
+        cursor = self._cursor
+        self._name = cursor.u32()
+        if self._is_wide:
+            info, self._other, self.section = cursor.u8(), cursor.u8(), cursor.u16()
+            self.address, self._size = cursor.u64(), cursor.u64()
+        else:
+            self.address, self._size = cursor.u32(), cursor.u32()
+            info, self._other, self.section = cursor.u8(), cursor.u8(), cursor.u16()
+        self.kind, self.is_global = info & 0xF, info >> 4 != _STB_LOCAL
+        if self.kind == _STT_FILE:
+            self._source_file = self._index
+        return True
+
+    def name(self) -> str:
+        return string_at(self._names, self._name)
+
+    def is_named(self, name: bytes) -> bool:
+        """`name` ends in its zero."""
+        return self._names.startswith(name, self._name)
+
+    def symbol(self, has_thumb_bit: bool) -> Symbol:
+        address = self.address & ~1 if has_thumb_bit else self.address
+        symbol = Symbol(self.name(), address, self._size, self.is_global)
+        symbol.is_interposable = self.is_global and self._other & 3 == _STV_DEFAULT
+        symbol.is_resolver = self.kind == _STT_GNU_IFUNC
+        symbol.source_file = 0 if self.is_global else self._source_file
+        symbol.index = self._index
+        return symbol
+
+
 def read_elf_symbols(
     table: bytes, names: bytes, address_size: int, big_endian: bool, has_thumb_bits: bool
 ) -> list[Symbol]:
     """The defined symbols of a table that may name code."""
     symbols: list[Symbol] = []
-    cursor = Cursor(table, 0, big_endian)
-    source_file = 0
-    for index in range(len(table) // elf_symbol_size(address_size)):
-        name = cursor.u32()
-        if address_size == 8:
-            info, other, section = cursor.u8(), cursor.u8(), cursor.u16()
-            address, size = cursor.u64(), cursor.u64()
-        else:
-            address, size = cursor.u32(), cursor.u32()
-            info, other, section = cursor.u8(), cursor.u8(), cursor.u16()
-        kind, binding = info & 0xF, info >> 4
-        is_global = binding != _STB_LOCAL
-        is_label = kind == _STT_NOTYPE and is_global
+    row = ElfSymbolRows(table, names, address_size, big_endian)
+    while row.advance():
+        is_label = row.kind == STT_NOTYPE and row.is_global
         # glibc's start-up code for arm64 has this function inside `_start`, and gives it no type.
-        if kind == _STT_NOTYPE and names.startswith(b"__wrap_main\0", name):
-            kind = _STT_FUNC
-        if kind == _STT_FILE:
-            source_file = index
-        elif section != _SHN_UNDEF and (kind in (_STT_FUNC, _STT_GNU_IFUNC) or is_label):
-            symbol = Symbol(string_at(names, name), address & ~int(has_thumb_bits), size, is_global)
-            symbol.is_interposable = is_global and other & 3 == _STV_DEFAULT
-            symbol.is_resolver = kind == _STT_GNU_IFUNC
+        is_function = row.kind in (STT_FUNC, _STT_GNU_IFUNC) or (
+            row.kind == STT_NOTYPE and row.is_named(b"__wrap_main\0")
+        )
+        if row.section != _SHN_UNDEF and (is_function or is_label):
+            symbol = row.symbol(has_thumb_bits)
             symbol.is_label = is_label
-            symbol.source_file = 0 if is_global else source_file
-            symbol.index = index
             symbols.append(symbol)
     return symbols
 
