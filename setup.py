@@ -18,8 +18,11 @@ HOT_MODULES = [
     "backtrace/frames.py",
     "backtrace/gap/bridge.py",
     "backtrace/gap/neighbours.py",
+    "backtrace/inputs.py",
     "backtrace/places.py",
     "backtrace/report/additions.py",
+    "backtrace/report/anchors.py",
+    "backtrace/report/claims.py",
     "backtrace/report/job.py",
     "backtrace/threads.py",
     "dataflow/[!_]*.py",
@@ -38,6 +41,7 @@ HOT_MODULES = [
     "index/callees.py",
     "index/layout.py",
     "index/names.py",
+    "index/notices.py",
     "index/partition.py",
     "index/references.py",
     "isa/*scan.py",
@@ -67,6 +71,7 @@ HOT_MODULES = [
     "render/cause_text.py",
     "render/folding.py",
     "render/gcinfo.py",
+    "render/outlined.py",
     "render/shortening.py",
     "render/terminal.py",
     "reports/document.py",
@@ -75,9 +80,14 @@ HOT_MODULES = [
     "reports/json_fields.py",
     "reports/reading.py",
     "reports/sentry.py",
+    "reports/stream/bad_records.py",
     "reports/stream/json_lines.py",
     "reports/stream/json_reports.py",
+    "reports/stream/logs.py",
     "reports/stream/splitting.py",
+    "reports/text/needles.py",
+    "reports/text/report.py",
+    "reports/text/scanning.py",
     "verify/assembly.py",
     "verify/code.py",
     "verify/counting.py",
@@ -95,8 +105,9 @@ HOT_MODULES = [
 # pip also runs this file to ask for metadata, and to write the C takes a quarter of a build's time.
 BUILDING_COMMANDS = {"bdist_wheel", "editable_wheel", "build", "build_ext"}
 CORES = os.cpu_count() or 1
-# These packages share one C file, and only it is worth the time that full optimisation takes.
+# These packages share one C file, and only it is worth the time that more optimisation takes.
 INNERMOST = ("dataflow", "dwarf", "index", "isa", "model", "objects")
+INNERMOST_FLAGS = ["-finline-small-functions"]  # As good as -O2 here, in half the time.
 
 
 def extensions():
@@ -135,32 +146,42 @@ class BuildExtensions(build_ext):
     """Compiles on every core, or not at all where there is no C compiler."""
 
     def build_extensions(self):
-        if not self.can_compile():
-            self.warn("no C compiler or no Python headers; installing callsites uncompiled")
-            self.extensions.clear()
-            return
+        flags = [*self.extensions[0].extra_compile_args, "-w"]  # Nobody can act on its warnings.
+        with tempfile.TemporaryDirectory() as folder:
+            if self.precompile_header(folder, flags):
+                self.compile_in_parallel(folder, flags)
+            else:
+                self.warn("no C compiler or no Python headers; installing callsites uncompiled")
+                self.extensions.clear()
+
+    def precompile_header(self, folder, flags):
+        """Each module has a tiny C file, which spends most of its time on Python.h."""
+        source = Path(folder, "header.c")
+        source.write_text("#include <Python.h>\n")
+        try:
+            (compiled,) = self.compiler.compile(
+                [str(source)], folder, extra_preargs=["-xc-header"], extra_postargs=flags
+            )
+        except (CCompilerError, ExecError, PlatformError):
+            return False
+        os.rename(compiled, Path(folder, "Python.h.gch"))
+        return True
+
+    def compile_in_parallel(self, folder, flags):
         compile_all = self.compiler.compile
 
         def compile_each(sources, extra_postargs, **settings):
+            header = [f"-I{folder}"] if len(sources) == 1 else []  # The library has many.
+
             def compile_one(path):
-                flags = [*extra_postargs, *(["-O2"] if "innermost" in path else [])]
-                return compile_all([path], extra_postargs=flags, **settings)[0]
+                own = [*flags, *(INNERMOST_FLAGS if "innermost" in path else [])]
+                return compile_all([path], extra_preargs=header, extra_postargs=own, **settings)[0]
 
             with ThreadPoolExecutor(CORES) as pool:
                 return list(pool.map(compile_one, sources))
 
         self.compiler.compile, self.parallel = compile_each, CORES
         super().build_extensions()
-
-    def can_compile(self):
-        with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.c")
-            probe.write_text("#include <Python.h>\n")
-            try:
-                self.compiler.compile([str(probe)], output_dir=folder)
-            except (CCompilerError, ExecError, PlatformError):
-                return False
-        return True
 
 
 is_building = not BUILDING_COMMANDS.isdisjoint(sys.argv)
