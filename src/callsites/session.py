@@ -1,6 +1,5 @@
 """The API: open a session once, and ask it for any number of backtraces."""
 
-import contextlib
 import io
 import os
 import threading
@@ -148,9 +147,7 @@ class Session:
         a dump's threads. `name` is what to call an input that has no path. Raises InputError if
         it cannot be read.
         """
-        starts = Starts(
-            registers, [contexts] if isinstance(contexts, str) else [*contexts], goroutines
-        )
+        starts = _starts(registers, contexts, goroutines)
         parts = self._sound(report, Request(executable, input_format, starts), name)
         return merged([part.backtrace for part in parts if part.backtrace])
 
@@ -165,9 +162,7 @@ class Session:
         """Rebuild every stack of a running process, as of a core. It is stopped for a moment."""
         from callsites.live.snapshots import examine
 
-        starts = Starts(
-            registers, [contexts] if isinstance(contexts, str) else [*contexts], goroutines
-        )
+        starts = _starts(registers, contexts, goroutines)
         with self._lock:
             self._fresh_finder()
             return examine(pid, lambda dump: self.backtrace_dump(dump, starts))
@@ -196,14 +191,27 @@ class Session:
         request = Request(executable, input_format, Starts(), True, bool(annotate))
         return b"".join(part.output for part in self._sound(report, request, name))
 
-    def _sound(self, report: Input, request: Request, name: str) -> Iterator[Part]:
-        if request.input_format not in (None, *FORMATS):
+    def _sound(self, report: Input, request: Request, name: str) -> list[Part]:
+        """The parts of an input, or else the first error among them."""
+        if request.input_format is not None and request.input_format not in FORMATS:
             raise ValueError(f"input_format must be one of {', '.join(FORMATS)}")
-        with self._lock, opened(report, name) as (name, stream):
-            for part in self.parts(name, stream, request):
+        if isinstance(report, bytes):
+            report = io.BytesIO(report)
+        elif isinstance(report, io.TextIOBase) or (isinstance(report, str) and "\n" in report):
+            raise TypeError("a report is a path, bytes or a file opened as binary, and not text")
+        elif isinstance(report, str | os.PathLike):
+            try:
+                with open(report, "rb") as file:
+                    return self._sound(file, request, os.fspath(report))
+            except OSError as error:
+                raise unreadable(os.fspath(report), error) from error
+        parts = []
+        with self._lock:
+            for part in self.parts(name, report, request):
                 if part.error is not None:
                     raise part.error
-                yield part
+                parts.append(part)
+        return parts
 
     def parts(
         self, name: str, stream: BinaryIO, request: Request, first_line: int = 1
@@ -252,16 +260,7 @@ class Session:
         return graph
 
 
-@contextlib.contextmanager
-def opened(source: Input, name: str) -> Iterator[tuple[str, BinaryIO]]:
-    if isinstance(source, io.TextIOBase) or (isinstance(source, str) and "\n" in source):
-        raise TypeError("a report is a path, bytes or a file opened as binary, and not text")
-    try:
-        if isinstance(source, str | os.PathLike):
-            name = os.fspath(source)
-            with open(name, "rb") as file:
-                yield name, file
-        else:
-            yield name, io.BytesIO(source) if isinstance(source, bytes) else source
-    except OSError as error:
-        raise unreadable(name, error) from error
+def _starts(
+    registers: Mapping[str, int] | None, contexts: Iterable[str], goroutines: bool
+) -> Starts:
+    return Starts(registers, [contexts] if isinstance(contexts, str) else [*contexts], goroutines)

@@ -303,6 +303,11 @@ def test_perf(flags, built, tmp_path):
     (tmp_path / "lines").write_bytes(re.sub(rb"(?m)^(\t.*\n)", rb"\1  a.c:1\n", script))
     assert command("backtrace", "--format=folded", tmp_path / "lines").out == folded
     assert re.search(rf"^reported;.*;main;work;gate;relay;sink {hot * 5_000_000}$", folded, re.M)
+    # A function that keeps no frame pointer makes junk of its callers, in any real profile.
+    top = re.search(rb"\S.*\n\t *(\w+) sink\+(\w+) (.*)\n", script)
+    entry = int(top[1], 16) - int(top[2], 16)
+    junk = top[0] + b"\t%16x [unknown] ([unknown])\n\t%16x sink+0x0 %s\n" % (6, entry, top[3])
+    assert not [n for n in Session().backtrace_report(junk).notices if "follows a call" in n]
 
 
 def test_reports_of_other_projects_come_back_unchanged():

@@ -48,6 +48,7 @@ class CodePoint:
         self._twins: list[str] | None = None
         self._is_stub: bool | None = None
         self._follows_call: bool | None = None
+        self._has_frame_pointer: bool | None = None
 
     def sources(self) -> list[Source]:
         if self._sources is None:
@@ -77,6 +78,13 @@ class CodePoint:
         if self.function is None or self.is_continuation or self.follows_call():
             return False
         return self.module.body(self.function).is_decoded(self.instruction)
+
+    def has_frame_pointer(self) -> bool:
+        """Whether an unwinder that follows frame pointers sees the caller from here."""
+        if self._has_frame_pointer is None:
+            body = self.function and self.module.body(self.function)
+            self._has_frame_pointer = bool(body and body.has_frame_pointer_at(self.instruction))
+        return self._has_frame_pointer
 
     def is_in_tail_jump(self) -> bool:
         if self.function is None or self.follows_call():

@@ -5,6 +5,7 @@ from typing import Final
 
 from callsites.backtrace.gap.bridge import Bridge, Erased
 from callsites.backtrace.places import Place
+from callsites.index.functions import Function
 from callsites.index.names import function_name, is_readable
 from callsites.index.symbolize import role_of_function
 from callsites.languages.manglings import PREFIXES
@@ -22,7 +23,8 @@ def frames_at(
     place: Place, above: Bridge, space: AddressSpace, program: Program, explain: bool
 ) -> list[Frame | Gap]:
     """A physical frame with its inlined calls, then all that stands between it and its caller."""
-    frames: list[Frame | Gap] = list(_physical_frames(place, above, explain))
+    frames: list[Frame | Gap] = []
+    frames += _physical_frames(place, above, explain)
     for item in above.items:
         if isinstance(item, Gap):
             frames.append(item)
@@ -42,9 +44,7 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     if code is not None and code.function is not None:
         entered_as = above.callee.name
         found = code.sources() if entered_as is None else [entered_as]
-        # The report's own names may come from debug files that we lack.
-        knows_more = entered_as is not None or code.function.subprogram is not None or found[0].line
-        if not reported or knows_more or (found[0].function and not reported[0].function):
+        if not reported or entered_as is not None or _knows_more(code.function, found, reported):
             sources, is_own = found, entered_as is None
             if reported and not is_readable(found[-1].function) and reported[-1].function:
                 sources, is_own = _with_better_name(found, reported[-1]), False
@@ -55,8 +55,14 @@ def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     frames = _physical(place, sources, is_own)
     if twins or explain:
         explanation = above.explanation if explain else ()
-        frames[-1] = frames[-1]._replace(folded_with=twins, explanation=explanation)
+        return [*frames[:-1], frames[-1]._replace(folded_with=twins, explanation=explanation)]
     return frames
+
+
+def _knows_more(function: Function, found: list[Source], reported: tuple[Source, ...]) -> bool:
+    """The report's own names may come from debug files that we lack."""
+    is_named_better = bool(found[0].function) and not reported[0].function
+    return function.is_described or bool(found[0].line) or is_named_better
 
 
 def _with_better_name(found: list[Source], reported: Source) -> list[Source]:
@@ -82,7 +88,7 @@ def _physical(place: Place, sources: Sequence[Source], is_own: bool) -> list[Fra
     last = code.last_shown
     if not last or last[0].address != place.address or last[0].module != module.name:
         code.last_shown = _frames("physical", sources, module, place.address, None, role)
-    return code.last_shown.copy()
+    return code.last_shown
 
 
 def _erased_frames(erased: Erased, space: AddressSpace, program: Program) -> list[Frame]:

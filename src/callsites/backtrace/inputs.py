@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, final
 
 from callsites.backtrace.options import Options, Starts
 from callsites.backtrace.report.job import ReportJob
@@ -12,6 +12,7 @@ from callsites.dumps.core import OtherKindOfDump
 from callsites.dumps.opening import is_dump, is_whole_file, open_dump
 from callsites.model.errors import InputError, as_input_error
 from callsites.model.frames import Backtrace
+from callsites.model.records import make_record
 from callsites.model.report import Module
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Part(NamedTuple):
     pause: "Pause | None" = None
 
 
+@final
 class InputJob:
     def __init__(self, catalogue: Callable[[], Catalogue], options: Options) -> None:
         """`catalogue` is called once for each report, so that it can tidy up between them."""
@@ -81,7 +83,8 @@ class InputJob:
                 error=content.refusal or InputError(name, cause, "use --format text or json")
             )
             if request.rewrite and request.passes_binary:
-                yield from (Part(output=chunk) for chunk in content.original_chunks())
+                for chunk in content.original_chunks():
+                    yield Part(output=chunk)
 
     def _text_parts(
         self, name: str, content: Content, request: Request, first_line: int
@@ -151,7 +154,8 @@ class InputJob:
                 output = text.encode("utf-8", "surrogateescape")
             backtrace = Backtrace(document.report.name, [], job.notices())
         backtrace.notices.extend(self._catalogue().finder.take_notices())
-        return Part(backtrace, None, output, is_separate)
+        part: Part = make_record(Part, (backtrace, None, output, is_separate, None, None))
+        return part
 
     def _dump_part(
         self,
@@ -188,6 +192,7 @@ class InputJob:
             return Part(error=as_input_error(name, error))
 
 
+@final
 class _Written:
     """What a filter has let out early, during pauses, and so must not write again."""
 

@@ -12,6 +12,7 @@ from callsites.tailcall.linker import is_from_kernel
 # Looking a member up in its enum costs as much as the rest of a frame's placing.
 _SIGNAL: Final = FoundBy.SIGNAL
 _INTERRUPT: Final = FoundBy.INTERRUPT
+_FRAME_POINTER: Final = FoundBy.FRAME_POINTER
 _PLANTED: Final = FoundBy.PLANTED
 _SYNTHESIS: Final = FoundBy.SYNTHESIS
 _MAYBE_SYNTHESIS: Final = FoundBy.UNWINDING_OR_SYNTHESIS
@@ -31,6 +32,8 @@ class Place:
 
     def __init__(self, frame: ReportedFrame, space: AddressSpace) -> None:
         self.frame = frame
+        self.found_by = frame.found_by
+        """As the report says, unless the code shows that it must have been otherwise."""
         self.module: LoadedModule | None = None
         self.address: RuntimeAddress | None = None
         self.code: CodePoint | None = None
@@ -75,7 +78,7 @@ def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
     if 2 * sum([code.follows_call() for code in known]) < len(known):
         return _classify(stack, space, True)
     for place in callers:
-        place.frame = place.frame._replace(found_by=FoundBy.FRAME_POINTER)
+        place.found_by = _FRAME_POINTER
     return places
 
 

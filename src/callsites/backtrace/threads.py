@@ -1,6 +1,6 @@
 """One stack in, one thread out."""
 
-from typing import final
+from typing import Final, final
 
 from callsites.backtrace.consistency import check_stack
 from callsites.backtrace.frames import frames_at
@@ -14,8 +14,10 @@ from callsites.model.crash import ModuleStatus
 from callsites.model.frames import SIGNAL_ROLE, Check, Frame, Gap, Thread
 from callsites.model.mobile_systems import is_no_library, is_system_library
 from callsites.model.records import make_record
-from callsites.model.report import Stack
+from callsites.model.report import Callers, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
+
+_SAMPLED: Final = Callers.SAMPLED
 
 
 @final
@@ -26,11 +28,12 @@ class Rebuilder:
         self._options = options
         self._places: list[Place] = []
         self._modules: list[LoadedModule] | None = None
+        self._is_sample = False
 
     def place(self, stack: Stack) -> list[Place]:
         places = place_frames(stack, self._space)
         self._places += places
-        self._modules = None
+        self._modules, self._is_sample = None, stack.callers is _SAMPLED
         return places
 
     def place_physical(self, stack: Stack) -> list[Place]:
@@ -100,7 +103,8 @@ class Rebuilder:
                 "no address lies in a known module; "
                 "check the report's module list, or give the program's --load-address"
             )
-        if self._no_caller_fits():
+        # Some samples of any profile are junk, from a function that keeps no frame pointer.
+        if not self._is_sample and self._no_caller_fits():
             notices.append(
                 "no return address follows a call; "
                 "check that the binaries and load addresses are those of the crash"

@@ -51,6 +51,7 @@ def blamed_functions(
     if has_unnamed_machinery:  # Every abort has the same top frames.
         wanted = _FUNCTIONS_WITH_MACHINERY
     names: list[str] = []
+    plain = [_plain_function(frame) for frame in frames]
     index = blamed if has_own else 0
     while index < len(frames) and len(names) < wanted:
         frame = frames[index]
@@ -58,7 +59,7 @@ def blamed_functions(
             name = _name(frame)
             if name is not None:
                 names.append(name)
-                index = _outermost_run(frames, index, frame, name)
+                index = _outermost_run(frames, plain, index)
         index += 1
     return names
 
@@ -80,12 +81,15 @@ def _name(frame: Frame) -> str | None:
     return f"{frame.module}+{frame.module_offset:#x}"
 
 
-def _outermost_run(frames: list[Frame | Gap], index: int, frame: Frame, name: str) -> int:
+def _plain_function(frame: Frame | Gap) -> str | None:
+    function = frame.function if isinstance(frame, Frame) else None
+    return None if function is None else plain_name(function)
+
+
+def _outermost_run(frames: list[Frame | Gap], plain: list[str | None], index: int) -> int:
     """The index of the last frame of the same function, or of a clone of it."""
+    name = plain[index]
     for later in range(len(frames) - 1, index, -1):
-        other = frames[later]
-        if isinstance(other, Frame):
-            function = other.function
-            if other == frame if function is None else plain_name(function) == name:
-                return later
+        if frames[later] == frames[index] if name is None else plain[later] == name:
+            return later
     return index

@@ -27,6 +27,19 @@ class IntervalMap(Generic[T]):
 
     def covering(self, address: int) -> list[T]:
         """The values whose range holds `address`, the one that starts nearest to it first."""
+        found: list[T] = []
+        row = self._covering_row(address, self._rows_up_to(address))
+        while row >= 0:
+            found.append(self._values[row])
+            row = self._covering_row(address, row)
+        return found
+
+    def nearest(self, address: int) -> T | None:
+        """The first of those."""
+        row = self._covering_row(address, self._rows_up_to(address))
+        return None if row < 0 else self._values[row]
+
+    def _rows_up_to(self, address: int) -> int:
         low, high = 0, len(self._starts)
         while low < high:  # Compiled, this beats `bisect`, which compares objects.
             middle = (low + high) >> 1
@@ -34,9 +47,12 @@ class IntervalMap(Generic[T]):
                 low = middle + 1
             else:
                 high = middle
-        found: list[T] = []
-        while low > 0 and self._reach[low - 1] > address:
-            low -= 1
-            if address < self._ends[low]:
-                found.append(self._values[low])
-        return found
+        return low
+
+    def _covering_row(self, address: int, below: int) -> int:
+        """The last row before some other whose range holds the address, or -1."""
+        while below > 0 and self._reach[below - 1] > address:
+            below -= 1
+            if address < self._ends[below]:
+                return below
+        return -1

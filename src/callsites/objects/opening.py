@@ -27,6 +27,7 @@ _PLUG_INS = dict.fromkeys((b"MZ\x90\x00", b"MZ\x00\x00", b"MZx\x00"), "callsites
 _ELF_PLUG_INS: dict[tuple[str, ...], str] = dict.fromkeys(
     [(".gnu.linkonce.this_module",), (".init.text", "__param")], "callsites.kernel.files"
 )
+_MAGICS = (elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS, *_PLUG_INS)
 _PACKED_MODULES = (".ko.xz", ".ko.zst", ".ko.gz")
 _DSYM_CONTENTS = "Contents/Resources/DWARF"
 _UNREAD_FORMATS = {
@@ -59,10 +60,7 @@ def is_binary(start: bytes) -> bool:
     """Whether a file that begins with these bytes is of a kind that we read."""
     # Java class files share the universal magic. Their version stands where the slice count would.
     is_java = start[:4] == b"\xca\xfe\xba\xbe" and int.from_bytes(start[4:8], "big") >= 45
-    return (
-        start.startswith((elf_headers.MAGIC, *_MACH_O_MAGICS, *_ARCHIVE_MAGICS, *_PLUG_INS))
-        and not is_java
-    )
+    return start.startswith(_MAGICS) and not is_java
 
 
 def is_dsym(path: str) -> bool:

@@ -107,8 +107,7 @@ class AddressSpace:
         return self._by_binary.get(binary)
 
     def module_at(self, address: int) -> LoadedModule | None:
-        found = self._map.covering(address)
-        return found[0] if found else None
+        return self._map.nearest(address)
 
     def prefetch(self, address: int) -> None:
         module = self.module_at(address)
@@ -122,11 +121,12 @@ class AddressSpace:
 
     def locate(self, address: int) -> tuple[LoadedModule | None, RuntimeAddress]:
         """The module of an address, and the address less any signature or Thumb bit."""
-        if found := self._map.covering(address):
-            return found[0], RuntimeAddress(address & ~int(found[0].arch == "arm"))
+        module = self._map.nearest(address)
+        if module is not None:
+            return module, RuntimeAddress(address & ~1 if module.arch == "arm" else address)
         for bits in _ARM64_ADDRESS_BITS:
             stripped = address & ((1 << bits) - 1)
-            found = self._map.covering(stripped)
-            if found and found[0].arch == "arm64":
-                return found[0], RuntimeAddress(stripped)
+            module = self._map.nearest(stripped)
+            if module is not None and module.arch == "arm64":
+                return module, RuntimeAddress(stripped)
         return None, RuntimeAddress(address)

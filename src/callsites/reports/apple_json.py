@@ -44,7 +44,7 @@ def _fault(root: Json) -> Fault:
     return spelled_fault(words)
 
 
-class _Listing(NamedTuple):
+class _IpsStack(NamedTuple):
     """One stack, and where its rows stand in the JSON."""
 
     stack: Stack
@@ -63,7 +63,7 @@ class IpsReport:
         self._source = source
         self._root = root
         self._modules = [_module(image) for image in objects(root.get("usedImages"))]
-        self._listings: list[_Listing] = []
+        self._listings: list[_IpsStack] = []
         for index, thread in enumerate(objects(root.get("threads"))):
             crashed = thread.get("triggered") is True or root.get("faultingThread") == index
             thread_id = identifier(thread, "id") or index
@@ -99,7 +99,7 @@ class IpsReport:
         for cut in filter(None, cuts):
             stack.frames[cut] = stack.frames[cut]._replace(follows_omission=True)
         stack = stack._replace(has_placed_modules=True)
-        self._listings.append(_Listing(stack, path, thread, first_rows, cuts))
+        self._listings.append(_IpsStack(stack, path, thread, first_rows, cuts))
 
     def _frame(self, row: Json, sources: list[Source]) -> ReportedFrame:
         image = number(row, "imageIndex")
@@ -167,7 +167,7 @@ def _cuts(thread: Json, frames: list[ReportedFrame], first_rows: list[int]) -> l
     return cuts
 
 
-def _renumber(edits: Edits, listing: _Listing, added: Additions) -> None:
+def _renumber(edits: Edits, listing: _IpsStack, added: Additions) -> None:
     """Keeps true the fields of a thread that count its frames."""
     length = number(listing.thread, "originalLength")
     if length is not None:

@@ -37,12 +37,13 @@ def names_code_without_id(stacks: list[Stack], modules: list[Module]) -> bool:
     return False
 
 
-def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame]]:
-    """The physical frames, each with the index of its first row.
+def join_inlined(rows: list[ReportedFrame]) -> tuple[list[int], list[ReportedFrame]]:
+    """For each physical frame the index of its first row, and those frames.
 
     Symbolised rows repeat an address for each inlined call; recursion repeats all of them.
     """
-    joined: list[tuple[int, ReportedFrame]] = []
+    first_rows: list[int] = []
+    frames: list[ReportedFrame] = []
     start = 0
     while start < len(rows):
         first, end = rows[start], start + 1
@@ -54,9 +55,10 @@ def join_inlined(rows: Sequence[ReportedFrame]) -> list[tuple[int, ReportedFrame
                 sources=tuple([row.sources[0] for row in rows[start:end]]),
                 follows_omission=any(row.follows_omission for row in rows[start:end]),
             )
-        joined.append((start, frame))
+        first_rows.append(start)
+        frames.append(frame)
         start = end
-    return joined
+    return first_rows, frames
 
 
 def _is_inlined_into(first: ReportedFrame, row: ReportedFrame) -> bool:

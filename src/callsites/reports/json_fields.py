@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+from mypy_extensions import i64
+
 from callsites.model.errors import DamagedDataError
 from callsites.model.report import FoundBy
 
@@ -9,6 +11,7 @@ Json = dict[str, Any]
 
 _LONGEST_HEXADECIMAL: Final = 34
 _LONGEST_DECIMAL: Final = 20
+_LONGEST_WORD: Final = 17  # So many characters fit a machine integer, in which to add is quick.
 # Breakpad's words, which Sentry shares.
 TRUST = {
     "fp": FoundBy.FRAME_POINTER,
@@ -58,15 +61,23 @@ def number(owner: Json, key: str) -> int | None:
 
 
 def _parsed(digits: str) -> int:
-    """Negative if it is no number. `int` alone would also take signs, spaces and underscores."""
-    is_hexadecimal = len(digits) > 1 and digits[1] in ("x", "X")
-    longest = _LONGEST_HEXADECIMAL if is_hexadecimal else _LONGEST_DECIMAL
-    if len(digits) > longest or not (digits.isalnum() and digits.isascii()):
+    """Negative if it is no number. `int` would also take signs, spaces and underscores."""
+    is_hexadecimal = (
+        len(digits) > 2 and ord(digits[0]) == ord("0") and ord(digits[1]) | 32 == ord("x")
+    )
+    if not 0 < len(digits) <= (_LONGEST_HEXADECIMAL if is_hexadecimal else _LONGEST_DECIMAL):
         return -1
-    try:
-        return int(digits, 16 if is_hexadecimal else 10)
-    except ValueError:
-        return -1
+    first: i64 = 2 if is_hexadecimal else 0
+    base: i64 = 16 if is_hexadecimal else 10
+    value: i64 = 0
+    for at in range(first, i64(len(digits))):
+        code = i64(ord(digits[at]))
+        is_letter = ord("a") <= code | 32 <= ord("f") and is_hexadecimal
+        if not (is_letter or ord("0") <= code <= ord("9")):
+            return -1
+        if at < _LONGEST_WORD:
+            value = value * base + (code & 15) + (9 if is_letter else 0)
+    return int(value) if len(digits) <= _LONGEST_WORD else int(digits, int(base))
 
 
 def identifier(owner: Json, key: str) -> int | str | None:

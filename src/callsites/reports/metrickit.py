@@ -45,7 +45,7 @@ def recognises(root: Json) -> bool:
     return "callStackTree" in root or "callStacks" in root
 
 
-class _Listing(NamedTuple):
+class _CallTree(NamedTuple):
     stack: Stack
     rows: list[Json]
     """One for each frame."""
@@ -59,7 +59,7 @@ class Diagnostic:
         self._source = source
         self._root = root
         self._modules: dict[Module, int] = {}
-        self._listings: list[_Listing] = []
+        self._listings: list[_CallTree] = []
         tree = an_object(root.get("callStackTree", root))
         fault, frames = _fault(an_object(root.get("diagnosticMetaData"))), 0
         threads = list(enumerate(objects(tree.get("callStacks"))))
@@ -75,7 +75,7 @@ class Diagnostic:
                 rows = rows[::-1] if nests_callees else rows
                 stack = Stack([*map(self._frame, rows)], index, None, crashed, weight=weight)
                 stack = stack._replace(has_placed_modules=True)
-                self._listings.append(_Listing(stack, rows, nests_callees))
+                self._listings.append(_CallTree(stack, rows, nests_callees))
         stacks = [listing.stack for listing in self._listings]
         self.report = Report(name, stacks, list(self._modules), False, is_remote=True, fault=fault)
 

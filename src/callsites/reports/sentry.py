@@ -47,7 +47,7 @@ _OUR_TRUST: Final = "prewalked"
 _SHOWN_MARK: Final = "tail call"  # Sentry shows it as a variable of the frame.
 
 
-class _Listing(NamedTuple):
+class _SentryStack(NamedTuple):
     """One stack, and where its rows stand in the JSON."""
 
     stack: Stack
@@ -84,7 +84,7 @@ class SentryEvent:
         path = (key, "values") if isinstance(value, dict) else (key,)
         return [((*path, index), owner) for index, owner in enumerate(objects(value))]
 
-    def _read_listings(self) -> list[_Listing]:
+    def _read_listings(self) -> list[_SentryStack]:
         threads = self._owners("threads")
         by_id = {str(identifier(thread, "id")): thread for _, thread in threads}
         exceptions = self._owners("exception")[::-1]  # The last of a chain is the fatal one.
@@ -93,7 +93,7 @@ class SentryEvent:
         is_fatal = bool(exceptions) and _is_fatal(last, by_id.get(str(crashed_id), {}))
         if is_fatal:
             self._fault = _fault(last)
-        listings: list[_Listing] = []
+        listings: list[_SentryStack] = []
         shown: set[int] = set()
         if "stacktrace" in self._event or "raw_stacktrace" in self._event:
             exceptions.append(((), self._event))
@@ -119,9 +119,9 @@ class SentryEvent:
             listings += self._listings_of(path, thread, stack)
         return listings
 
-    def _listings_of(self, path: Path, owner: Json, stack: Stack) -> list[_Listing]:
+    def _listings_of(self, path: Path, owner: Json, stack: Stack) -> list[_SentryStack]:
         """First the stack as the client sent it, if the server has kept that beside its own."""
-        listings: list[_Listing] = []
+        listings: list[_SentryStack] = []
         for key in ("raw_stacktrace", "stacktrace"):
             fields = an_object(owner.get(key))
             rows = objects(fields.get("frames"))
@@ -133,8 +133,7 @@ class SentryEvent:
                 adjustment = an_object(owner.get("stacktrace")).get("instruction_addr_adjustment")
             frames = [_frame(row, self._modules) for row in reversed(rows)]
             _mark_client_cut(frames, fields.get("frames_omitted"))
-            joined = join_inlined(frames)
-            first_rows, frames = [row for row, _ in joined], [frame for _, frame in joined]
+            first_rows, frames = join_inlined(frames)
             if "_meta" in self._event and self._was_trimmed(path, key, len(rows)):
                 frames = _with_relay_cut(frames, first_rows, len(rows))
             callers = Callers.RETURN_ADDRESSES
@@ -154,7 +153,9 @@ class SentryEvent:
             )
             # fmt: on
             own: Stack = make_record(Stack, values)
-            listings.append(make_record(_Listing, (own, (*path, key), fields, rows, first_rows)))
+            listings.append(
+                make_record(_SentryStack, (own, (*path, key), fields, rows, first_rows))
+            )
         return listings
 
     def _notes_on_frames(self, path: Path) -> tuple[Path, Json]:
@@ -186,7 +187,7 @@ class SentryEvent:
                 self._insert(edits, listing, added)
         return edits.applied_to(self._source)
 
-    def _insert(self, edits: Edits, listing: _Listing, added: Additions) -> None:
+    def _insert(self, edits: Edits, listing: _SentryStack, added: Additions) -> None:
         wrapped = ("values",) if isinstance(listing.fields["frames"], dict) else ()
         inserted = edits.at(*listing.path, "frames", *wrapped).before
         is_processed = _has_statuses(listing.rows)
@@ -204,7 +205,7 @@ class SentryEvent:
             if notes:
                 edits.at(*path[:-1]).values["frames"] = _renumbered(notes, counts)
 
-    def _row(self, frame: Addition, listing: _Listing, is_processed: bool) -> Json:
+    def _row(self, frame: Addition, listing: _SentryStack, is_processed: bool) -> Json:
         # Sentry steps back from an address as from a return address, unless it is told not to, or
         # the image has no address.
         is_relative = frame.address is None or frame.module.load_address is None

@@ -45,13 +45,13 @@ def bridge_above(
         if caller.frame.state is not None:
             return unbridged(Gap("possible", GapReason.RESUMED))
         return unbridged(Gap("certain", "the report omits frames here"))
-    if callee.is_signal_return or caller.frame.found_by is _INTERRUPT:
+    if callee.is_signal_return or caller.found_by is _INTERRUPT:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
     reason = _doubt_about_frames(callee, caller)
     if reason is not None:
         return unbridged(Gap("possible", reason))
     # An address in no module may be junk, unless unwind tables led to it.
-    is_real = caller.module is not None or caller.frame.found_by is FoundBy.CFI
+    is_real = caller.module is not None or caller.found_by is FoundBy.CFI
     if caller.code is None and is_real and callee.code is not None and not callee.code.is_stub():
         function = callee.code.function
         bridge = None if function is None else bridges.from_outside(function)
@@ -82,7 +82,7 @@ def _with_callers(places: list[Place], running: Node, bridges: Bridges) -> Bridg
                     place.code,
                     place.is_caller,
                     place.doubt,
-                    place.frame.found_by,
+                    place.found_by,
                     place.frame.follows_omission,
                 )
                 for place in places
@@ -102,17 +102,17 @@ def _with_callers(places: list[Place], running: Node, bridges: Bridges) -> Bridg
 def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
     if caller.is_signal_return:
         return "signal handler"
-    if caller.frame.found_by is _PLANTED:
+    if caller.found_by is _PLANTED:
         return "the start of a context"
-    if caller.frame.found_by is _OTHER_STACK:
+    if caller.found_by is _OTHER_STACK:
         return "a border between stacks"
     if _is_waiting(caller) or _is_waiting(callee):
         return "an async function waits here, and made no call"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
-    if callee.frame.found_by is _SCANNING or caller.frame.found_by is _SCANNING:
+    if callee.found_by is _SCANNING or caller.found_by is _SCANNING:
         return "a frame was found by scanning the stack"
-    if caller.frame.found_by is _FRAME_POINTER and not _has_frame_pointer(callee):
+    if caller.found_by is _FRAME_POINTER and not (callee.code and callee.code.has_frame_pointer()):
         return "the frame pointer may have skipped a caller"
     # If unread code is a signal's trampoline, the next address is a pc, and may follow any call.
     if callee.may_be_signal_return:
@@ -124,13 +124,6 @@ def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
 
 def _is_waiting(place: Place) -> bool:
     return place.code is not None and place.code.is_continuation
-
-
-def _has_frame_pointer(place: Place) -> bool:
-    code = place.code
-    if code is None or code.function is None:
-        return False
-    return code.module.body(code.function).has_frame_pointer_at(code.instruction)
 
 
 def _running(callee: Place, caller: Place) -> Node | None:

@@ -5,7 +5,7 @@ have those bits and the name that the report gives, and fewer still follow a cal
 """
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import Final, final
 
 from callsites.backtrace.jit_names import name_profile
 from callsites.backtrace.report.call_patterns import starts_where_calls_fit
@@ -26,40 +26,30 @@ from callsites.model.records import make_record
 from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
 
-_MOST_STARTS = 16
-_MOST_ASKED = 6
-_UNPLACED = "its module was found, but the report does not tell where that lay"
-_CONTRADICTED = "the report has another function or line there than the binary"
-_LOOSE_FRAMES = (
+_MOST_STARTS: Final = 16
+_MOST_ASKED: Final = 6
+_UNPLACED: Final = "its module was found, but the report does not tell where that lay"
+_CONTRADICTED: Final = "the report has another function or line there than the binary"
+_LOOSE_FRAMES: Final = (
     "a stack gives no load addresses, and some of its frames fit no binary at one place, so "
     "nothing is added there; give the very build that ran with --exe or -d"
 )
 
 
-class _Sighting(NamedTuple):
+@final
+class _Sighting:
     """A frame that has an address, and what it says of the code there."""
 
-    frame: ReportedFrame
-    claim: Claim
-
-    @property
-    def is_absolute(self) -> bool:
+    def __init__(self, frame: ReportedFrame, claim: Claim) -> None:
+        self.frame = frame
+        self.claim = claim
+        self.address = RuntimeAddress(frame.address or 0)
+        self.is_absolute = frame.relative_to is None and frame.file_address is None
         """It gives only a run-time address."""
-        return self.frame.relative_to is None and self.frame.file_address is None
-
-    @property
-    def is_free(self) -> bool:
+        self.is_free = self.is_absolute and not frame.within
         """It names no module."""
-        return self.is_absolute and not self.frame.within
-
-    @property
-    def address(self) -> RuntimeAddress:
-        return RuntimeAddress(self.frame.address or 0)
-
-    @property
-    def module(self) -> int | None:
+        self.module = frame.within[0] if len(frame.within) == 1 else frame.relative_to
         """The index of the one module that it names."""
-        return self.frame.within[0] if len(self.frame.within) == 1 else self.frame.relative_to
 
     def address_in(self, module: LoadedModule) -> FileAddress:
         if self.frame.file_address is not None:
@@ -113,6 +103,7 @@ def _fitting(
     return fitting
 
 
+@final
 class _Anchoring:
     def __init__(self, report: Report, catalogue: Catalogue) -> None:
         self._report = report
@@ -171,7 +162,7 @@ class _Anchoring:
         return self._report._replace(stacks=stacks, modules=self._modules), self._notices
 
     def _tied_stack(self, stack: Stack, claims: list[Claim | None]) -> Stack:
-        frames = [*map(self._tied, stack.frames, claims)]
+        frames = [self._tied(frame, claims[depth]) for depth, frame in enumerate(stack.frames)]
         # GDB's stacks lack only the address of a pc, for which a name is enough.
         if not self._has_places and stack.has_statement_lines:
             frames = [self._by_name(f) if f.address is None else f for f in frames]
@@ -393,9 +384,9 @@ class _Anchoring:
             in_file = loaded.to_file(RuntimeAddress(frame.address or 0))
         else:
             in_file = FileAddress(frame.file_address)
-        tied: ReportedFrame = make_record(
-            ReportedFrame, (loaded.offset_of(in_file), number, *frame[2:])
-        )
+        fields: tuple[object, ...] = frame
+        place: tuple[object, ...] = (loaded.offset_of(in_file), number)
+        tied: ReportedFrame = make_record(ReportedFrame, place + fields[2:])
         return tied
 
     def _named_holder(self, seen: _Sighting) -> int | None:

@@ -4,22 +4,28 @@ import posixpath
 import re
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Final, NamedTuple, final
 
 from callsites.backtrace.code_points import CodePoint, code_point
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled, signature, symbol_stem
 from callsites.languages.manglings import mangling_of
 from callsites.model.addresses import FileAddress, within_call
+from callsites.model.records import make_record
 from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
 
-_PAGE = 4096
-_LONGEST_NAME = 2048
-_LINE_MODULUS = 1 << 16  # GDB 13 keeps only these bits of an inlined call's line.
+# Looking a member up in its enum is slow, and these are compared with every frame.
+_SYNTHESIS: Final = FoundBy.SYNTHESIS
+_MAYBE_SYNTHESIS: Final = FoundBy.UNWINDING_OR_SYNTHESIS
+_SCANNING: Final = FoundBy.SCANNING
+_SIGNAL: Final = FoundBy.SIGNAL
+_PAGE: Final = 4096
+_LONGEST_NAME: Final = 2048
+_LINE_MODULUS: Final = 1 << 16  # GDB 13 keeps only these bits of an inlined call's line.
 # Those of sanitizers' interceptors, and of glibc's internal aliases.
-_DROPPED_PREFIX = re.compile(r"_*(?:interceptor_(?:trampoline_)?|wrap_|GI_)?_*")
-_FITS_PER_MISFIT = 4  # Unwinders end in junk, and tools choose among aliases.
+_DROPPED_PREFIX: Final = re.compile(r"_*(?:interceptor_(?:trampoline_)?|wrap_|GI_)?_*")
+_FITS_PER_MISFIT: Final = 4  # Unwinders end in junk, and tools choose among aliases.
 
 
 class Claim(NamedTuple):
@@ -107,11 +113,11 @@ def claims_of(stack: Stack) -> list[Claim | None]:
     claims: list[Claim | None] = []
     below: ReportedFrame | None = None
     for frame in stack.frames:
-        if frame.found_by is FoundBy.SYNTHESIS:
+        if frame.found_by is _SYNTHESIS:
             claims.append(None)
             continue
         has_address = frame.address is not None or frame.file_address is not None
-        is_trusted = has_address and frame.found_by is not FoundBy.SCANNING
+        is_trusted = has_address and frame.found_by is not _SCANNING
         claims.append(_claim(frame, below, stack) if is_trusted else None)
         below = frame
     return claims
@@ -119,48 +125,50 @@ def claims_of(stack: Stack) -> list[Claim | None]:
 
 def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> Claim:
     source = frame.sources[-1] if frame.sources else Source()
-    is_pc = stack.starts_at_pc if below is None else frame.found_by is FoundBy.SIGNAL
+    is_pc = stack.starts_at_pc if below is None else frame.found_by is _SIGNAL
     callers = Callers.INSIDE_CALLS if frame.is_moved_back else stack.callers
     distance, may_be_pc = None, False
     if below is not None:
-        modules = [(each.within, each.relative_to) for each in (frame, below)]
-        is_same_module = modules[0] == modules[1] and bool(
-            frame.within or frame.relative_to is not None
-        )
+        is_alike = frame.within == below.within and frame.relative_to == below.relative_to
+        is_same_module = is_alike and (len(frame.within) > 0 or frame.relative_to is not None)
         may_be_pc = not is_same_module and not (below.sources and below.sources[-1].function)
         if below.relative_to == frame.relative_to and below.address and frame.address:
             distance = below.address - frame.address
         elif is_same_module and below.file_address and frame.file_address:
             distance = below.file_address - frame.file_address
-    return Claim(
-        word=word_of(source.function),
-        symbol_offset=frame.symbol_offset,
-        file_name=source.file and posixpath.basename(source.file),
-        line=source.line,
-        is_statement_line=stack.has_statement_lines and len(frame.sources) == 1,
-        callers=None if is_pc else callers,
-        may_be_pc=may_be_pc,
-        may_be_host=stack.may_hide_inlining,
-        may_be_tail_call=frame.found_by is FoundBy.UNWINDING_OR_SYNTHESIS,
-        # Another module's distance differs from run to run, and would spoil the memo.
-        distance_below=distance if distance is None or abs(distance) < 1 << 30 else None,
+    # Another module's distance differs from run to run, and would spoil the memo.
+    distance = distance if distance is None or abs(distance) < 1 << 30 else None
+    file_name = source.file and posixpath.basename(source.file)
+    is_statement_line = stack.has_statement_lines and len(frame.sources) == 1
+    # fmt: off
+    fields = (
+        word_of(source.function), frame.symbol_offset, file_name, source.line, is_statement_line,
+        None if is_pc else callers, may_be_pc, stack.may_hide_inlining,
+        frame.found_by is _MAYBE_SYNTHESIS, distance,
     )
+    # fmt: on
+    claim: Claim = make_record(Claim, fields)
+    return claim
 
 
 def is_same_build(verdicts: Sequence[Agreement], fewest_fits: int) -> bool:
     """Whether a binary with these verdicts on a report's frames is the one that ran."""
-    fits = sum(verdict > Agreement.SILENT for verdict in verdicts)
-    misfits = sum(verdict < Agreement.SILENT for verdict in verdicts)
-    if verdicts.count(Agreement.OTHER_STATEMENT) > verdicts.count(Agreement.SAME_LINE):
+    counts = [0] * (Agreement.SAME_LINE + 1)
+    for verdict in verdicts:
+        counts[verdict] += 1
+    if counts[Agreement.OTHER_STATEMENT] > counts[Agreement.SAME_LINE]:
         return False
+    fits, misfits = sum(counts[Agreement.SILENT + 1 :]), sum(counts[: Agreement.SILENT])
     return fits >= max(fewest_fits, _FITS_PER_MISFIT * misfits)
 
 
+@final
 class Comparison:
     """Compares claims with one binary, and remembers the answers."""
 
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
+        self._starts: set[int] = set()
         self.verdict = lru_cache(maxsize=65536)(self._verdict)
         self._was_named = lru_cache(maxsize=65536)(self._has_name)
         self._named_at = lru_cache(maxsize=65536)(self._find_named)
@@ -187,14 +195,11 @@ class Comparison:
         for start, end in self._index.binary.code_ranges:
             addresses: Sequence[int] = range(start + (low_bits - start) % _PAGE, end + 1, _PAGE)
             if offset is not None and addresses:
+                self._starts = self._starts or set(self._index.binary.layout.starts)
                 starts = self._starts.intersection(range(addresses[0] - offset, end + 1, _PAGE))
                 addresses = sorted(each + offset for each in starts if each + offset <= end)
             found += [FileAddress(at) for at in addresses if self._has_name(at, word, offset)]
         return found
-
-    @cached_property
-    def _starts(self) -> set[int]:
-        return set(self._index.binary.layout.starts)
 
     def _has_name(self, address: int, word: str, offset: int | None) -> bool:
         """A return address may also be the end of its function."""

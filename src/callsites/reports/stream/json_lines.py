@@ -4,6 +4,8 @@ import json
 import re
 from typing import Final, final
 
+from mypy_extensions import i64
+
 # Every JSON format keeps its stacks under such a key. Inside a string its quotes would be escaped.
 FRAMES: Final = re.compile(rb'"(?:frames|callStackRootFrames)"\s*:\s*[\[{]')
 # Seldom needed, and slow to compile.
@@ -30,6 +32,32 @@ def is_broken(line: bytes) -> bool:
             return True
         return False
     return b'":' in line and line.rstrip().endswith(b"}") and line.count(b"}") > line.count(b"{")
+
+
+def telling_brace(data: bytes, start: int, end: int) -> int:
+    """Where a brace first starts a line, or may open more than a flat object. Else -1."""
+    brace = data.find(b"{", start, end)
+    while brace > 0 and data[brace - 1] != ord("\n") and _is_flat(data, brace + 1, end):
+        brace = data.find(b"{", brace + 1, end)
+    return brace
+
+
+def _is_flat(data: bytes, start: i64, end: i64) -> bool:
+    """Whether an object is closed on its line, before another brace or any frames come."""
+    is_in_string = is_escaped = False
+    for at in range(start, end):
+        byte = data[at]
+        if byte == ord("\n"):
+            break
+        if is_escaped or (is_in_string and byte == ord("\\")):
+            is_escaped = not is_escaped
+        elif byte == ord('"'):
+            is_in_string = not is_in_string
+            if is_in_string and data[at + 1 : at + 8] == b'frames"':
+                break
+        elif not is_in_string and byte in (ord("{"), ord("}")):
+            return byte == ord("}")
+    return False
 
 
 def open_braces(line: bytes) -> int:

@@ -10,11 +10,13 @@ from callsites.reports.document import Document
 from callsites.reports.stream.json_lines import FRAMES
 from callsites.reports.stream.json_reports import read_json
 from callsites.reports.stream.stretches import Hints, Stretch, decoded, encoded, lines_of
-from callsites.reports.stream.wrappers import WrappedLine, may_hold_wrappers, unwrap
+from callsites.reports.stream.wrappers import WRAPPER_SIGNS, WrappedLine, may_hold_wrappers, unwrap
+from callsites.reports.text.needles import Needles
 from callsites.reports.text.report import TextReport
-from callsites.reports.text.scanning import Found, Repeat, Scanner, signs_in
+from callsites.reports.text.scanning import SIGN_TEXTS, Found, Repeat, Scanner, signs_in
 
-_NUMBERING = re.compile(r"[\d ]+")
+_NEEDLES = Needles([*SIGN_TEXTS, *WRAPPER_SIGNS])
+_NUMBERING = r"[\d ]+"
 
 
 class Log:
@@ -58,10 +60,15 @@ class Log:
         if not data:
             return []
         text = decoded(data)
-        signs = signs_in(text)
-        if not may_hold_wrappers(text, bool(signs)):
+        shown = _NEEDLES.found_in(text, data)
+        signs = signs_in(text, shown)
+        if not may_hold_wrappers(text, shown, bool(signs)):
             self._origins.append(len(text))
-            return self._stretches(self._scanner.feed(text, signs))
+            found = self._scanner.feed(text, signs)
+            if found == [text]:  # Most of a log has no stack, and need not be encoded again.
+                self._origins.pop()
+                return [Stretch(data)]
+            return self._stretches(found)
         stretches: list[Stretch] = []
         inner: list[str] = []
         for number, record in enumerate(lines_of(data), line):
@@ -154,7 +161,7 @@ class _Rewrapped:
             text = line if isinstance(line, str) else line.text
             # A row that was there before may have a new number, and differs in nothing else.
             is_added = len(rows) - index > len(self._lines) - done and (
-                _NUMBERING.sub("", row) != _NUMBERING.sub("", text)
+                re.sub(_NUMBERING, "", row) != re.sub(_NUMBERING, "", text)
             )
             if isinstance(line, str):
                 output.append(row)

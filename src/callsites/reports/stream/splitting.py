@@ -1,6 +1,5 @@
 """The one place that decides what each portion of an input is. Chunks of any size give the same."""
 
-import re
 from enum import Enum
 from typing import Final, final
 
@@ -9,11 +8,6 @@ from callsites.reports.stream import envelopes, json_lines
 from callsites.reports.stream.json_lines import FRAMES, OpenValue
 
 _BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
-
-# One that starts a line, or is not closed on it before another brace or any frames come.
-_TELLING_BRACE: Final = re.compile(
-    rb'\{(?:(?<![^\n]\{)|(?!(?:[^{}"\n]++|"(?!frames")(?:[^"\\\n]++|\\.)*+")*+\}))'
-)
 
 
 class Kind(Enum):
@@ -115,9 +109,8 @@ class Splitter:
         """Lines with no brace that matters need no look of their own, unless something is open."""
         if self._expects_event or self._in_envelope or self._value is not None:
             return at
-        first = data.find(b"{", at, lines_end)
-        brace = None if first < 0 else _TELLING_BRACE.search(data, first, lines_end)
-        return lines_end if brace is None else data.rfind(b"\n", at, brace.start()) + 1
+        brace = json_lines.telling_brace(data, at, lines_end)
+        return lines_end if brace < 0 else data.rfind(b"\n", at, brace) + 1
 
     def _take_line(self, line: bytes) -> None:
         if self._item_kind is not None:

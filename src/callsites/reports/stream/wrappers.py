@@ -8,21 +8,23 @@ from typing import NamedTuple
 
 from callsites.reports.text.scanning import first_sign
 
-_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
-_DOCKER = re.compile(r'"log": ?"((?:[^"\\]++|\\.)*+)"')
-_JOURNAL = re.compile(r'"MESSAGE": ?"((?:[^"\\]++|\\.)*+)"')
-_ESCAPED_LINE = re.compile(r"(?=.)((?:[^\\]++|\\[^n])*+)(\\n)?")
-_INNER_BREAK = re.compile(r"[\r\n](?=.)", re.S)
+# Most logs need few of these, so none is compiled before its first use.
+_STRING = r'"((?:[^"\\]++|\\.)*+)"'
+_DOCKER = r'"log": ?"((?:[^"\\]++|\\.)*+)"'
+_JOURNAL = r'"MESSAGE": ?"((?:[^"\\]++|\\.)*+)"'
+_ESCAPED_LINE = r"(?=.)((?:[^\\]++|\\[^n])*+)(\\n)?"
+_INNER_BREAK = r"(?s)[\r\n](?=.)"
 # Android pads the numbers of frames to three digits in a very deep stack.
-_SYSLOG_BREAK = re.compile(r"#012(?! +pc )")
+_SYSLOG_BREAK = r"#012(?! +pc )"
 _SYSLOG_CONTROLS = {"#011": "\t", "#015": "\r", "#033": "\x1b"}
-_SYSLOG_CONTROL = re.compile(rf"(?:{'|'.join(_SYSLOG_CONTROLS)})(?! +pc )")
+_SYSLOG_CONTROL = rf"(?:{'|'.join(_SYSLOG_CONTROLS)})(?! +pc )"
 _SEASTAR_HEADING = "Backtrace: "
 _SEASTAR_ROW = r" (?:[^\s+]++\+)*+0x[0-9a-f]++(?: \[(?:likely )?tail call\])?(?!\S)"
 _MARK = r"(?: \[(?:likely )?tail call\])?"
 _APPLE_ROW = rf"0x[0-9a-f]{{5,16}}{_MARK}"
-_APPLE_ROWS = re.compile(rf"(\s*\()({_APPLE_ROW}(?: {_APPLE_ROW}){{2,}}+)(\)\s*)")
-_APPLE_SIGN = re.compile(r"\(0x\w++ 0x")
+_APPLE_ROWS = rf"(\s*\()({_APPLE_ROW}(?: {_APPLE_ROW}){{2,}}+)(\)\s*)"
+WRAPPER_SIGNS = {'"log":': _DOCKER, "#012": _SYSLOG_BREAK, "(0x": r"\(0x\w++ 0x"}
+"""The patterns that show a wrapper, by the texts with which they start."""
 
 
 class WrappedLine(NamedTuple):
@@ -48,34 +50,34 @@ class WrappedLine(NamedTuple):
         return self.escape(text.removesuffix("\n")) + self.line_break
 
 
-def may_hold_wrappers(text: str, has_signs: bool) -> bool:
-    """`has_signs` says whether some line shows a sign of a stack."""
+def may_hold_wrappers(text: str, shown: set[str], has_signs: bool) -> bool:
+    """`shown` has the starts of `WRAPPER_SIGNS` that occur. `has_signs` is about stacks."""
     if has_signs and (_SEASTAR_HEADING in text or '{"' in text):
         return True
-    return any(each.search(text) for each in (_DOCKER, _SYSLOG_BREAK, _APPLE_SIGN))
+    return any(re.search(WRAPPER_SIGNS[start], text) for start in shown & WRAPPER_SIGNS.keys())
 
 
 def unwrap(record: str) -> list[WrappedLine] | None:
     """The lines in one line of a log, or None if it wraps none."""
     if '{"' in record and record.rstrip().endswith("}"):
         return _from_json(record)
-    if "#012" in record and _SYSLOG_BREAK.search(record):
+    if "#012" in record and re.search(_SYSLOG_BREAK, record):
         return _from_syslog(record)
-    if "(0x" in record and (rows := _APPLE_ROWS.fullmatch(record)):
+    if "(0x" in record and (rows := re.fullmatch(_APPLE_ROWS, record)):
         return _from_apple(rows)
     return _from_seastar(record) if _SEASTAR_HEADING in record else None
 
 
 def _from_json(record: str) -> list[WrappedLine] | None:
     """Docker's `log`, or any string that holds a row, or else the journal's `MESSAGE`."""
-    string = _DOCKER.search(record)
+    string = re.search(_DOCKER, record)
     if string is None and (sign := first_sign(record)):
-        strings = _STRING.finditer(record, record.index('{"'))
+        strings = re.compile(_STRING).finditer(record, record.index('{"'))
         string = next((s for s in strings if s.start() < sign < s.end()), None)
-    string = string or _JOURNAL.search(record)
+    string = string or re.search(_JOURNAL, record)
     if string is None:
         return None
-    escaped = _ESCAPED_LINE.findall(string[1]) or [("", "")]
+    escaped = re.findall(_ESCAPED_LINE, string[1]) or [("", "")]
     before, after = record[: string.start(1)], record[string.end(1) :]
     try:
         return _lines(before, escaped, after, _unescape_json, _escape_json, "\\n")
@@ -85,7 +87,7 @@ def _from_json(record: str) -> list[WrappedLine] | None:
 
 def _from_syslog(record: str) -> list[WrappedLine]:
     body = record.rstrip("\r\n")
-    *inner, last = _SYSLOG_BREAK.split(body)
+    *inner, last = re.split(_SYSLOG_BREAK, body)
     escaped = [*((line, "#012") for line in inner), (last, "")]
     return _lines("", escaped, record[len(body) :], _unescape_syslog, _escape_syslog, "#012")
 
@@ -133,7 +135,7 @@ def _lines(
     for number, (line, end) in enumerate(escaped, 1):
         start, end = before if number == 1 else "", end + after if number == len(escaped) else end
         # A carriage return inside the line would make two lines of it.
-        text = _INNER_BREAK.sub(" ", unescape(line)).removesuffix("\n") + "\n"
+        text = re.sub(_INNER_BREAK, " ", unescape(line)).removesuffix("\n") + "\n"
         parting = line_break if len(escaped) > 1 else None
         lines.append(WrappedLine(text, start + line + end, start, end, escape, parting))
     return lines
@@ -151,7 +153,7 @@ def _escape_json(line: str) -> str:
 
 
 def _unescape_syslog(line: str) -> str:
-    return _SYSLOG_CONTROL.sub(lambda code: _SYSLOG_CONTROLS[code[0]], line)
+    return re.sub(_SYSLOG_CONTROL, lambda code: _SYSLOG_CONTROLS[code[0]], line)
 
 
 def _escape_syslog(line: str) -> str:

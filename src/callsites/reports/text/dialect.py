@@ -45,9 +45,6 @@ class Sign(NamedTuple):
     pattern: str = ""
 
     def positions(self, log: str) -> list[int]:
-        # One character is found at once. For more, `in` is slower than the pattern itself.
-        if not all(map(log.__contains__, self.text)):
-            return []
         return [found.start() for found in _compiled(self).finditer(log)]
 
 

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise, takewhile, zip_longest
-from typing import NamedTuple
+from typing import Final, final
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.escaping import printable
 from callsites.model.intervals import IntervalMap
+from callsites.model.records import make_record
 from callsites.model.report import (
     Addition,
     Additions,
@@ -21,9 +21,17 @@ from callsites.model.report import (
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
 
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
-_SYNTHETIC = (Role.SYNTHETIC, Role.INLINED_SYNTHETIC)
-_LIKE_SPACE = str.maketrans("\xa0\ufeff", "  ")
+_COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
+# Looking a member up in its enum is slow, and these are compared with every row.
+_INLINED: Final = Role.INLINED
+_HOST: Final = Role.HOST
+_SYNTHETIC: Final = Role.SYNTHETIC
+_INLINED_SYNTHETIC: Final = Role.INLINED_SYNTHETIC
+_SIGNAL: Final = Role.SIGNAL
+_KERNEL: Final = Role.KERNEL
+_IGNORED: Final = Role.IGNORED
+_UNWINDING: Final = FoundBy.UNWINDING
+_LIKE_SPACE: Final = str.maketrans("\xa0\ufeff", "  ")
 
 
 def plain(line: str) -> str:
@@ -40,31 +48,42 @@ def _raw_position(line: str, position: int) -> int:
     return position
 
 
-def opens_stack(row: re.Match[str]) -> bool:
-    return "first" in row.re.groupindex and row["first"] is not None
-
-
-def read_row(dialect: Dialect, match: re.Match[str]) -> Row:
+def _read_row(dialect: Dialect, match: re.Match[str]) -> Row:
     row = dialect.read(match)
-    return row._replace(role=Role.SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
+    return row._replace(role=_SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
 
 
-def _number_of(row: re.Match[str]) -> int | None:
-    number = row["number"] if "number" in row.re.groupindex else None
-    return None if number is None else int(number)
+@final
+class MatchedRow:
+    """What a line says as a row of some format, wherever it stands."""
+
+    def __init__(self, dialect: Dialect, match: re.Match[str]) -> None:
+        self.dialect = dialect
+        self.match = match
+        self.row = _read_row(dialect, match)
+        groups = match.re.groupindex
+        self.opens_stack = "first" in groups and match["first"] is not None
+        number = match["number"] if "number" in groups else None
+        self.number = None if number is None else int(number)
+        self.lacks_number = number is None and "number" in groups
+        """Other rows of its format have one."""
 
 
-class _Line(NamedTuple):
+@final
+class _Line:
     """A row of a stack, and where it stands among the report's lines."""
 
-    position: int
-    match: re.Match[str]
-    row: Row
-    number: int | None
-    found_by: FoundBy
+    def __init__(self, position: int, matched: MatchedRow, row: Row, found_by: FoundBy) -> None:
+        self.position = position
+        self.match = matched.match
+        self.row = row
+        self.number = matched.number
+        self.lacks_number = matched.lacks_number
+        self.found_by = found_by
 
 
-class _Listing:
+@final
+class _TextStack:
     """The rows of one stack."""
 
     def __init__(self, stack: Stack, is_announcement: bool, follows_row: bool) -> None:
@@ -83,11 +102,31 @@ class _Listing:
         return len(self.lines) == 1 or any(line.number for line in self.lines)
 
 
+def _is_synthetic(row: Row) -> bool:
+    return row.role is _SYNTHETIC or row.role is _INLINED_SYNTHETIC
+
+
 def _module_key(row: Row) -> tuple[str | None, str | None]:
     """The libraries in one APK share a path."""
     return row.module_label or row.module, row.build_id
 
 
+@final
+class _ListedModules:
+    """The names and the places of the modules that a whole report lists."""
+
+    def __init__(self, context: Context) -> None:
+        modules = context.modules.values()
+        starts = [(module.load_address or 0, module) for module in modules]
+        self._names = {module.name for module in modules}
+        self._spans = IntervalMap([(at, at + (each.size or 0), each) for at, each in starts])
+
+    def unnamed_if_listed(self, row: Row) -> Row:
+        is_listed = row.module in self._names or bool(self._spans.covering(row.address or 0))
+        return row._replace(module=None, module_offset=None) if is_listed else row
+
+
+@final
 class TextReport:
     """The stacks of one process in a log, with the lines between them."""
 
@@ -96,7 +135,7 @@ class TextReport:
         self.lines: list[str] = []
         self.size = 0
         self._context = context
-        self._listings: list[_Listing] = []
+        self._listings: list[_TextStack] = []
         self._module_numbers: dict[tuple[str | None, str | None], int] = {}
         self._labels: dict[int, str] = {}
         self._last_row = 0
@@ -127,18 +166,18 @@ class TextReport:
         row = dialect.find_row(text) if self.takes_rows else None
         if row is None:
             return not self.lines_since_row and dialect.find_place(text) is not None
-        is_first = _number_of(row) == dialect.FIRST_NUMBER and not dialect.IS_OUTERMOST_FIRST
-        return not (is_first or opens_stack(row))
+        matched = MatchedRow(dialect, row)
+        is_first = matched.number == dialect.FIRST_NUMBER and not dialect.IS_OUTERMOST_FIRST
+        return not (is_first or matched.opens_stack)
 
     def add_place(self, line: str, text: str) -> bool:
         """Takes a line if it gives the file and line of the row above it."""
         place = None if self.lines_since_row else self.dialect.find_place(text)
         if place is None:
             return False
-        lines = self._listings[-1].lines
+        last = self._listings[-1].lines[-1]
         if place["place"]:
-            source = named(lines[-1].row.source.function, place["place"])
-            lines[-1] = lines[-1]._replace(row=lines[-1].row._replace(source=source))
+            last.row = last.row._replace(source=named(last.row.source.function, place["place"]))
         self._last_row = len(self.lines)
         self.add_text(line)
         return True
@@ -147,15 +186,15 @@ class TextReport:
         self.lines.append(line)
         self.size += len(line)
 
-    def add_row(self, line: str, match: re.Match[str], row: Row) -> None:
-        context, number = self._context, _number_of(match)
+    def add_row(self, line: str, matched: MatchedRow) -> None:
+        context, row, number = self._context, matched.row, matched.number
         if self._listings:
             earlier, between = self._listings[-1].lines[-1].match, self.lines[self._last_row + 1 :]
-            row = self.dialect.follow(row, match, earlier, between)
-        if row.opens_stack or opens_stack(match) or self._starts_stack(number):
+            row = self.dialect.follow(row, matched.match, earlier, between)
+        if row.opens_stack or matched.opens_stack or self._starts_stack(number):
             self._listings.append(self._new_listing())
         listing, self._last_row = self._listings[-1], len(self.lines)
-        listing.lines.append(_Line(len(self.lines), match, row, number, context.found_by))
+        listing.lines.append(_Line(len(self.lines), matched, row, context.found_by))
         if number is not None:
             listing.last_number = number
         context.last_module = row.module
@@ -174,9 +213,9 @@ class TextReport:
         if self.dialect.MAY_NUMBER_ALL_ZERO and number == last_number == 0:
             return self.lines_since_row > 0
         # Apple numbers an inlined row as its host.
-        return self.dialect.SHOWS_SINGLE_FRAMES or last.row.role is not Role.INLINED
+        return self.dialect.SHOWS_SINGLE_FRAMES or last.row.role is not _INLINED
 
-    def _new_listing(self) -> _Listing:
+    def _new_listing(self) -> _TextStack:
         context, dialect = self._context, self.dialect
         is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
         stack = Stack(
@@ -193,14 +232,15 @@ class TextReport:
             event=context.event,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
-        listing = _Listing(stack, context.announces_frame, follows_row)
+        listing = _TextStack(stack, context.announces_frame, follows_row)
         context.crashed, context.announces_frame, context.has_stacks = False, False, True
         return listing
 
     def close(self) -> "TextReport":
         """Builds the report, now that every line which describes a module has been seen."""
+        listed = _ListedModules(self._context) if self.dialect.PREFERS_LISTED_MODULES else None
         for listing in self._listings:
-            self._settle(listing)
+            self._settle(listing, listed)
         with_rows = {module.path for module in self.report.modules}
         self.report.modules.extend(
             m for m in self._context.modules.values() if m.path not in with_rows
@@ -216,32 +256,30 @@ class TextReport:
         has_places = self.dialect.LISTS_PLACES and bool(self._context.modules)
         self._listings.sort(key=lambda each: not each.stack.crashed)
         for listing in self._listings:
-            frames = self._frames(listing.lines, is_interleaved)
-            listing.first_lines = [first for first, _ in frames]
-            stack = listing.stack._replace(has_placed_modules=has_places)
-            self.report.stacks.append(stack._replace(frames=[frame for _, frame in frames]))
-        if any(line.row.role is Role.KERNEL for each in self._listings for line in each.lines):
+            listing.first_lines, frames = self._frames(listing.lines, is_interleaved)
+            stack = listing.stack._replace(frames=frames, has_placed_modules=has_places)
+            self.report.stacks.append(stack)
+        if any(line.row.role is _KERNEL for each in self._listings for line in each.lines):
             placer, release = self.dialect.PLACER, self._context.release
             self.report = self.report._replace(placer=placer, release=release)
         return self
 
-    def _settle(self, listing: _Listing) -> None:
+    def _settle(self, listing: _TextStack, listed: _ListedModules | None) -> None:
         """Reads a stack's rows again now that all are known, and puts the innermost first."""
         lines = listing.lines
         matches = self.dialect.reconsider([line.match for line in lines])
         rows = [
-            line.row if match is line.match else read_row(self.dialect, match)
+            line.row if match is line.match else _read_row(self.dialect, match)
             for line, match in zip(lines, matches, strict=True)
         ]
         rows = self.dialect.revise(rows, matches)
-        if self.dialect.PREFERS_LISTED_MODULES:
-            rows = [self._unnamed_if_listed(row) for row in rows]
+        if listed is not None:
+            rows = [listed.unnamed_if_listed(row) for row in rows]
         if self.dialect.HAS_SOURCES_UNDER_ROWS:
             rows = [self._with_sources(row, line) for row, line in zip(rows, lines, strict=True)]
-        for index, (match, row) in enumerate(zip(matches, rows, strict=True)):
-            if row is not lines[index].row:
-                lines[index] = lines[index]._replace(match=match, row=row)
-            self._note_module(row)
+        for index, line in enumerate(lines):
+            line.match, line.row = matches[index], rows[index]
+            self._note_module(line.row)
         if self.dialect.IS_OUTERMOST_FIRST:
             starts = [n for n, line in enumerate(lines) if not n or line.number is not None]
             frames = [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
@@ -252,25 +290,12 @@ class TextReport:
         callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
         listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
 
-    def _unnamed_if_listed(self, row: Row) -> Row:
-        names, spans = self._listed
-        is_listed = row.module in names or spans.covering(row.address or 0)
-        return row._replace(module=None, module_offset=None) if is_listed else row
-
-    @cached_property
-    def _listed(self) -> tuple[set[str], IntervalMap[Module]]:
-        """The names and the places of the modules that the whole report lists."""
-        modules = self._context.modules.values()
-        starts = [(module.load_address or 0, module) for module in modules]
-        spans = IntervalMap([(at, at + (each.size or 0), each) for at, each in starts])
-        return {module.name for module in modules}, spans
-
     def _with_sources(self, row: Row, line: _Line) -> Row:
         following = (plain(self.lines[n]) for n in range(line.position + 1, len(self.lines)))
         under = takewhile(lambda text: self.dialect.find_row(text) is None, following)
         return row._replace(sources=self.dialect.sources_under(list(under)))
 
-    def _lacks_top(self, listing: _Listing) -> bool:
+    def _lacks_top(self, listing: _TextStack) -> bool:
         return (listing.lines[0].number or 0) > self.dialect.FIRST_NUMBER
 
     def _mark_single_frames(self) -> None:
@@ -289,7 +314,7 @@ class TextReport:
                     listing.stack = listing.stack._replace(is_copy=True)
 
     def _note_module(self, row: Row) -> None:
-        if row.module is None or (row.role in _SYNTHETIC and not row.address):
+        if row.module is None or (_is_synthetic(row) and not row.address):
             return
         modules, key = self.report.modules, _module_key(row)
         if key not in self._module_numbers:
@@ -311,16 +336,21 @@ class TextReport:
         if row.address and row.module_offset is not None and row.module_offset != row.address:
             modules[number] = modules[number]._replace(load_address=row.address - row.module_offset)
 
-    def _frames(self, lines: list[_Line], is_interleaved: bool) -> list[tuple[int, ReportedFrame]]:
-        """Each physical frame, with the index of its first row."""
+    def _frames(
+        self, lines: list[_Line], is_interleaved: bool
+    ) -> tuple[list[int], list[ReportedFrame]]:
+        """For each physical frame the index of its first row, and those frames."""
         groups: list[list[int]] = []
-        hosts = {line.row.address for line in lines if line.row.role is not Role.INLINED}
+        hosts = {line.row.address for line in lines if line.row.role is not _INLINED}
         for index, line in enumerate(lines):
-            if line.row.role is Role.IGNORED:
+            if line.row.role is _IGNORED:
                 continue
             # perf also says `(inlined)` of a clone's own row, and a clone may call itself.
             recurs = (
-                groups and line.row.address not in hosts and line.row == lines[groups[-1][0]].row
+                line.row.role is _INLINED
+                and bool(groups)
+                and line.row.address not in hosts
+                and line.row == lines[groups[-1][0]].row
             )
             if groups and not recurs and self._continues(lines[groups[-1][-1]], line):
                 groups[-1].append(index)
@@ -333,24 +363,26 @@ class TextReport:
             frame = self._frame([line.row for line in own])
             frames.append(_after(before, own[0], frame, is_interleaved) if before else frame)
             before = own
-        joined = join_inlined(frames) if self.dialect.REPEATS_ADDRESSES else enumerate(frames)
-        return [(groups[index][0], frame) for index, frame in joined]
+        if self.dialect.REPEATS_ADDRESSES:
+            firsts, frames = join_inlined(frames)
+            groups = [groups[index] for index in firsts]
+        return [group[0] for group in groups], frames
 
     def _continues(self, earlier: _Line, line: _Line) -> bool:
         """Whether a row belongs to the same physical frame as the one before it."""
         before, row = earlier.row, line.row
-        if "number" in line.match.re.groupindex and line.number is None:
+        if line.lacks_number:
             return True
-        if before.role is Role.INLINED:
+        if before.role is _INLINED:
             return not self.dialect.HAS_RELATIVE_ADDRESSES or before.address == row.address
-        if before.role is Role.INLINED_SYNTHETIC:
-            return row.role in _SYNTHETIC and before.address == row.address
-        return row.role is Role.HOST and before.role is not Role.SIGNAL
+        if before.role is _INLINED_SYNTHETIC:
+            return _is_synthetic(row) and before.address == row.address
+        return row.role is _HOST and before.role is not _SIGNAL
 
     def _frame(self, rows: list[Row]) -> ReportedFrame:
         first, last = rows[0], rows[-1]
-        found_by = FoundBy.UNWINDING
-        if first.role in _SYNTHETIC or last.role in _SYNTHETIC:
+        found_by = _UNWINDING
+        if _is_synthetic(first) or _is_synthetic(last):
             found_by = FoundBy.SYNTHESIS
         elif self.dialect.MAY_HIDE_TAIL_CALLS:
             found_by = FoundBy.UNWINDING_OR_SYNTHESIS
@@ -365,17 +397,16 @@ class TextReport:
             address, relative_to = last.module_offset, number
         else:
             within, file_address = (number,), last.file_address
-        return ReportedFrame(
-            address,
-            relative_to,
-            found_by,
-            sources=last.sources or (tuple([r.source for r in rows]) if any(last.source) else ()),
-            within=within,
-            file_address=file_address,
-            symbol_offset=last.symbol_offset if last.address == first.address else None,
-            symbol_size=last.symbol_size,
-            doubt=last.doubt or self._context.doubt,
+        sources = last.sources or (tuple([r.source for r in rows]) if any(last.source) else ())
+        symbol_offset = last.symbol_offset if last.address == first.address else None
+        # fmt: off
+        fields = (
+            address, relative_to, found_by, False, sources, None, within, symbol_offset, False,
+            file_address, False, last.doubt or self._context.doubt, None, last.symbol_size,
         )
+        # fmt: on
+        frame: ReportedFrame = make_record(ReportedFrame, fields)
+        return frame
 
     def rewrite(self, additions: Sequence[Additions], annotate: bool) -> str:
         output = list(self.lines)
@@ -417,17 +448,16 @@ def _after(
     """A frame, with what the rows of the frame below tell about it."""
     role, found_by = before[-1].row.role, first.row.found_by or first.found_by
     is_interrupted = (
-        first.row.is_pc
-        or role is Role.SIGNAL
-        or (role is Role.KERNEL and first.row.role is not Role.KERNEL)
+        first.row.is_pc or role is _SIGNAL or (role is _KERNEL and first.row.role is not _KERNEL)
     )
     if is_interrupted and frame.found_by is not FoundBy.SYNTHESIS:
         frame = frame._replace(found_by=FoundBy.SIGNAL)
-    elif frame.found_by is FoundBy.UNWINDING and found_by is not frame.found_by:
+    elif frame.found_by is _UNWINDING and found_by is not frame.found_by:
         frame = frame._replace(found_by=found_by)
     if is_interleaved:
         return frame._replace(doubt="the lines of several stacks are mixed")
-    skips_number = first.number and first.number > max(line.number or 0 for line in before) + 1
+    number = first.number or 0
+    skips_number = number > 0 and number > max([line.number or 0 for line in before]) + 1
     follows_omission = skips_number or first.row.follows_omission
     return frame._replace(follows_omission=True) if follows_omission else frame
 

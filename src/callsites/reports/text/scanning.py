@@ -3,13 +3,14 @@
 import copy
 import re
 from collections import deque
+from collections.abc import Container
 from importlib import import_module
-from typing import NamedTuple
+from typing import Final, NamedTuple, final
 
 from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
-from callsites.reports.text.dialect import Context, Dialect, Row, Sign, joined_signs
-from callsites.reports.text.report import TextReport, opens_stack, plain, read_row
+from callsites.reports.text.dialect import Context, Dialect, Sign, joined_signs
+from callsites.reports.text.report import MatchedRow, TextReport, plain
 from callsites.reports.text.stated_fault import stated_fault
 
 
@@ -25,16 +26,18 @@ def _dialect_named(name: str) -> Dialect:
     return dialect
 
 
-_DIALECTS = {name: _dialect_named(name) for name in TEXT_FORMATS}
-_ROW_SIGNS = list(dict.fromkeys(sign for each in _DIALECTS.values() for sign in each.SIGNS))
-_JOINED_SIGNS = joined_signs(_ROW_SIGNS)
-_MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 400
-_HEADER_LINES = 2000
-_HEADER_CHARACTERS = 4 << 20
-_MOST_PATIENCE = 1000  # Lines that say nothing, after which no format's report can go on.
+_DIALECTS: Final = {name: _dialect_named(name) for name in TEXT_FORMATS}
+_ROW_SIGNS: Final = list(dict.fromkeys(sign for each in _DIALECTS.values() for sign in each.SIGNS))
+_JOINED_SIGNS: Final = joined_signs(_ROW_SIGNS)
+_MOST_REMEMBERED: Final = 20_000
+_LONGEST_REMEMBERED: Final = 400
+_HEADER_LINES: Final = 2000
+_HEADER_CHARACTERS: Final = 4 << 20
+_MOST_PATIENCE: Final = 1000  # Lines that say nothing, after which no format's report can go on.
 # These can hide a sign, so a line with one gets a closer look.
-_DISGUISES = (Sign("\x1b"), Sign("\xa0"), Sign("\ufeff"), Sign("```"), Sign("\r", r"(?!\n)"))
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
+_DISGUISES: Final = (Sign("\x1b"), Sign("\xa0"), Sign("\ufeff"), Sign("```"), Sign("\r", r"(?!\n)"))
+SIGN_TEXTS: Final = [sign.text for sign in (*_JOINED_SIGNS, *_DISGUISES)]
+_LINE: Final = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
 
 
 def _readable(line: str) -> str:
@@ -42,12 +45,16 @@ def _readable(line: str) -> str:
     return plain(line.replace("```", "   ")) if len(line) <= limits.LINE_BYTES else ""
 
 
-def signs_in(text: str) -> list[int]:
-    """A position in each line that may start a stack, the last one first."""
+def signs_in(text: str, shown: Container[str]) -> list[int]:
+    """A position in each line that may start a stack, the last one first.
+
+    `shown` holds those of `SIGN_TEXTS` that occur in the text.
+    """
     found = []
     for sign in (*_JOINED_SIGNS, *_DISGUISES):
-        after_break = sign.text in "\r\n"
-        found += [position + after_break for position in sign.positions(text)]
+        if sign.text in shown:
+            after_break = sign.text in "\r\n"
+            found += [position + after_break for position in sign.positions(text)]
     return sorted(found, reverse=True)
 
 
@@ -64,6 +71,7 @@ class Repeat(NamedTuple):
 Found = TextReport | Repeat | str
 
 
+@final
 class Scanner:
     """Gives back each line as text or within a report, in order, and as early as it can."""
 
@@ -84,7 +92,7 @@ class Scanner:
         """The text before the latest report's first row."""
         self._announced: Dialect | None = None
         """The format whose heading was the last line."""
-        self._known_rows: dict[str, tuple[Dialect, re.Match[str], Row]] = {}
+        self._known_rows: dict[str, MatchedRow] = {}
         """By their lines. A profile repeats few of them very often."""
         self._silent_lines = 0
         self._found: list[Found] = []
@@ -93,7 +101,7 @@ class Scanner:
 
     def feed(self, text: str, signs: list[int] | None = None) -> list[Found]:
         """Takes any number of whole lines, and the `signs_in` them if those are known."""
-        signs = [*(signs_in(text) if signs is None else signs), 0]
+        signs = [*(signs_in(text, text) if signs is None else signs), 0]
         has_returns, at = "\r" in text, 0
         while at < len(text):
             while signs and signs[-1] < at:
@@ -125,8 +133,8 @@ class Scanner:
         announced, self._announced = self._announced, None
         expected = self._open.dialect if self._open and self._open.takes_rows else None
         known = self._known_rows.get(line)
-        if known is not None and known[0] is expected:
-            self._add_row(line, *known)
+        if known is not None and known.dialect is expected:
+            self._add_row(line, known)
             return
         text = _readable(line)
         if expected is not None and self._takes_as(expected, line, text):
@@ -155,22 +163,23 @@ class Scanner:
         match = dialect.find_row(text)
         if match is None:
             return False
-        known = dialect, match, read_row(dialect, match)
+        known = MatchedRow(dialect, match)
         if len(line) <= _LONGEST_REMEMBERED:
             if len(self._known_rows) > _MOST_REMEMBERED:
                 self._known_rows.clear()
             self._known_rows[line] = known
-        self._add_row(line, *known)
+        self._add_row(line, known)
         return True
 
-    def _add_row(self, line: str, dialect: Dialect, match: re.Match[str], row: Row) -> None:
-        note = dialect.find_note(match.string) if opens_stack(match) else None
+    def _add_row(self, line: str, matched: MatchedRow) -> None:
+        dialect = matched.dialect
+        note = dialect.find_note(matched.match.string) if matched.opens_stack else None
         if note and note.groupdict().get("begins"):
             self._close()
         if self._open is None or self._open.dialect is not dialect:
             self._close()
             self._open = self._start(dialect, note)
-        self._open.add_row(line, match, row)
+        self._open.add_row(line, matched)
         self._silent_lines, self.quiet_seconds = 0, 0.0
 
     def _resume(self, paused: TextReport, text: str) -> None:

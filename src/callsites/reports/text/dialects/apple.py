@@ -44,6 +44,11 @@ def _file_name(image: str) -> str | None:
     return None if _NO_FILE_NAME.fullmatch(image) else image
 
 
+# It is sought by its bracket, since each of a log's timestamps has colons.
+_AFTER_COLON = "|".join(rf"(?<=:\d{{{digits}}}\))" for digits in range(1, 10))
+_LINE_NUMBER = Sign(")", rf"(?<=\d\))(?:{_AFTER_COLON})")
+
+
 class Apple(Dialect):
     # The line that stands for elided recursion looks like a row too.
     ROW = (
@@ -65,7 +70,7 @@ class Apple(Dialect):
     REPEATS_ADDRESSES = True  # Xcode's Organizer gives each inlined call a number, and no mark.
     PATIENCE = 1 << 30  # The images are listed last.
     LOOSENESS = 6
-    SIGNS = (Sign("+ ", r"\d"), Sign(":", r"\d{1,9}\)"))  # An offset, or a line.
+    SIGNS = (Sign("+ ", r"\d"), _LINE_NUMBER)
 
     def note(self, line: re.Match[str], context: Context) -> None:
         super().note(line, context)
