@@ -2,15 +2,16 @@
 
 import pytest
 
-from callsites.diagnosis.causes import diagnose, reported_scene
 from callsites.diagnosis.naming import plain_name
+from callsites.diagnosis.reported import diagnose_report
 from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Thread
+from callsites.model.report import Stack
 
 
 def diagnosed(frames, signal):
-    scene = reported_scene(Fault(signal), frames, True)
-    return diagnose(scene, Thread(1, None, True, frames), False)
+    threads = [Thread(1, None, True, frames)]
+    return diagnose_report(Fault(signal), [Stack([])], [frames], threads, [], False)
 
 
 def named(names):

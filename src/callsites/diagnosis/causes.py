@@ -22,7 +22,7 @@ from callsites.diagnosis.kinds import (
 from callsites.diagnosis.naming import plain_name
 from callsites.diagnosis.scene import Scene, Verdict
 from callsites.diagnosis.signatures import blamed_functions, recursing_functions, signature_of
-from callsites.model.crash import Crash, Fault
+from callsites.model.crash import Crash
 from callsites.model.frames import SIGNAL_ROLE, Frame, Gap, Thread
 from callsites.model.records import make_record
 from callsites.model.signals import SENT_CODES
@@ -55,19 +55,6 @@ def signal_frames(frames: list[Frame | Gap]) -> list[int]:
         if isinstance(frame, Frame) and frame.role is not None and frame.role == SIGNAL_ROLE:
             found.append(index)
     return found
-
-
-def reported_scene(fault: Fault, frames: list[Frame | Gap], starts_at_pc: bool) -> Scene:
-    """Frames above a trampoline are passed over if they only record the stack, or end the run."""
-    scene = Scene(fault, frames, 0, None)
-    if starts_at_pc and not scene.has_raised:
-        return scene
-    trampolines = signal_frames(frames)
-    if not trampolines or has_own_cause(scene):
-        return scene
-    # The signal with which a handler gives up says nothing of the one that it was called for.
-    is_hidden = scene.has_raised and fault.signal == "SIGABRT"
-    return Scene(Fault() if is_hidden else fault, frames, trampolines[0] + 1, None)
 
 
 def has_own_cause(scene: Scene) -> bool:
@@ -114,11 +101,6 @@ def diagnose(scene: Scene, thread: Thread, with_strings: bool) -> tuple[Crash | 
     )
     # fmt: on
     return make_record(Crash, fields), signature
-
-
-def without_blame(crash: Crash) -> Crash:
-    """For a report that does not say which of its threads crashed."""
-    return crash._replace(thread=None, frame=None, function=None, file=None, line=None)
 
 
 def _blamed_frame(scene: Scene, kind: str | None) -> Frame | None:

@@ -8,17 +8,14 @@ from callsites.backtrace.options import Options
 from callsites.backtrace.report.additions import additions_to
 from callsites.backtrace.threads import Rebuilder
 from callsites.catalogue.modules import Catalogue
-from callsites.diagnosis.apple import ends_for_exception, with_system_marked
-from callsites.diagnosis.causes import diagnose, reported_scene, without_blame
 from callsites.diagnosis.modules import lack_notices
+from callsites.diagnosis.reported import diagnose_report
 from callsites.model import limits
-from callsites.model.crash import UNCAUGHT_EXCEPTION, Crash, Fault
 from callsites.model.errors import InputError
-from callsites.model.frames import Backtrace, Frame, Gap
-from callsites.model.mobile_systems import is_from_apple
+from callsites.model.frames import Backtrace
 from callsites.model.records import make_record
-from callsites.model.report import LAST_EXCEPTION, Additions, Report, Stack
-from callsites.process.address_space import AddressSpace, LoadedModule
+from callsites.model.report import Additions, Report
+from callsites.process.address_space import AddressSpace
 
 
 @final
@@ -76,15 +73,10 @@ class ReportJob:
         options, stacks = self._options, [s for s in placed.report.stacks if not s.is_copy]
         frames = [rebuilder.reported_frames(stack) for stack in stacks]
         threads = [rebuilder.thread(stacks[n], frames[n]) for n in range(len(stacks))]
-        crash: Crash | None = None
-        signature: str | None = None
-        if stacks:
-            fault, culprit = _culprit(self._report.fault, stacks, frames[0])
-            judged = _as_judged(frames[culprit], rebuilder.modules_with_frames())
-            scene = reported_scene(fault, judged, stacks[culprit].starts_at_pc)
-            crash, signature = diagnose(scene, threads[culprit], options.strings)
-        if crash is not None and len(stacks) > 1 and not stacks[0].crashed:
-            crash = without_blame(crash)
+        with_frames = rebuilder.modules_with_frames()
+        crash, signature = diagnose_report(
+            self._report.fault, stacks, frames, threads, with_frames, options.strings
+        )
         modules = rebuilder.module_statuses()
         notices = placed.notices() + lack_notices(modules)
         fields = (self._report.name, threads, notices, crash, signature, tuple(modules), (), None)
@@ -116,17 +108,3 @@ class ReportJob:
                 break
             placed = _PlacedReport(self._report, catalogue, self._options)
         return placed
-
-
-def _culprit(fault: Fault, stacks: list[Stack], first: list[Frame | Gap]) -> tuple[Fault, int]:
-    """The fault, and the index of the stack that shows where it arose."""
-    for index in range(1, len(stacks)):
-        if stacks[index].id == LAST_EXCEPTION and ends_for_exception(fault, first):
-            return fault._replace(kind=UNCAUGHT_EXCEPTION), index
-    return fault, 0
-
-
-def _as_judged(frames: list[Frame | Gap], modules: list[LoadedModule]) -> list[Frame | Gap]:
-    """A frame has only its module's name, and it takes the path to know most of Apple's."""
-    system = {module.name for module in modules if is_from_apple(module.module.path)}
-    return with_system_marked(frames, system) if system else frames
