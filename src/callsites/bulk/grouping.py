@@ -46,7 +46,7 @@ def group_crashes(
     names = [each.name for each in list_inputs(_paths(inputs))]
     request = Request(executable, input_format, heeds_pauses=False)
     work = _GroupingWork({"search_paths": _paths(search_paths), **options}, request)
-    tally, done = _Tally(), 0
+    tally, done = _GroupCounter(), 0
 
     def collect(waits: bool) -> None:
         nonlocal done
@@ -102,7 +102,7 @@ def _steps(work: "_GroupingWork", name: str, may_send: bool) -> Iterator[Groupin
         yield work.failure(as_input_error(name, error), b"")
 
 
-class _Tally:
+class _GroupCounter:
     def __init__(self) -> None:
         self._groups: dict[str, Group] = {}
         self._errors: list[InputError] = []
@@ -168,7 +168,7 @@ class _GroupingWork(InputWork[Grouping]):
     def steps(
         self, name: str, stream: BinaryIO, first_line: int, defers: bool
     ) -> Iterator[Grouping | Task]:
-        tally, request = _Tally(), self._request._replace(defers=defers)
+        tally, request = _GroupCounter(), self._request._replace(defers=defers)
         for part in self.session().parts(name, stream, request, first_line):
             if part.error is not None:
                 tally.add(self.failure(part.error, b""))
@@ -176,7 +176,7 @@ class _GroupingWork(InputWork[Grouping]):
                 tally.count(part.backtrace)
             elif part.deferred is not None:
                 yield tally.result()  # Keeps the inputs in their order.
-                tally = _Tally()
+                tally = _GroupCounter()
                 yield Task(name, *part.deferred, is_lines=True)
         yield tally.result()
 

@@ -18,7 +18,7 @@ from callsites.verify.catalogue import chosen_rules
 _SEARCH_OPTIONS = ("debug_path", "sysroot", "arch", "cache", "confine")
 
 
-class _Task(NamedTuple):
+class _AuditTask(NamedTuple):
     path: str
     within: str | None = None
     """The folder in which it was found."""
@@ -46,7 +46,7 @@ class _Auditor:
         return auditor
 
     def audits(
-        self, task: _Task, hand_over: Callable[[str], None] | None = None
+        self, task: _AuditTask, hand_over: Callable[[str], None] | None = None
     ) -> Iterator[Outcome]:
         plan, progress = self._plan._replace(rules=chosen_rules(self._rules, [])), Progress("B")
         show = progress.show if self._shows_progress else None
@@ -57,21 +57,21 @@ class _Auditor:
         finally:
             progress.clear()
 
-    def do(self, task: _Task) -> list[Outcome]:
+    def do(self, task: _AuditTask) -> list[Outcome]:
         try:
             return list(self.audits(task))
         except Exception as error:
             return [as_input_error(task.path, error)]
 
-    def divide(self, task: _Task) -> list[_Task]:
+    def divide(self, task: _AuditTask) -> list[_AuditTask]:
         """The binaries of a folder. One that only a cluster's workers can see stays whole."""
         path, names, has_dwarf = task.path, [], False
         for name, index in open_paths([path], self._finder) if is_folder(path) else ():
             has_dwarf = has_dwarf or (not isinstance(index, InputError) and not lacks_dwarf(index))
             names.append(name.rpartition("(")[0] if _is_member(name) else name)
-        return [_Task(name, path) for name in dict.fromkeys(names)] if has_dwarf else [task]
+        return [_AuditTask(name, path) for name in dict.fromkeys(names)] if has_dwarf else [task]
 
-    def give_up(self, task: _Task, error: Callable[[str], InputError]) -> list[Outcome]:
+    def give_up(self, task: _AuditTask, error: Callable[[str], InputError]) -> list[Outcome]:
         return [error(task.path)]
 
     def finish(self) -> None:
@@ -92,7 +92,7 @@ def audits(paths: Sequence[str], plan: Plan, arguments: argparse.Namespace) -> I
     with Batch(work, 1, scheduler) as batch:
         for path in paths:
             if scheduler or (len(paths) > 1 and not (os.path.isdir(path) or is_folder(path))):
-                yield from _as_tasks(batch, work.divide(_Task(path)))
+                yield from _as_tasks(batch, work.divide(_AuditTask(path)))
             else:
                 yield from batch.results(waits=True)
                 yield from _here(batch, work, path)
@@ -128,13 +128,13 @@ def text_style(arguments: argparse.Namespace) -> Style:
     return Style(common.palette(arguments), arguments.all, lists_known)
 
 
-def _as_tasks(batch: Batch[_Task, Outcome], tasks: Iterable[_Task]) -> Iterator[Outcome]:
+def _as_tasks(batch: Batch[_AuditTask, Outcome], tasks: Iterable[_AuditTask]) -> Iterator[Outcome]:
     for task in tasks:
         batch.submit(task)
         yield from batch.results(waits=False)
 
 
-def _here(batch: Batch[_Task, Outcome], work: _Auditor, path: str) -> Iterator[Outcome]:
+def _here(batch: Batch[_AuditTask, Outcome], work: _Auditor, path: str) -> Iterator[Outcome]:
     """Opens each binary of a folder only once. After a fault, the rest become tasks."""
     done = set()
     try:
@@ -143,7 +143,9 @@ def _here(batch: Batch[_Task, Outcome], work: _Auditor, path: str) -> Iterator[O
             yield result
     except Exception as error:
         if is_folder(path):
-            yield from _as_tasks(batch, (t for t in work.divide(_Task(path)) if t.path not in done))
+            yield from _as_tasks(
+                batch, (t for t in work.divide(_AuditTask(path)) if t.path not in done)
+            )
         else:
             yield as_input_error(path, error)
 
@@ -151,10 +153,12 @@ def _here(batch: Batch[_Task, Outcome], work: _Auditor, path: str) -> Iterator[O
 def _side_by_side(work: _Auditor, path: str) -> Iterator[Outcome]:
     """A folder's small binaries get a process each. Its large ones are shared out by units."""
     if work.jobs == 1 or not is_folder(path):
-        yield from work.audits(_Task(path))
+        yield from work.audits(_AuditTask(path))
         return
     with Batch(work.on_one_core(), work.jobs, None) as small:
-        for result in work.audits(_Task(path), lambda name: small.submit(_Task(name, path))):
+        for result in work.audits(
+            _AuditTask(path), lambda name: small.submit(_AuditTask(name, path))
+        ):
             small.append(result)
             yield from small.results(waits=False)
         yield from small.results(waits=True)

@@ -38,7 +38,7 @@ def default_folder() -> str:
     return os.environ.get("CALLSITES_CACHE_DIR") or os.path.join(caches, "callsites")
 
 
-class _Entry(NamedTuple):
+class _CacheEntry(NamedTuple):
     """A file of the cache whose header is sound."""
 
     path: str
@@ -106,7 +106,7 @@ class Cache:
                 return data
         return self._paged(key, entry, lambda: View(inflate()))
 
-    def _paged(self, key: bytes, entry: _Entry, inflate: Callable[[], View]) -> Image:
+    def _paged(self, key: bytes, entry: _CacheEntry, inflate: Callable[[], View]) -> Image:
         """An entry's bytes, which are inflated again should it be damaged or deleted."""
         inflated: list[View] = []
 
@@ -135,7 +135,7 @@ class Cache:
     def _path(self, key: bytes) -> str:
         return os.path.join(self._folder, f"{crc32(key):08x}{adler32(key):08x}{_SUFFIX}")
 
-    def _open(self, key: bytes) -> _Entry | None:
+    def _open(self, key: bytes) -> _CacheEntry | None:
         path = self._path(key)
         try:
             with open(path, "rb") as file:
@@ -154,7 +154,7 @@ class Cache:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
-        return _Entry(path, start, lengths, checksums)
+        return _CacheEntry(path, start, lengths, checksums)
 
     def _save(self, key: bytes, lengths: list[int], data: Table) -> None:
         budget = _budget()

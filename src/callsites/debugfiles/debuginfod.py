@@ -24,7 +24,7 @@ class _RefusedError(Exception):
     """What arrived must not be kept."""
 
 
-class _Server(NamedTuple):
+class _Endpoint(NamedTuple):
     url: str
     """Without the user's name and password, so that no message can show them."""
     authorization: str | None
@@ -43,7 +43,7 @@ def _setting(name: str, default: int) -> int:
     return int(text) if text.isdecimal() and int(text) else default
 
 
-def _servers(words: list[str]) -> list[_Server]:
+def _servers(words: list[str]) -> list[_Endpoint]:
     """A word such as `ima:enforcing` sets the policy for the servers after it."""
     servers, needs_signatures = [], False
     for word in words:
@@ -54,7 +54,7 @@ def _servers(words: list[str]) -> list[_Server]:
         login, _, place = ("", "", rest) if scheme == "file" else rest.rpartition("@")
         secret = urllib.parse.unquote_to_bytes(login if ":" in login else f"{login}:")
         authorization = f"Basic {base64.b64encode(secret).decode()}" if login else None
-        servers.append(_Server(f"{scheme}://{place}", authorization, needs_signatures))
+        servers.append(_Endpoint(f"{scheme}://{place}", authorization, needs_signatures))
     return servers
 
 
@@ -89,7 +89,7 @@ class Servers:
         self.notices += [notice for notice in notices if notice not in self.notices]
         return False
 
-    def _ask(self, server: _Server, build_id: bytes, kind: str) -> _Failure | None:
+    def _ask(self, server: _Endpoint, build_id: bytes, kind: str) -> _Failure | None:
         if server.needs_signatures:
             cause = "it was not asked, since ima:enforcing needs signatures, which are not checked"
             return _Failure(0, f"{cause}; fetch the files with debuginfod-find")
@@ -115,7 +115,7 @@ class Servers:
         self._failures[key] = _Failure(now + rest, message)
         return self._failures[key]
 
-    def _download(self, server: _Server, build_id: bytes, kind: str) -> None:
+    def _download(self, server: _Endpoint, build_id: bytes, kind: str) -> None:
         timeout = _setting("DEBUGINFOD_TIMEOUT", _TIMEOUT_SECONDS)
         deadline = time.monotonic() + _setting("DEBUGINFOD_MAXTIME", 3600)
         largest = _setting("DEBUGINFOD_MAXSIZE", limits.SECTION_BYTES)
@@ -141,7 +141,7 @@ class Servers:
                 os.unlink(unchecked)
 
 
-def _request(server: _Server, path: str) -> urllib.request.Request:
+def _request(server: _Endpoint, path: str) -> urllib.request.Request:
     """A request whose headers, which may hold secrets, do not follow a redirection."""
     request = urllib.request.Request(f"{server.url.rstrip('/')}/{path}")
     if server.authorization is not None:

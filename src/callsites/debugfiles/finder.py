@@ -166,7 +166,7 @@ class FileFinder:
             return ()
         wanted = Identity.of_module(module._replace(arch=module.arch or self.arch))
         if module.found_at is not None:
-            search = _Search(self, wanted)
+            search = _FileSearch(self, wanted)
             chosen = search.first([module.found_at], lambda each: True)
             return self.complete(chosen) if chosen else tuple(search.rejected)
         named = [self.rooted(module.path)] if "/" in module.path or not also_at else []
@@ -180,7 +180,7 @@ class FileFinder:
             if len(paths) != 1:
                 return (_LOST_IN_APK.format(module.name, module.archive_offset),)
             named = paths
-        search = _Search(self, wanted, private)
+        search = _FileSearch(self, wanted, private)
         file = search.first(
             self._candidates(module.name, paths, wanted), lambda each: each.is_native_module
         )
@@ -214,7 +214,7 @@ class FileFinder:
         if bundle:  # An application or a framework keeps its binary inside it.
             inside = ("", "Contents/MacOS", "Versions/A")
             paths += [bundle, *(os.path.join(bundle, folder, name) for folder in inside)]
-        search = _Search(self, wanted, private)
+        search = _FileSearch(self, wanted, private)
         code = search.first(
             self._candidates(name, paths, wanted),
             lambda other: other.has_code and (wanted.has_id or links_to(other, file)),
@@ -225,7 +225,7 @@ class FileFinder:
         if not (file.is_native_module or file.is_linked_on_loading):
             return DebugFiles(file if has_dwarf(file) else None, None, ())
         wanted = Identity(file.build_id, b"", file.arch)
-        search = _Search(self, wanted)
+        search = _FileSearch(self, wanted)
         debug: ObjectFile | None = file
         if not _is_debug_file(file):
             debug = search.first(
@@ -234,7 +234,7 @@ class FileFinder:
             )
         if debug is None and wanted.has_id and file.format == "elf" and not _has_symbols(file):
             # Gradle's `.so.sym` files keep the code and the symbols, and no DWARF.
-            debug = _Search(self, wanted).first(self._with_id(wanted), _has_symbols)
+            debug = _FileSearch(self, wanted).first(self._with_id(wanted), _has_symbols)
         if debug is None:
             return DebugFiles(file if file.debug_map() else None, None, tuple(search.rejected))
         link = supplement_link(debug)
@@ -326,7 +326,7 @@ class FileFinder:
             own_link = supplement_link(file)  # DWARF 5 repeats the checksum in the supplement.
             return checksum == (own_link[1] if own_link else file.build_id)
 
-        return _Search(self, Identity()).first(candidates(), matches)
+        return _FileSearch(self, Identity()).first(candidates(), matches)
 
     def _in_build_id_folders(self, wanted: Identity) -> Iterator[str]:
         for root in self._stores:
@@ -335,7 +335,7 @@ class FileFinder:
     def _with_id(self, wanted: Identity) -> list[str]:
         return self._paths.with_id(wanted.build_id or wanted.debug_id)
 
-    def _not_found(self, module: Module, paths: Sequence[str], search: "_Search") -> str:
+    def _not_found(self, module: Module, paths: Sequence[str], search: "_FileSearch") -> str:
         stem, suffix = os.path.splitext(module.name)
         if suffix.lower() in (".dll", ".exe"):  # Their symbols drop that suffix.
             search.first([*self._paths.named(f"{stem}.pdb"), *self._paths.named(stem)], _never)
@@ -362,7 +362,7 @@ def _never(file: ObjectFile) -> bool:
     return False
 
 
-class _Search:
+class _FileSearch:
     """Tries paths in turn, and remembers the near misses for the notice."""
 
     def __init__(self, finder: FileFinder, wanted: Identity, private: Collection[str] = ()) -> None:

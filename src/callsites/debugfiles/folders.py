@@ -48,7 +48,7 @@ def _stem(name: str) -> str:
     return os.path.splitext(name)[0] if name.endswith(_DEBUG_SUFFIXES) else name
 
 
-class _Listing(NamedTuple):
+class _FolderContents(NamedTuple):
     """What one folder holds, as paths."""
 
     stamp: Stamp | None
@@ -93,7 +93,7 @@ class SearchPaths:
             ("ids", [(each, os.path.abspath(each)) for each in self.folders])
         )
         self.files = [path for path in paths if path not in self.folders]
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _FolderContents] = {}
         self._paths: list[str] = []
         self._stems: dict[str, list[str]] = {}
         self._ids: _Ids | None = None
@@ -219,7 +219,9 @@ def _loose_first(paths: list[str]) -> list[str]:
     return sorted(paths, key=lambda path: INSIDE in path)
 
 
-def _listings(tops: Sequence[str], earlier: dict[str, _Listing]) -> dict[str, _Listing]:
+def _listings(
+    tops: Sequence[str], earlier: dict[str, _FolderContents]
+) -> dict[str, _FolderContents]:
     found, pending, entries = {}, list(reversed(tops)), 0
     while pending:
         folder = pending.pop()
@@ -234,7 +236,7 @@ def _listings(tops: Sequence[str], earlier: dict[str, _Listing]) -> dict[str, _L
     return found
 
 
-def _listing(folder: str) -> _Listing:
+def _listing(folder: str) -> _FolderContents:
     stamp, files, subfolders = current_stamp(folder), [], []
     try:
         is_settled = time.time() - os.path.getctime(folder) > _COARSEST_CLOCK_SECONDS
@@ -242,7 +244,7 @@ def _listing(folder: str) -> _Listing:
             return _archive_listing(folder, stamp if is_settled else None)
         entries = list(os.scandir(folder))
     except OSError:
-        return _Listing(None, [], [], 0)
+        return _FolderContents(None, [], [], 0)
     for entry in entries:
         is_link = entry.is_symlink()
         is_directory = os.path.isdir(entry.path) if is_link else entry.is_dir()
@@ -253,15 +255,17 @@ def _listing(folder: str) -> _Listing:
                 files.append(entry.path)
         elif not is_link and entry.name != ".git":
             subfolders.append(entry.path)
-    return _Listing(stamp if is_settled else None, sorted(files), sorted(subfolders), len(entries))
+    return _FolderContents(
+        stamp if is_settled else None, sorted(files), sorted(subfolders), len(entries)
+    )
 
 
-def _archive_listing(path: str, stamp: Stamp | None) -> _Listing:
+def _archive_listing(path: str, stamp: Stamp | None) -> _FolderContents:
     if not zips.is_archive(path):
-        return _Listing(stamp, [path], [], 0)
+        return _FolderContents(stamp, [path], [], 0)
     try:
         members = zips.member_paths(path)
     except InputError as error:
-        return _Listing(None, [], [], 0, InputError(error.path, error.cause, error.remedy))
+        return _FolderContents(None, [], [], 0, InputError(error.path, error.cause, error.remedy))
     files = [member for member in members if not member.endswith(_NEVER_BINARIES)]
-    return _Listing(stamp, files, [], len(members))
+    return _FolderContents(stamp, files, [], len(members))

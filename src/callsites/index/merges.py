@@ -7,6 +7,7 @@ start stays where it was, before the place at which their paths join. LLVM gives
 from callsites.dwarf import constants as dw
 from callsites.dwarf.debug_info import DebugInfo
 from callsites.dwarf.ranges import entry_ranges
+from callsites.dwarf.subprograms import Subprogram
 from callsites.dwarf.units import Entry
 from callsites.index.transfers import Body
 from callsites.model.addresses import AddressRange
@@ -19,8 +20,16 @@ def is_merged(body: Body, branch: int) -> bool:
     if subprogram is None or dwarf is None or not subprogram.owner.is_from_gcc:
         return False
     join, sources = _last_join(body, branch)
+    return bool(sources) and _joins_statements(dwarf, subprogram, (join, branch), sources)
+
+
+def _joins_statements(
+    dwarf: DebugInfo, subprogram: Subprogram, shared: AddressRange, sources: list[int]
+) -> bool:
+    """Whether the code from a join to a branch is the end of several statements."""
+    join, branch = shared
     place = _place(dwarf, branch)
-    if not sources or not place:
+    if not place:
         return False
     statements = dwarf.statements_in(subprogram.entry.unit, join, branch)
     if any(0 <= place[-1] - line <= _LONGEST_STATEMENT for line in statements):
@@ -44,7 +53,7 @@ def shared_depth(body: Body, call: int) -> int | None:
     for depth, entry in enumerate(sorted(inlined, key=lambda each: each.offset), 1):
         if _is_bypassed(body, entry, (join, call), sources):
             return depth
-    if not is_merged(body, call):
+    if not _joins_statements(dwarf, subprogram, (join, call), sources):
         return None
     # A call's line is worth more than a jump's, so its own statement must be seen before the join.
     place = _place(dwarf, call)

@@ -12,7 +12,7 @@ from callsites.model.image import Image
 from callsites.objects.base import DebugMapEntry, Dependencies, Import, ObjectFile, Pointer, Section
 from callsites.objects.cursor import Cursor
 from callsites.objects.externals import Externals
-from callsites.objects.macho_headers import MachOHeaders, SectionHeader, SymbolEntry
+from callsites.objects.macho_headers import MachOHeaders, MachOSection, SymbolEntry
 from callsites.objects.relocations import ARM64_BRANCH, RELATIVE_32, SLOT_32, relocate
 from callsites.objects.symbols import Symbol
 from callsites.objects.views import View
@@ -236,7 +236,7 @@ def _section_name(elf_name: str) -> str:
     return ("__" + elf_name.removeprefix("."))[:_NAME_LENGTH]
 
 
-def _mapped(section: SectionHeader, slice_offset: int) -> Section:
+def _mapped(section: MachOSection, slice_offset: int) -> Section:
     kind = section.flags & 0xFF
     is_binding_table = kind in (_S_NON_LAZY_SYMBOL_POINTERS, _S_LAZY_SYMBOL_POINTERS)
     return Section(

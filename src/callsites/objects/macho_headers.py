@@ -10,7 +10,7 @@ _LC_SEGMENT, _LC_SYMTAB, _LC_SEGMENT_64, _LC_UUID = 0x1, 0x2, 0x19, 0x1B
 _LC_ENCRYPTION_INFO, _LC_ENCRYPTION_INFO_64 = 0x21, 0x2C
 
 
-class Segment(NamedTuple):
+class MachOSegment(NamedTuple):
     name: str
     address: int
     size: int
@@ -18,7 +18,7 @@ class Segment(NamedTuple):
     file_size: int
 
 
-class SectionHeader(NamedTuple):
+class MachOSection(NamedTuple):
     name: str
     segment: str
     address: int
@@ -45,8 +45,8 @@ def _text(field: bytes) -> str:
 class MachOHeaders:
     def __init__(self, contents: View) -> None:
         self._contents = contents
-        self.segments: list[Segment] = []
-        self.sections: list[SectionHeader] = []
+        self.segments: list[MachOSegment] = []
+        self.sections: list[MachOSection] = []
         self.uuid = b""
         self.is_encrypted = False
         self._symbol_table = (0, 0, 0, 0)
@@ -82,12 +82,12 @@ class MachOHeaders:
                 struct.Struct(f"<16s16s2{word}I4x3I{spare}x"),
             )
             name, *bounds, count = segment.unpack_from(body)
-            self.segments.append(Segment(_text(name), *bounds))
+            self.segments.append(MachOSegment(_text(name), *bounds))
             for number in range(count):
                 name, owner, *fields = section.unpack_from(
                     body, segment.size + number * section.size
                 )
-                self.sections.append(SectionHeader(_text(name), _text(owner), *fields))
+                self.sections.append(MachOSection(_text(name), _text(owner), *fields))
 
     def symbols(self) -> list[SymbolEntry]:
         start, count, names_at, names_size = self._symbol_table

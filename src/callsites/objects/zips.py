@@ -29,7 +29,7 @@ _RECENT_ARCHIVES = 4
 _UNPACK = "unpack it, and give the folder"
 
 
-class _Entry(NamedTuple):
+class _DirectoryRecord(NamedTuple):
     header: int
     stored_size: int
     size: int
@@ -40,7 +40,7 @@ class _Entry(NamedTuple):
 class ZipMember:
     """One file of an archive."""
 
-    def __init__(self, archive: Image, entry: _Entry) -> None:
+    def __init__(self, archive: Image, entry: _DirectoryRecord) -> None:
         self._archive = archive
         self._entry = entry
         self.is_deflated = entry.is_deflated
@@ -77,7 +77,7 @@ class ZipMember:
 class _Archive(NamedTuple):
     image: Callable[[], Image]
     """Each use has its own, so that the pages which it reads go with it."""
-    entries: dict[str, _Entry]
+    entries: dict[str, _DirectoryRecord]
 
 
 class _Stream(io.RawIOBase):
@@ -184,7 +184,7 @@ def _archive(path: str, stamp: Stamp) -> _Archive:
         raise InputError(path, str(error), "copy or build the file again") from error
 
 
-def _entries(path: str, image: Image) -> dict[str, _Entry]:
+def _entries(path: str, image: Image) -> dict[str, _DirectoryRecord]:
     import zipfile
 
     try:
@@ -198,7 +198,7 @@ def _entries(path: str, image: Image) -> dict[str, _Entry]:
     if sum(row.compress_size for row in rows) > len(image):
         raise DamagedDataError("the files in the zip archive overlap")
     return {
-        row.filename: _Entry(
+        row.filename: _DirectoryRecord(
             row.header_offset, row.compress_size, row.file_size, row.CRC, bool(row.compress_type)
         )
         for row in rows

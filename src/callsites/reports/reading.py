@@ -27,31 +27,31 @@ def read_stretches(
     name: str, arrivals: Iterable[bytes | float], hints: Hints
 ) -> Iterator[Stretch | Pause]:
     """`arrivals` are chunks, and the seconds waited between them. No fault loses a byte of them."""
-    reader, unsettled = _PieceRouter(name, hints), _Unsettled()
+    reader, backlog = _PortionRouter(name, hints), _Backlog()
     for arrival in chain(arrivals, [None]):
         try:
             if arrival is None:
                 stretches = reader.finish()
             elif isinstance(arrival, bytes):
-                unsettled.add(arrival)
-                stretches = reader.feed(arrival, may_defer=not unsettled.shown)
+                backlog.add(arrival)
+                stretches = reader.feed(arrival, may_defer=not backlog.shown)
             else:
-                unsettled.wait(arrival)
+                backlog.wait(arrival)
                 stretches = reader.wait(arrival)
             for stretch in stretches:
-                unsettled.settle(len(stretch.data))
+                backlog.settle(len(stretch.data))
                 yield stretch
         except Exception as error:
-            rest = unsettled.data()
-            unsettled.settle(len(rest))
+            rest = backlog.data()
+            backlog.settle(len(rest))
             yield Stretch(rest, None, as_input_error(name, error), True)
             reader.restart()
         if isinstance(arrival, float):
-            yield Pause(reader.is_quiet, unsettled.overdue() if reader.is_stale else b"")
+            yield Pause(reader.is_quiet, backlog.overdue() if reader.is_stale else b"")
 
 
 @final
-class _Unsettled:
+class _Backlog:
     """The bytes that have arrived and are in no stretch yet."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ class _Unsettled:
 
 
 @final
-class _PieceRouter:
+class _PortionRouter:
     """Gives each portion of one input to the code that reads its kind."""
 
     def __init__(self, name: str, hints: Hints) -> None:

@@ -37,7 +37,7 @@ class Work(Protocol[Task, Result_co]):
         """Releases what this process has opened for the tasks."""
 
 
-class _Entry(Generic[Result]):
+class _Turn(Generic[Result]):
     """A place in the order of results: how to tell that they are ready, and how to get them."""
 
     def __init__(self, is_ready: Callable[[], bool], results: Callable[[], Iterable[Result]]):
@@ -51,7 +51,7 @@ class Batch(Generic[Task, Result]):
     def __init__(self, work: Work[Task, Result], jobs: int, scheduler: str | None) -> None:
         self._work = work
         self._jobs = jobs
-        self._entries: deque[_Entry[Result]] = deque()
+        self._turns: deque[_Turn[Result]] = deque()
         self._exits = contextlib.ExitStack()
         self._pool: Pool | None = None
         self._cluster: Cluster | None = None
@@ -60,7 +60,7 @@ class Batch(Generic[Task, Result]):
 
             self._cluster = cluster.Cluster(scheduler, work.do)
             self._exits.callback(self._cluster.close)
-        self._most_entries = _IN_FLIGHT_PER_WORKER * max(
+        self._most_turns = _IN_FLIGHT_PER_WORKER * max(
             jobs, self._cluster.size if self._cluster else 0
         )
 
@@ -77,22 +77,22 @@ class Batch(Generic[Task, Result]):
     def submit(self, task: Task) -> None:
         future = self._cluster.submit(task) if self._cluster else None
         if future is not None:
-            self._entries.append(_Entry(future.done, lambda: self._from_cluster(task, future)))
+            self._turns.append(_Turn(future.done, lambda: self._from_cluster(task, future)))
             return
         ticket = self._workers().submit(task)
-        self._entries.append(
-            _Entry(lambda: ticket.answer is not None, lambda: self._from_pool(task, ticket))
+        self._turns.append(
+            _Turn(lambda: ticket.answer is not None, lambda: self._from_pool(task, ticket))
         )
 
     def append(self, result: Result) -> None:
         """Gives a result that needed no task its place in the order."""
-        self._entries.append(_Entry(lambda: True, lambda: [result]))
+        self._turns.append(_Turn(lambda: True, lambda: [result]))
 
     def results(self, waits: bool) -> Iterator[Result]:
         """The results so far: all if it `waits`, else those that are ready or must make room."""
-        entries = self._entries
-        while entries and (waits or len(entries) > self._most_entries or entries[0].is_ready()):
-            yield from entries.popleft().results()
+        turns = self._turns
+        while turns and (waits or len(turns) > self._most_turns or turns[0].is_ready()):
+            yield from turns.popleft().results()
 
     def _workers(self) -> "Pool":
         if self._pool is None:

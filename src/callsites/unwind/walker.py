@@ -24,7 +24,7 @@ class _WalkEndedError(Exception):
         self.end = end
 
 
-class _Frame(Machine):
+class _FrameMachine(Machine):
     def __init__(self, process: Process, registers: dict[int, int]) -> None:
         self._process = process
         self._registers = registers
@@ -226,7 +226,7 @@ class Walker:
         """Whether the frame's size depends on the length of SVE's vectors."""
         if self._process.dump.arch != "arm64":
             return False
-        frames = (_Frame(self._process, registers | {_VECTOR_LENGTH: n}) for n in (2, 4))
+        frames = (_FrameMachine(self._process, registers | {_VECTOR_LENGTH: n}) for n in (2, 4))
         return len({evaluate(row.expression, self._encoding, frame) for frame in frames}) == 2
 
     def _past_scalable_frame(
@@ -264,7 +264,7 @@ class Walker:
     def _frame_address(self, row: UnwindRow, registers: dict[int, int]) -> int:
         abi = self._abi
         if row.register == rules.BY_EXPRESSION:
-            cfa = evaluate(row.expression, self._encoding, _Frame(self._process, registers))
+            cfa = evaluate(row.expression, self._encoding, _FrameMachine(self._process, registers))
             if cfa is None:
                 raise _WalkEndedError(End.NO_MEMORY)
             return cfa
@@ -282,7 +282,9 @@ class Walker:
         """The caller's value of a register, and the address at which it lies."""
         kind = saved.kind
         if kind in (rules.AT_EXPRESSION, rules.IS_EXPRESSION):
-            result = evaluate(saved.expression, self._encoding, _Frame(self._process, old), cfa)
+            result = evaluate(
+                saved.expression, self._encoding, _FrameMachine(self._process, old), cfa
+            )
         elif kind in (rules.AT_OFFSET, rules.IS_OFFSET):
             result = cfa + saved.number
         else:

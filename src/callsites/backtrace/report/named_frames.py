@@ -38,7 +38,7 @@ def _has_only_name(frame: ReportedFrame) -> bool:
     return frame.address is None and is_named and frame.found_by is not FoundBy.SYNTHESIS
 
 
-class _Callee(NamedTuple):
+class _FunctionBelow(NamedTuple):
     """The function that ran below a frame."""
 
     function: Function
@@ -133,7 +133,7 @@ def _with_calls(stack: Stack, space: AddressSpace, bridges: Bridges) -> Stack:
             continue
         if function is None or frame.function_entry is None or not frame.is_placed_by_name:
             known = place.code and not place.is_signal_return and place.code.function
-            below = _Callee(known, None) if known else None
+            below = _FunctionBelow(known, None) if known else None
             continue
         source, number = frame.sources[-1], frame.function_entry[0]
         address = below and _return_address(function, source, below, bridges)
@@ -141,12 +141,12 @@ def _with_calls(stack: Stack, space: AddressSpace, bridges: Bridges) -> Stack:
             offset = space.modules[number].offset_of(address)
             frames[depth] = frame._replace(address=offset, relative_to=number, function_entry=None)
         # A row without a file has its name from the symbol table, which knows no inlining.
-        below = _Callee(function, word_of(source.function) if source.file else None)
+        below = _FunctionBelow(function, word_of(source.function) if source.file else None)
     return stack._replace(frames=frames)
 
 
 def _return_address(
-    caller: Function, source: Source, callee: _Callee, bridges: Bridges
+    caller: Function, source: Source, callee: _FunctionBelow, bridges: Bridges
 ) -> FileAddress | None:
     index = bridges.program.module_of(caller)
     # Boost names the code at the return address, which a call that never returns may have left.
@@ -174,7 +174,9 @@ def _is_on_line(code: CodePoint, source: Source) -> bool:
     return any(each.line == source.line and _is_in_file(each, source) for each in places)
 
 
-def _may_reach_copy(code: CodePoint, callee: _Callee, bridges: Bridges, bridge: Bridge) -> bool:
+def _may_reach_copy(
+    code: CodePoint, callee: _FunctionBelow, bridges: Bridges, bridge: Bridge
+) -> bool:
     """Whether the frame below may be another function, into which the one named was inlined."""
     claims_nothing = bridge.items != _NO_PATH and not any(
         isinstance(i, Erased) for i in bridge.items

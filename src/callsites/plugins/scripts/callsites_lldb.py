@@ -25,7 +25,7 @@ _first_registers: dict[tuple[int, int], dict[str, int]] = {}
 """Those at the stop at which the provider was registered, by the ids of the stop and the thread."""
 
 
-class _Row(NamedTuple):
+class _LldbFrame(NamedTuple):
     """One of LLDB's own frames."""
 
     position: int
@@ -124,10 +124,10 @@ class Provider(ScriptedFrameProvider):
             end = {"function": "", "address": 0, "file": None, "is_inlined": False}
             yield TailCallFrame(self.thread, len(self._frames), end)
 
-    def _own_rows(self) -> Iterator[_Row]:
+    def _own_rows(self) -> Iterator[_LldbFrame]:
         position, frame = 0, self._innermost
         while frame.IsValid():
-            yield _Row(
+            yield _LldbFrame(
                 position, frame.GetPC(), frame.GetCFA(), frame.IsInlined(), frame.IsArtificial()
             )
             position += 1

@@ -38,7 +38,7 @@ class Splitter:
 
     def __init__(self, first_line: int) -> None:
         self._line = first_line
-        self._pieces: list[Portion] = []
+        self._portions: list[Portion] = []
         self._partial: list[bytes] = []
         self._partial_size = 0
         self._value: OpenValue | None = None
@@ -58,7 +58,7 @@ class Splitter:
         elif self._partial_size > limits.REPORT_BYTES:
             self._close_value()
             self._add(Kind.OVERSIZED, b"".join([*self._take_item(), self._take_partial()]))
-        return self._take_pieces()
+        return self._take_portions()
 
     def finish(self) -> list[Portion]:
         data = self._take_partial()
@@ -67,23 +67,23 @@ class Splitter:
         if self._item_kind is not None:
             kind = Kind.CUT_ITEM if self._owed else Kind.OTHER_ITEM
             self._add(kind, b"".join(self._take_item()))
-        return self._take_pieces()
+        return self._take_portions()
 
     def _take_partial(self) -> bytes:
         data = b"".join(self._partial)
         self._partial, self._partial_size = [], 0
         return data
 
-    def _take_pieces(self) -> list[Portion]:
-        portions, self._pieces = self._pieces, []
+    def _take_portions(self) -> list[Portion]:
+        portions, self._portions = self._portions, []
         return portions
 
     def _add(self, kind: Kind, data: bytes, lines: int = -1) -> None:
         is_run = kind is Kind.EVENTS or kind is Kind.TEXT
-        if is_run and self._pieces and self._pieces[-1].kind is kind:
-            self._pieces[-1].parts.append(data)
+        if is_run and self._portions and self._portions[-1].kind is kind:
+            self._portions[-1].parts.append(data)
         else:
-            self._pieces.append(Portion(kind, self._line, [data]))
+            self._portions.append(Portion(kind, self._line, [data]))
         self._line += data.count(b"\n") if lines < 0 else lines
         self._expects_event = kind is Kind.EVENTS
 

@@ -20,7 +20,7 @@ _IS_ENTRY, _PREVIOUS_RECORD = 68, 16  # In 3.11.
 _EVALUATOR = "_PyEval_EvalFrameDefault"
 
 
-class _Run(NamedTuple):
+class _Evaluation(NamedTuple):
     """The frames of one call of the evaluator, innermost first."""
 
     marker: int
@@ -35,7 +35,7 @@ class CPython(Runtime):
         self._layout = layout = layouts.layout_of(process, runtime or 0, runtime and number)
         self._runtime = runtime or 0
         self._objects = Objects(process, layout)
-        self._runs: dict[int, list[_Run]] = {}
+        self._runs: dict[int, list[_Evaluation]] = {}
         self._by_native_id: dict[int | str, int] = {}
         word = process.word
         first = word((runtime or 0) + layout.interpreters)
@@ -58,7 +58,7 @@ class CPython(Runtime):
         except DamagedDataError as error:
             self.notices.append(f"{self.module.name}: some Python frames cannot be read: {error}")
 
-    def _runs_of(self, thread: int) -> Iterator[_Run]:
+    def _runs_of(self, thread: int) -> Iterator[_Evaluation]:
         layout, word = self._layout, self.process.word
         frame = record = word(thread + layout.thread_frame)
         if layout.record_frame is not None:
@@ -66,15 +66,15 @@ class CPython(Runtime):
         frames: list[int] = []
         for each in linked(frame, lambda at: word(at + layout.previous)):
             if layout.minor > 11 and word(each + layout.owner, 1) >= _OWNED_BY_C_STACK:
-                yield _Run(each, frames)
+                yield _Evaluation(each, frames)
                 frames = []
                 continue
             frames.append(each)
             if layout.minor == 11 and word(each + _IS_ENTRY, 1):
-                yield _Run(record, frames)
+                yield _Evaluation(record, frames)
                 frames, record = [], word(record + _PREVIOUS_RECORD)
         if frames:
-            yield _Run(0, frames)
+            yield _Evaluation(0, frames)
 
     def overlay(self, stack: Stack, with_values: bool) -> Overlay:
         hosted: dict[int, list[Frame]] = {}
@@ -135,7 +135,7 @@ class CPython(Runtime):
             return True
         return any(_EVALUATOR in (source.function or "") for source in index.describe(address))
 
-    def _frames(self, run: _Run, with_values: bool) -> list[Frame]:
+    def _frames(self, run: _Evaluation, with_values: bool) -> list[Frame]:
         frames = []
         try:
             for address in run.frames:
