@@ -1,10 +1,12 @@
-"""What settles a call through a pointer, from addresses alone. Real runs give the truth."""
+"""What settles a call through a pointer, with a dump or without. Real runs give the truth."""
 
 import json
+from functools import cache
 
 import pytest
 from support import command, frames_of, replay, with_tools
-from truth.building import Toolchain, record_elf
+from truth.building import Toolchain, record_elf, run
+from truth.crashing import crash
 from truth.judging import event_for
 
 from callsites import Session
@@ -69,6 +71,65 @@ def test_a_checked_type_is_proof(toolchain, tmp_path):
     assert [(f.function, f.evidence) for f in frames if f.kind == "tail_call"] == [
         ("takes_long", "proven")
     ]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+def test_a_rival_that_is_hard_to_see_stops_a_guess(toolchain, tmp_path):
+    library = tmp_path / "libunseen.so"
+    toolchain.compile("hazards", "unseen.c", "-DLIBRARY", "-shared", "-fPIC", "-o", library)
+    assert added(build(toolchain, tmp_path, "unseen.c", library)) == ["", ""]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+def test_a_member_of_a_linker_set_is_not_private(toolchain, tmp_path):
+    assert not any(
+        "replaced" in each for each in replay(build(toolchain, tmp_path, "linker_set.c"))
+    )
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC._replace(dwarf=0))])
+def test_a_number_that_equals_an_address_is_no_pointer(toolchain, tmp_path):
+    build(toolchain, tmp_path, "lookalike.c", "-DNUMBER=1", "-DDATA=1")
+    rows = [line.split() for line in run("nm", tmp_path / "program").splitlines()]
+    at = {row[-1]: row[0] for row in rows}
+    flags = [f"-DNUMBER=0x{at['bystander']}", f"-DDATA=0x{at['data']}"]
+    assert added(build(toolchain, tmp_path, "lookalike.c", *flags)) == ["called likely"]
+
+
+@pytest.fixture(scope="module")
+def guessed_and_true(tmp_path_factory):
+    """The frames added to a core of handlers.c, and the handler that said it ran."""
+
+    @cache
+    def built(toolchain):
+        program = tmp_path_factory.mktemp("build") / "handlers"
+        toolchain.compile("crashes", "handlers.c", "-o", program)
+        return program
+
+    def read(toolchain, way):
+        folder = tmp_path_factory.mktemp(way) / "run"
+        core, ran = crash(folder, built(toolchain), way, arch=toolchain.arch)
+        frames = Session(likely=True).backtrace_report(core).threads[0].frames
+        return [(f.function, f.evidence) for f in frames if f.kind == "tail_call"], ran
+
+    return read
+
+
+@pytest.mark.needs("cores")
+@pytest.mark.parametrize("toolchain", [*map(with_tools, (GCC, CLANG))])
+@pytest.mark.parametrize("way", ["steady", "index"])
+def test_a_dump_shows_a_pointer_that_has_not_changed(toolchain, way, guessed_and_true):
+    guessed, ran = guessed_and_true(toolchain, way)
+    assert guessed == [(ran, "likely")]
+
+
+@pytest.mark.needs("cores")
+@pytest.mark.parametrize("toolchain", [*map(with_tools, (GCC, CLANG, ARM_GCC))])
+@pytest.mark.parametrize("way", ["field", "helper", "table", "loop", "variable"])
+def test_the_next_handler_is_not_taken_for_the_one_that_ran(toolchain, way, guessed_and_true):
+    guessed, ran = guessed_and_true(toolchain, way)
+    assert ran
+    assert guessed in ([], [(ran, "likely")])
 
 
 @pytest.mark.parametrize("toolchain", [with_tools(GCC)])

@@ -127,6 +127,8 @@ class Trace:
         """Control can go to an instruction that was not given."""
         self.first_stored: dict[int, Term] = {}
         """By slot: where a function without optimisation keeps its arguments."""
+        self.stored_words: dict[int, tuple[Term, Term]] = {}
+        """By instruction: where it stores a word outside the frame, and what."""
         self._isa = isa
         self._abi: Abi = isa.ABI
         self._around = around
@@ -177,9 +179,9 @@ class Trace:
                     has_indirect_jump = True
         return labels & after_calls if has_indirect_jump else labels
 
-    def follow(self, path: list[Instruction]) -> State:
-        """The state after one path, in terms of the registers and memory at its start."""
-        state = State(_AT_ENTRY.copy())
+    def follow(self, path: list[Instruction], start: State | None = None) -> State:
+        """The state after one path. Without `start`, in terms of what held before the path."""
+        state = State(_AT_ENTRY.copy()) if start is None else start.copy()
         for instruction in path:
             for effect in self._isa.effects(instruction):
                 self._apply(effect, state, instruction.address)
@@ -408,10 +410,14 @@ class Trace:
         return Loaded(address, effect.bits, here)
 
     def _store(self, effect: Store, state: State, here: int) -> None:
-        slot = self.slot_of(plus(state.registers[effect.base], effect.offset))
-        size = effect.size
+        address = plus(state.registers[effect.base], effect.offset)
+        slot, size = self.slot_of(address), effect.size
         self._expose(effect.source, state)
         if slot is None:
+            if size == 8 and effect.source is not None:
+                self.stored_words[here] = (address, state.registers[effect.source])
+            elif size == 8 and effect.value is not None:
+                self.stored_words[here] = (address, Constant(effect.value))
             return
         if size is None:
             self._expose_widely([effect.base], state)

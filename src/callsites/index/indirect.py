@@ -10,6 +10,7 @@ from callsites.dataflow.terms import (
     Constant,
     Indexed,
     Loaded,
+    Sum,
     Term,
     constants_of,
     split_sum,
@@ -73,7 +74,8 @@ def origin_of_target(body: Body, branch: Branch) -> Origin:
     isa = body.function.binary.isa
     if offset < 0 or (isa and base == AtEntry(isa.ABI.stack_pointer)):
         return Origin()
-    is_virtual = isinstance(base, Loaded) and not split_sum(base.address)[1]
+    # A pointer that is read from a fixed address leads to a variable or an object, not a vtable.
+    is_virtual = isinstance(base, Loaded) and not isinstance(base.address, Sum | Constant)
     stride = base.scaled.factor if isinstance(base, Indexed) and base.scaled.factor > 0 else None
     return Origin(
         offset, stride=stride, is_virtual=is_virtual, is_from_caller=isinstance(base, AtEntry)
@@ -82,8 +84,10 @@ def origin_of_target(body: Body, branch: Branch) -> Origin:
 
 def entries_of(module: ModuleIndex, origin: Origin) -> Destinations:
     """What the table that a branch reads holds at first, as far as it seems to reach."""
+    if origin.table is None or origin.stride is None:
+        return ()
     references, found = module.binary.references, list[Destination]()
-    if origin.table is None or origin.stride is None or references is None:
+    if references is None:
         return ()
     for number in range(_MOST_ENTRIES):
         word = origin.table + number * origin.stride
@@ -139,9 +143,9 @@ def _at_constant(module: ModuleIndex, constant: Constant) -> Destinations | None
 def _initial(module: ModuleIndex, word: int) -> Destinations | None:
     """Where a word leads once the module is loaded. Nowhere, if it is null."""
     found = module.resolver.of_slot(word)
-    if found is None and module.binary.references is not None:
-        return None if any(module.binary.read(word, _WORD)) else ()
-    return found
+    if found is not None or any(module.binary.read(word, _WORD)):
+        return found
+    return None if module.binary.references is None else ()
 
 
 def _joined(found: list[Destinations | None], evidence: str) -> Proof | None:
@@ -151,6 +155,15 @@ def _joined(found: list[Destinations | None], evidence: str) -> Proof | None:
 
 
 def _in_variable(module: ModuleIndex, address: int) -> Proof | None:
+    """Many branches go through one variable."""
+    key = (_by_variable, address)
+    if key not in module.memos:
+        module.memos[key] = _by_variable(module, address)
+    proof: Proof | None = module.memos[key]
+    return proof
+
+
+def _by_variable(module: ModuleIndex, address: int) -> Proof | None:
     if module.is_constant(address):
         return _joined([_initial(module, address)], f"by the read-only pointer at {address:#x}")
     written = _all_writes(module, address)
@@ -169,10 +182,14 @@ def _all_writes(module: ModuleIndex, address: int) -> list[Destinations | None] 
     files = [file for file in (binary.files.code, binary.files.debug) if file]
     if binary.main.arch != "x86_64" or binary.main.has_section(".ltext"):
         return None
-    references = binary.references
-    if references is None or references.is_addressed(address):
+    # A linker gathers other sections into arrays, which code walks from their bounds.
+    section = binary.main.section_at(address)
+    if section is None or section.name not in (".data", ".bss"):
         return None
     if not any(file.private_variable_at(address) == _WORD for file in files):
+        return None
+    references = binary.references
+    if references is None or references.is_addressed(address):
         return None
     written: list[Destinations | None] = []
     accesses = references.accesses_to(address - _WORD + 1, address + _WORD)

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from callsites.index.module import ModuleIndex
 
 _WORD = 8
+_DISTANCE = 4
 _LONGEST_TABLE = 1024
+_SHORTEST_RECORD = 16
 _LONGEST_RECORD = 48
 _FOLLOWED_BYTES = 192
 _MOST_FOLLOWED = 24
@@ -50,6 +52,8 @@ class Mentioned(NamedTuple):
     """The instructions that jump to it through a stub or a slot."""
     resolvers: list[int]
     """The IFUNC resolvers that may choose it."""
+    givers: list[int]
+    """The instructions from which on code stores it or passes it on."""
 
 
 _PASSED = Use(UseKind.PASSED)
@@ -66,6 +70,7 @@ class PointerUses:
         self._binary = module.binary
         self._known: dict[int | str, Mentioned] = {}
         # Each function of a table asks about the same words again.
+        self._value_of = cache(self._binary.slot_value)
         self._holds_code = cache(self._may_hold_code)
         self._starts_vtable = cache(self._is_vtable)
         self._record_sizes = cache(self._record_size)
@@ -78,7 +83,7 @@ class PointerUses:
     def of(self, function: int | str) -> Mentioned:
         """For a function of this module, by its address, or of any module, by its symbol."""
         if function not in self._known:
-            found = self._known[function] = Mentioned([], [], [])
+            found = self._known[function] = Mentioned([], [], [], [])
             if self._binary.references is None:
                 found.uses.append(_PASSED)
             elif isinstance(function, int):
@@ -105,9 +110,13 @@ class PointerUses:
             elif section is not None and not section.executable and section.name != ".dynsym":
                 words.add(source)
         for word in sorted(words):
-            if self._binary.slot_value(word) == Pointer(address):
+            section = main.section_at(word)
+            is_read_only = section is not None and not section.is_written
+            # In a module that moves, a number that the loader cannot write to is no pointer.
+            may_point = not word % _WORD and (main.position_dependent or not is_read_only)
+            if may_point and self._value_of(word) == Pointer(address):
                 self._add_word(word, found)
-            elif (section := main.section_at(word)) and not section.is_written:
+            elif is_read_only and not word % _DISTANCE:
                 found.uses.append(Use(UseKind.TABLE, -1))  # Its entries are distances.
 
     def _add_word(self, word: int, found: Mentioned) -> None:
@@ -154,22 +163,28 @@ class PointerUses:
             if is_all_code and self._starts_vtable(start):
                 return [Use(UseKind.VIRTUAL, word - start, start)]
             if references.is_addressed(start):
-                return [Use(UseKind.TABLE, (word - start) % self._record_sizes(start), start)]
+                offset = word - start
+                if offset >= _SHORTEST_RECORD:
+                    offset %= self._record_sizes(start)
+                return [Use(UseKind.TABLE, offset, start)]
         return [Use(UseKind.TABLE, -1)]
 
     def _record_size(self, table: int) -> int:
         """If the table is an array of records that mix functions and data, the size of one."""
-        words = range(table, table + 3 * _LONGEST_RECORD, _WORD)
-        is_code = [self._holds_code(w) and self._binary.slot_value(w) is not None for w in words]
-        for size in range(2, _LONGEST_RECORD // _WORD + 1):
-            is_repeated = is_code[:size] * 3 == is_code[: 3 * size]
-            if is_repeated and any(is_code[:size]) and not all(is_code[:size]):
-                return size * _WORD
+
+        def is_code(word: int) -> bool:
+            return self._value_of(word) is not None and self._holds_code(word)
+
+        for size in range(_SHORTEST_RECORD, _LONGEST_RECORD + 1, _WORD):
+            is_mixed = len(set(map(is_code, range(table, table + size, _WORD)))) > 1
+            two_records = range(table, table + 2 * size, _WORD)
+            if is_mixed and all(is_code(word) == is_code(word + size) for word in two_records):
+                return size
         return _LONGEST_TABLE
 
     def _may_hold_code(self, word: int) -> bool:
         """An empty slot counts too: an abstract class's destructors are left out."""
-        value = self._binary.slot_value(word)
+        value = self._value_of(word)
         if isinstance(value, Pointer):
             section = self._binary.main.section_at(value.address)
             return section is not None and section.executable
@@ -182,9 +197,9 @@ class PointerUses:
     def _is_vtable(self, start: int) -> bool:
         """Before its first slot stand a small distance to the object's top, and its type's info."""
         top = int.from_bytes(self._binary.read(start - 2 * _WORD, _WORD), "little", signed=True)
-        if not -4096 < top <= 0 or (not top and self._binary.slot_value(start - 2 * _WORD)):
+        if not -4096 < top <= 0 or (not top and self._value_of(start - 2 * _WORD)):
             return False
-        info = self._binary.slot_value(start - _WORD)
+        info = self._value_of(start - _WORD)
         if isinstance(info, Import):
             return info.name.startswith("_ZTI")
         if (
@@ -193,7 +208,7 @@ class PointerUses:
             or info.address < 4096
         ):
             return False
-        kind = self._binary.slot_value(info.address)
+        kind = self._value_of(info.address)
         # The type's info is itself an object, of a class that has a vtable.
         is_object = kind is None or (isinstance(kind, Pointer) and self._holds_code(kind.address))
         return is_object and not self._holds_code(start - _WORD)
@@ -220,7 +235,8 @@ class PointerUses:
             through = effect.through if isinstance(effect, CallOut | Jump) else None
             if through is not None and is_it(state.registers[through]):
                 is_called = True
-                found.jumps.extend([source] if isinstance(effect, Jump) else [])
+                if isinstance(effect, Jump):
+                    found.jumps.append(source)
             elif isinstance(effect, Store):
                 if is_it(
                     state.registers[effect.source]
@@ -233,7 +249,11 @@ class PointerUses:
             # Once it has been stored, a register that still holds it is only a leftover.
             elif not uses and self._hands_over(effect, state, is_it):
                 uses.append(_PASSED)
-        found.uses.extend(uses or ([_PASSED] if is_seen and not is_called else []))
+        if not uses and is_seen and not is_called:
+            uses.append(_PASSED)
+        if uses:
+            found.uses.extend(uses)
+            found.givers.append(source)
 
     def _path_from(self, source: int) -> list[Instruction]:
         """The instructions from the one at `source`, on past conditional jumps, to a way out."""

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _FAR = 1 << 31
 _RECENT_SCANS = 256
+# The loader's tables of names, hashes and versions, whose numbers may look like addresses.
+_WITHOUT_ADDRESSES = (".dynstr", ".hash", ".gnu.hash", ".gnu.version")
 
 
 def find_references(binary: Binary) -> References | None:
@@ -74,7 +76,7 @@ def _sweep(
             found.add_data_address(address - low)
     for section in main.sections:
         is_mapped = section.offset is not None and abs(section.address - low) < 1 << 40
-        if not is_mapped or section.holds_unwind_data:
+        if not is_mapped or section.holds_unwind_data or section.name in _WITHOUT_ADDRESSES:
             continue
         data = main.read(section.address, section.size)
         if patches is not None:

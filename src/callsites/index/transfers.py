@@ -58,6 +58,8 @@ class Transfer(NamedTuple):
     evidence: str | None = None
     """What settled where an indirect one leads."""
     send: Send | None = None
+    is_likely_by_dump: bool = False
+    """`likely` is what a pointer holds in a dump, and not what it holds in the file."""
 
 
 class Body:

@@ -25,6 +25,7 @@ _SMALL_FUNCTION = 300
 _WINDOW_BYTES = 160
 _LONGEST_INSTRUCTION = 16
 _MOST_CASES = 4096
+_MOST_PATHS = 4
 
 
 class Values(Surroundings):
@@ -77,6 +78,29 @@ class Values(Surroundings):
         if trace is None or (not is_guess and self._has_unseen_paths(trace)):
             return None
         return trace.before.get(address)
+
+    def states_by_path(self, address: int) -> list[State]:
+        """A guess at what holds at an address, for each way into its block. Empty if one fails.
+
+        Each keeps what `state_at` loses where paths meet, or at the edge of a window.
+        """
+        isa, read = self._binary.isa, self._binary.read
+        for (start, end), scan in zip(self._function.ranges, self._body.scans, strict=True):
+            if isa is None or not start <= address < end:
+                continue
+            offset, sources = scan.block_of(address - start)
+            label, states = start + offset, list[State]()
+            if len(sources) > _MOST_PATHS or address - label > _WINDOW_BYTES:
+                return []
+            block = isa.disassemble(read(label, address - label), label)
+            for source in (start + each for each in sources):
+                before = self.state_at(source, whole=False, is_guess=True)
+                if before is None:
+                    return []
+                last = isa.disassemble(read(source, _LONGEST_INSTRUCTION), source)[:1]
+                states.append(Trace(isa, self, False).follow([*last, *block], before))
+            return states
+        return []
 
     def _has_unseen_paths(self, trace: Trace) -> bool:
         """A switch or a computed goto may enter the middle of what looks like one block."""

@@ -91,7 +91,7 @@ class Scan:
         With it come those instructions, or none if there is no such label.
         """
         for _ in range(_MOST_BLOCKS):
-            label, sources = self._block_of(offset)
+            label, sources = self.block_of(offset)
             if len(sources) != 1:
                 return label, sources
             offset = sources[0]
@@ -102,7 +102,7 @@ class Scan:
         pending, seen = [offset], {offset}
         while pending and len(seen) < _MOST_BLOCKS:
             last = pending.pop()
-            label, sources = self._block_of(last)
+            label, sources = self.block_of(last)
             if not any(start <= last and label < end for start, end in avoided):
                 if label == 0:
                     return True
@@ -110,7 +110,7 @@ class Scan:
                 seen.update(sources)
         return False
 
-    def _block_of(self, offset: int) -> tuple[int, list[int]]:
+    def block_of(self, offset: int) -> tuple[int, list[int]]:
         """The last label at or before an offset, and the instructions that lead to it."""
         label: i64 = 0
         for each in self.labels:

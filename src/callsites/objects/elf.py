@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from functools import cached_property
 
 from callsites.model.addresses import AddressRange
 from callsites.model.image import Image
@@ -14,7 +15,7 @@ from callsites.objects.symbols import Symbol, read_elf_symbols
 from callsites.objects.views import View
 
 _DF_1_PIE = 0x08000000
-_LOCAL_OBJECT = 0x01
+_LOCAL_OBJECT = b"\x01"
 _PAGE_MASK = ~0xFFF
 _STUB_SECTIONS = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt"}
 _BINDING_SECTIONS = {".got", ".got.plt"}
@@ -124,20 +125,16 @@ class ElfFile(ObjectFile):
         return self._linking.import_slots()
 
     def private_variable_at(self, address: int) -> int | None:
+        return self._private_variables.get(address)
+
+    @cached_property
+    def _private_variables(self) -> dict[int, int]:
+        """By address, the size of the largest one that starts there."""
         table = self._stored.get(".symtab")
         rows = self.headers.data(table) if table and self.address_size == 8 else b""
-        sizes = [
-            size
-            for match in re.finditer(
-                re.escape(struct.pack(self.headers.layout("Q"), address)), rows
-            )
-            if match.start() % 24 == 8 and match.start() + 16 <= len(rows)
-            for info, size in [
-                struct.unpack_from(self.headers.layout("B11xQ"), rows, match.start() - 4)
-            ]
-            if info == _LOCAL_OBJECT
-        ]
-        return max(sizes, default=None)
+        kinds = rows[4 : len(rows) - len(rows) % 24 : 24]
+        read = struct.Struct(self.headers.layout("8xQQ")).unpack_from
+        return dict(sorted(read(rows, 24 * at.start()) for at in re.finditer(_LOCAL_OBJECT, kinds)))
 
     def slot_value(self, address: int) -> Pointer | Import | None:
         relocation = self._linking.relocation_at(address)

@@ -38,11 +38,18 @@ class Candidate(NamedTuple):
     entry: int
     uses: list[tuple[ModuleIndex, Use]]
 
+    @property
+    def is_method(self) -> bool:
+        return any(use.kind is UseKind.VIRTUAL for _, use in self.uses)
+
 
 def candidates_for(
     running: Function, home: ModuleIndex, modules: Sequence[ModuleIndex]
 ) -> list[Candidate] | None:
-    """The running function and all that can jump to it. None if they are too many, or not known."""
+    """The running function and all in some modules that can jump to it.
+
+    None if they are too many, or not known.
+    """
     layout = home.binary.layout
     pending = [(home, piece) for start, _ in running.ranges if (piece := layout.piece_at(start))]
     seen, found = set(pending), list[Candidate]()
@@ -73,13 +80,16 @@ def fitting(
     candidates: list[Candidate], body: Body, branch: Branch, libraries: Set[ModuleIndex]
 ) -> list[Candidate]:
     """Those to which a branch may have gone. `libraries` are those that its module needs."""
+    if not candidates:
+        return []
     origin = body.origin_of_target(branch)
     fits = [
         max(_fit(use, origin, user, body.module, libraries) for user, use in each.uses)
         for each in candidates
     ]
     # A pointer that is chosen or passed on first is not seen to stand in the variable.
-    stored = [written_by(body.module, write) for write in writes_to_target(body, branch)]
+    writes = writes_to_target(body, branch) if Fit.EXACT in fits else []
+    stored = (written_by(body.module, write) for write in writes)
     if any(None in each or len(each) > 1 for each in stored):
         fits = [min(fit, Fit.POSSIBLE) for fit in fits]
     graded = [
@@ -90,15 +100,32 @@ def fitting(
     if 1 < len(graded) <= _MOST_TYPED and body.function.subprogram is not None:
         called = body.module.types.called_by(body, branch)
         graded = [(each, _by_type(each, fit, called)) for each, fit in graded]
-    least = Fit.EXACT if any(fit is Fit.EXACT for _, fit in graded) else Fit.POSSIBLE
-    return [each for each, fit in graded if fit >= least]
+    exact = [each for each, fit in graded if fit is Fit.EXACT]
+    if not exact:
+        return [each for each, fit in graded if fit is Fit.POSSIBLE]
+    # A function that stores the next handler is probably a handler too.
+    givers = set() if origin.is_virtual else {giver for each in exact for giver in _givers(each)}
+    return [
+        each
+        for each, fit in graded
+        if fit is Fit.EXACT or (fit is Fit.POSSIBLE and (each.module, each.entry) in givers)
+    ]
+
+
+def _givers(candidate: Candidate) -> list[tuple[ModuleIndex, int]]:
+    """The functions that store or pass on its address, by their modules and entries."""
+    module = candidate.module
+    pieces = map(module.binary.layout.piece_at, module.pointers.of(candidate.entry).givers)
+    return [(module, piece.start) for piece in pieces if piece is not None]
 
 
 def writes_to_target(body: Body, branch: Branch) -> list[int]:
     """The places that may write, by name, to the variable from which a branch has its target."""
     variable, module = body.origin_of_target(branch).variable, body.module
+    if variable is None or module.is_constant(variable):
+        return []
     references = module.binary.references
-    if variable is None or references is None or module.is_constant(variable):
+    if references is None:
         return []
     sources = [source for _, source in references.accesses_to(variable, variable + 1)]
     return [source for source in sources if stores_at(module, source) != []]

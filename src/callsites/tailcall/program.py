@@ -6,6 +6,7 @@ Nothing here depends on where the modules were loaded, so every crash of one bui
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from callsites.index.destinations import Destination, Destinations, Tagged, Transit, Unknown
@@ -20,6 +21,7 @@ from callsites.model import limits
 from callsites.objects.base import Import
 from callsites.tailcall.candidates import Candidate, candidates_for, fitting
 from callsites.tailcall.linker import Linker, Member
+from callsites.tailcall.reassignment import is_given_other_functions, may_be_next_handler
 from callsites.tailcall.solver import ANY, Edge, Node, SearchLimitError, Solution, solve
 
 
@@ -49,6 +51,20 @@ Narrowing = Callable[[Function, Transfer], Transfer]
 """Says more about where a function's jump leads, from what one process had in memory."""
 
 
+_MOST_JUMPERS = 32
+_Modules = tuple[ModuleIndex, ...]
+
+
+class _Guess:
+    """The terms of one search for likely frames."""
+
+    def __init__(self, running: Node, uses_values: bool) -> None:
+        self.running = running
+        self.uses_values = uses_values
+        self.asks_all_modules = False
+        self.has_skipped_modules = False
+
+
 class Program:
     def __init__(self, members: Sequence[Member], is_closed: bool = False) -> None:
         """If it `is_closed`, what no member defines is taken to lead nowhere."""
@@ -58,7 +74,7 @@ class Program:
         self._modules = {m.module.binary: m.module for m in members if m.module}
         self._names = {m.module: m.name for m in members}
         self._proven = _Graph(self, self.edge)
-        self._candidates: dict[Function, list[Candidate] | None] = {}
+        self._candidates: dict[tuple[Function, _Modules], list[Candidate] | None] = {}
 
     def module_of(self, function: Function) -> ModuleIndex:
         return self._modules[function.binary]
@@ -74,27 +90,40 @@ class Program:
         return solve(graph, self.edge(call), running, limits.SEARCH_STEPS)
 
     def guess(
-        self, call: Transfer, running: Node, narrow: Narrowing | None = None
+        self, call: Transfer, running: Node, proven: int, narrow: Narrowing | None = None
     ) -> Solution[EdgeLabel]:
-        """What probably ran. Writable pointers are believed, unless that leaves no path."""
+        """What probably ran, where the proven chain has `proven` links.
+
+        Writable pointers are believed, unless that leaves no path. Candidates in other modules
+        than the branch's and the running function's can only add paths, and to find them is dear.
+        So they are sought only if, without them, there is no path or there is a new frame.
+        """
         for uses_values in (True, False):
-            edge = partial(self._likely_edge, running, uses_values)
-            graph = _Graph(self, edge, narrow)
+            guess = _Guess(running, uses_values)
             try:
-                solution = solve(graph, edge(call), running, limits.SEARCH_STEPS)
+                solution = self._solve_likely(call, guess, narrow)
+                if guess.has_skipped_modules and not 0 < len(solution.links) <= proven:
+                    guess.asks_all_modules = True
+                    solution = self._solve_likely(call, guess, narrow)
             except SearchLimitError:  # What is proven still stands.
                 return Solution([], {}, [])
             if solution.links:
                 break
         return solution
 
+    def _solve_likely(
+        self, call: Transfer, guess: _Guess, narrow: Narrowing | None
+    ) -> Solution[EdgeLabel]:
+        edge = partial(self._likely_edge, guess)
+        return solve(_Graph(self, edge, narrow), edge(call), guess.running, limits.SEARCH_STEPS)
+
     def edge(self, transfer: Transfer) -> Edge[EdgeLabel]:
         if transfer.owner is not None:
             transfer = self.module_of(transfer.owner).body(transfer.owner).refined(transfer)
         return _edge(transfer, self._bind(transfer.destinations))
 
-    def _likely_edge(self, running: Node, uses_values: bool, transfer: Transfer) -> Edge[EdgeLabel]:
-        proven = self.edge(transfer)
+    def _likely_edge(self, guess: _Guess, transfer: Transfer) -> Edge[EdgeLabel]:
+        proven, running = self.edge(transfer), guess.running
         transfer = proven.label.transfer
         if proven.label.doubt is None and transfer.likely is None:  # There is nothing to guess.
             return proven
@@ -105,14 +134,19 @@ class Program:
             send = messages_of(home).likely_send(home.body(owner), branch)
         if send is not None:
             return self._likely_send(running, transfer, send)
-        if transfer.likely is not None and (uses_values or owner is None):
+        may_use_value = guess.uses_values or owner is None
+        if (
+            transfer.likely is not None
+            and may_use_value
+            and self._believes_value(transfer, running)
+        ):
             destinations = transfer.likely
             transfer = transfer._replace(
                 evidence="by what a writable pointer holds" if owner else None
             )
         elif owner is not None and branch is not None and isinstance(running, Function):
             body = self.module_of(owner).body(owner)
-            found = self._fitting(running, body, branch)
+            found = self._fitting(guess, running, body, branch)
             destinations = destinations if found is None else found
             transfer = transfer._replace(
                 evidence=f"by a match with {body.origin_of_target(branch)}"
@@ -139,17 +173,56 @@ class Program:
         transfer = transfer._replace(evidence=f"by the selector {selector}")
         return _edge(transfer, [Transit.STUB, *methods])
 
-    def _fitting(self, running: Function, body: Body, branch: Branch) -> Destinations | None:
-        if running not in self._candidates:
-            modules = list(self._modules.values())
-            self._candidates[running] = candidates_for(running, self.module_of(running), modules)
-        candidates = self._candidates[running]
-        if candidates is None:
-            return None
-        chosen = fitting(candidates, body, branch, self._linker.needed_by(body.module))
-        found = [d for each in chosen for d in each.module.resolver.of_address(each.entry)]
+    def _believes_value(self, transfer: Transfer, running: Node) -> bool:
+        """Whether a writable pointer probably held, at the branch, the value that we have."""
+        if transfer.owner is None or transfer.branch is None:
+            return True
+        body = self.module_of(transfer.owner).body(transfer.owner)
+        if not transfer.is_likely_by_dump and is_given_other_functions(body, transfer.branch):
+            return False
+        targets = [each for each in transfer.likely or () if isinstance(each, Function)]
+        return not any(
+            may_be_next_handler(
+                self.module_of(target).body(target),
+                body,
+                transfer.branch,
+                partial(self._leads_to, running),
+            )
+            for target in targets
+            if target is not running
+        )
+
+    def _leads_to(self, running: Node, function: Function) -> bool:
+        """Whether it is the running function, or a few known jumps lead from it to that one."""
+        pending: list[Node] = [function]
+        for node in islice(pending, _MOST_JUMPERS):
+            edges = self._proven.exits(node)
+            pending += {
+                target: None for e in edges for target in e.targets if target not in pending
+            }
+        return running in pending
+
+    def _fitting(
+        self, guess: _Guess, running: Function, body: Body, branch: Branch
+    ) -> Destinations | None:
+        everywhere = tuple(self._modules.values())
+        near = tuple(m for m in everywhere if m in (body.module, self.module_of(running)))
+        origin = body.origin_of_target(branch)
+        for modules in (everywhere,) if guess.asks_all_modules else (near, everywhere):
+            if (running, modules) not in self._candidates:
+                found = candidates_for(running, self.module_of(running), modules)
+                self._candidates[running, modules] = found
+            candidates = self._candidates[running, modules]
+            if candidates is None:
+                return None
+            chosen = fitting(candidates, body, branch, self._linker.needed_by(body.module))
+            # A method in the very slot, in whatever module, would displace looser fits.
+            if not origin.is_virtual or any(each.is_method for each in chosen):
+                break
+        guess.has_skipped_modules |= modules != everywhere
+        entered = [d for each in chosen for d in each.module.resolver.of_address(each.entry)]
         # The table's other functions may come to the running one by indirect jumps of their own.
-        return (*found, *entries_of(body.module, body.origin_of_target(branch)))
+        return (*entered, *entries_of(body.module, origin))
 
     def _bind(self, destinations: Destinations, depth: int = 0) -> Destinations:
         bound: Destinations = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from enum import IntEnum
 from functools import cached_property
 
@@ -76,6 +77,8 @@ class Activation:
         """Only while the frame exists."""
         self.callee: Activation | None = None
         """The physical frame below, if its function is known."""
+        self._assumed: State | None = None
+        """Set in a copy that guesses: what held here, with all that was saved taken as intact."""
         self._registers: dict[int, int | None] = {}
         self._entry_values: dict[tuple[int, int, Trust], int | None] = {}
 
@@ -108,6 +111,25 @@ class Activation:
             return self.evaluate(site.target, site.entry.unit, trust)
         return None
 
+    def likely_target(self) -> int | None:
+        """The target if no memory has changed since, and no register that callees should keep."""
+        found = self.target(Trust.ALL)
+        if found is not None or self.walked is None or self.address is None or self.is_smashed:
+            return found
+        if not self.walked.registers or (state := self._state(Trust.ALL)) is None:
+            return None
+        found = self._assuming(state).target(Trust.ALL)
+        if found is not None:
+            return found
+        states = self.values.states_by_path(self.address)
+        targets = {self._assuming(each).target(Trust.ALL) for each in states}
+        return targets.pop() if len(targets) == 1 else None
+
+    def _assuming(self, state: State) -> Activation:
+        other = copy(self)
+        other._assumed, other._registers, other._entry_values = state, {}, {}
+        return other
+
     def _register(self, number: int, trust: Trust) -> int | None:
         value = self.register(number)
         return self._passed(number, 64, trust, 0) if value is None else value
@@ -128,6 +150,8 @@ class Activation:
         footprint = self.values.footprint(branch and branch.target)
         if self.is_smashed or number in footprint.destroyed or self._is_destroyed_below(number):
             return False
+        if self._assumed is not None:
+            return number in self.process.abi.preserved
         # An erased function between this one and the frame below may have had another convention.
         callee = self.callee if self.callee and self.callee.entered_by is self else None
         if footprint.is_known or (callee and callee._footprint.is_known):
@@ -155,6 +179,8 @@ class Activation:
 
     def _is_live(self, number: int) -> bool:
         """The compiler knew each callee's convention, so what its code goes on to use is intact."""
+        if self._assumed is not None:
+            return True
         after = self.transfer.return_address if self.transfer else self.address
         trace = None if self.address is None else self.values.trace(self.address, whole=True)
         return trace is not None and after is not None and trace.is_live(number, after)
@@ -219,8 +245,8 @@ class Activation:
         return results.pop() if len(results) == 1 else None
 
     def _state(self, trust: Trust, is_guess: bool = False) -> State | None:
-        if self.address is None:
-            return None
+        if self.address is None or self._assumed is not None:
+            return self._assumed
         whole = trust is Trust.OWN_FRAME
         return self.values.state_at(self.address, whole, is_guess or trust is Trust.ALL)
 
@@ -241,9 +267,8 @@ class Activation:
         if trust is not Trust.READ_ONLY and self.cfa is not None and trace and not self.is_smashed:
             top = self.cfa - self.process.abi.frame_at_entry[1]
             for slot, (size, held) in state.slots.items():
-                value = (
-                    self.process.number(top + slot, size) if trace.survives_calls(slot) else None
-                )
+                is_intact = self._assumed is not None or trace.survives_calls(slot)
+                value = self.process.number(top + slot, size) if is_intact else None
                 found.append(None if value is None else _part_of(wanted, held, value))
         return _agreed(found, 64)
 

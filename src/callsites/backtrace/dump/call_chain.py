@@ -41,7 +41,8 @@ class _NotingEvidence(MemoryEvidence):
 
 def bridge_stack(places: list[Place], bridges: Bridges, process: Process) -> list[Bridge]:
     """The bridges of `span_stack`. It follows values only near the gaps that they may settle."""
-    found = [bridge_above(places[at : at + 2], 0, bridges) for at in range(len(places))]
+    proofs = bridges.without_guesses()
+    found = [bridge_above(places[at : at + 2], 0, proofs) for at in range(len(places))]
     windows: list[list[int]] = []
     for depth in [depth for depth, bridge in enumerate(found) if bridge.is_doubtful]:
         if windows and depth - windows[-1][-1] <= 2 * _REACH:
@@ -63,9 +64,17 @@ def bridge_stack(places: list[Place], bridges: Bridges, process: Process) -> lis
 
 
 def span_stack(
-    places: list[Place], bridges: Bridges, process: Process, is_smashed: bool = False
+    places: list[Place],
+    bridges: Bridges,
+    process: Process,
+    is_smashed: bool = False,
+    wants_only_first: bool = False,
 ) -> list[Span]:
-    """`is_smashed` says that a frame below these has reported an overflow."""
+    """`is_smashed` says that a frame below these has reported an overflow.
+
+    If the caller `wants_only_first` gap, nothing is guessed about the others.
+    """
+    outer = bridges.without_guesses() if wants_only_first else bridges
     last = len(places) - 1
     activations = [_physical(places, depth, process) for depth in range(len(places))]
     settled: dict[object, Bridge] = {}
@@ -79,7 +88,7 @@ def span_stack(
     for depth in reversed(range(last)):
         callee, caller = activations[depth], activations[depth + 1]
         evidence = _NotingEvidence(caller) if caller and caller.transfer else None
-        bridge = _bridge(places[depth : depth + 2], bridges, evidence, settled)
+        bridge = _bridge(places[depth : depth + 2], outer if depth else bridges, evidence, settled)
         chain = [caller if evidence and not places[depth].is_signal_return else None]
         for item in reversed(bridge.items):
             if isinstance(item, Erased):
@@ -99,11 +108,14 @@ def _bridge(
     settled: dict[object, Bridge],
 ) -> Bridge:
     """A recursion repeats a call and its target, and then the search need not be repeated."""
-    bridge = bridge_above(pair, 0, bridges)
-    if evidence is None or not bridge.is_doubtful:
+    if evidence is None:
+        return bridge_above(pair, 0, bridges)
+    bridge = bridge_above(pair, 0, bridges.without_guesses())
+    if not bridge.is_doubtful:
         return bridge
     call = evidence.call()
-    key = (id(bridge), call.destinations, call.likely, call.evidence)  # `bridges` keeps it alive.
+    # The program keeps `bridge` alive, and so its id stays its own.
+    key = (bridges, id(bridge), call.destinations, call.likely, call.evidence)
     if key in settled:
         return settled[key]
     informed = bridge_above(pair, 0, bridges, evidence)
@@ -117,7 +129,8 @@ def bridge_with_callers(places: list[Place], bridges: Bridges) -> Bridge:
     modules = list(dict.fromkeys(place.module for place in places if place.module is not None))
     isa = places[1].code.module.binary.isa if places[1].code else None
     assert isa is not None
-    return span_stack(places, bridges, ConstantMemory(AddressSpace(modules), isa.ABI))[0].bridge
+    memory = ConstantMemory(AddressSpace(modules), isa.ABI)
+    return span_stack(places, bridges, memory, wants_only_first=True)[0].bridge
 
 
 def _physical(places: list[Place], depth: int, process: Process) -> Activation | None:

@@ -8,7 +8,6 @@ from callsites.index.functions import Function
 from callsites.index.transfers import Transfer
 from callsites.model.addresses import FileAddress, RuntimeAddress
 from callsites.process.memory import Process
-from callsites.tailcall.candidates import writes_to_target
 from callsites.tailcall.program import EdgeLabel
 from callsites.tailcall.solver import ANY, Solution
 
@@ -64,8 +63,8 @@ class MemoryEvidence:
             if is_sure or _is_fixed(transfer):
                 found = destinations_at(self._process, activation.target(Trust.READ_ONLY))
                 evidence = "by a register or a constant, here or in a frame above"
-            if likely := found or self._present_target(activation, transfer):
-                transfer = transfer._replace(likely=likely)
+            if likely := found or destinations_at(self._process, activation.likely_target()):
+                transfer = transfer._replace(likely=likely, is_likely_by_dump=True)
         if found is not None:
             transfer = transfer._replace(
                 destinations=found, likely=None, owner=None, evidence=evidence
@@ -76,19 +75,6 @@ class MemoryEvidence:
                 if is_sure and transfer.likely is None and activation.passes_arguments_to(each):
                     self._surely_entered.add(each)
         return transfer
-
-    def _present_target(self, activation: Activation, transfer: Transfer) -> Destinations | None:
-        """Where the pointer leads now, unless code that ran since the branch is seen to set it."""
-        found = destinations_at(self._process, activation.target(Trust.ALL))
-        if found is None or transfer.branch is None:
-            return found
-        # A state machine's handlers each store the next one.
-        involved = {activation.body.function, *found}
-        if self._caller.callee is not None:
-            involved.add(self._caller.callee.body.function)
-        writes = writes_to_target(activation.body, transfer.branch)
-        writers = map(activation.body.module.functions.at, writes)
-        return found if involved.isdisjoint(writers) else None
 
 
 def _is_fixed(transfer: Transfer) -> bool:

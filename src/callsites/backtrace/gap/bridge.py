@@ -85,12 +85,19 @@ class Bridges:
         running: Node,
         evidence: "MemoryEvidence | None" = None,
     ) -> Bridge:
-        bridge = self._from_files(caller, return_address, running)
-        if evidence is not None and bridge.is_doubtful:
+        if evidence is not None:
+            proven = self.without_guesses()._from_files(caller, return_address, running)
+            if not proven.is_doubtful:
+                return proven
             informed = self._search(caller, evidence.call(), running, evidence)
             # Evidence that leaves no path is false: a register was not saved as the tables say.
-            return informed if informed.has_path else bridge
-        return bridge
+            if informed.has_path:
+                return informed
+        return self._from_files(caller, return_address, running)
+
+    def without_guesses(self) -> "Bridges":
+        """Its answers cost less, and are the same as these unless they are doubtful."""
+        return bridges_of(self.program, self._options._replace(likely=False, shows_gaps=False))
 
     def from_outside(self, running: Function) -> Bridge | None:
         """Code that is in no known module can enter only a function whose address is taken."""
@@ -132,7 +139,7 @@ class Bridges:
         likely = proven
         wants_guess = self._options.shows_gaps or self._options.likely
         if wants_guess and any(link.doubtful for link in proven.links):
-            likely = self.program.guess(call, running, narrow)
+            likely = self.program.guess(call, running, len(proven.links), narrow)
         explanation = explain(caller, running, proven, likely) if self._options.explain else ()
         if not proven.links:
             return Bridge([self._no_path(caller, running, proven)], explanation)
