@@ -127,3 +127,15 @@ def test_dump_on_one_core_and_two():
     alone, shared = (command(*options, f"-j{jobs}") for jobs in (1, 2))
     assert len({call["caller"] for call in alone.objects[0]["call_sites"]}) > 400
     assert shared == alone
+
+
+@pytest.mark.needs(debug_file_of(LIBC))
+def test_a_graph_on_two_cores_has_the_targets_that_dump_lists():
+    edges = command("graph", "--format=json", "-j2", LIBC).objects[0]["edges"]
+    calls = command("dump", "--format=json", LIBC).objects[0]["call_sites"]
+
+    def with_targets(sites):
+        return {(s["address"], s["evidence"], len(s["targets"])) for s in sites if "targets" in s}
+
+    assert len(with_targets(calls)) > 10
+    assert with_targets(edges) == with_targets(calls)

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from callsites.render.palette import Palette
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 DONE, FINDINGS, FAILED = 0, 1, 2
 BINARY_HELP = "a binary, a debug file, a .dSYM, an object, an archive, a folder, an .apk or an .ipa"
+_LINES_PER_WRITE = 1000
 
 
 def add_search_options(parser: argparse.ArgumentParser, may_download: bool = False) -> None:
@@ -105,4 +107,7 @@ def tell(kind: str, message: object) -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    """Many at a time: with PYTHONUNBUFFERED, as in most containers, each write is a system call."""
+    remaining = iter(lines)
+    while batch := list(islice(remaining, _LINES_PER_WRITE)):
+        sys.stdout.write("\n".join(batch) + "\n")

@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the functions that can vanish from a backtrace, or the gaps that would stay open",
     )
     common.add_search_options(parser)
+    common.add_jobs_options(parser)
     common.add_color_option(parser)
 
 
@@ -62,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--format", f"{arguments.format} does not fit", remedy)
     common.pair_paths(arguments)
     finder = common.finder_for(arguments)
-    calls = open_calls(arguments.paths, finder)
+    calls = open_calls(arguments.paths, finder, arguments.jobs)
     if arguments.report:
         _report(calls, arguments)
     else:

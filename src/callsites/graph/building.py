@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from callsites.debugfiles.finder import FileFinder
 from callsites.graph.listing import notices_of
 from callsites.graph.naming import matching, name_of, no_such_function, several_functions
+from callsites.graph.resolving import resolve_targets
 from callsites.graph.sends import methods_for
 from callsites.graph.sites import CallEdge, describe, functions_of, sites_of
 from callsites.index.functions import Function
@@ -31,8 +32,10 @@ Edge = tuple[str, str, CallEdge]
 
 
 class Calls:
-    def __init__(self, modules: Sequence[tuple[str, ModuleIndex]]) -> None:
+    def __init__(self, modules: Sequence[tuple[str, ModuleIndex]], jobs: int) -> None:
         self.modules = modules
+        self._jobs = jobs
+        self._notices: list[str] = []
         self._indexes = {index.binary: index for _, index in modules}
         self._paths = {index.binary: path for path, index in modules}
         self.names = {f: name_of(f) for _, index in modules for f in functions_of(index)}
@@ -45,7 +48,7 @@ class Calls:
         self.edges: list[Edge] = [
             (node, self._end_of(site), site)
             for function, node in self.ids.items()
-            for site in sites_of(self._indexes[function.binary], function)
+            for site in sites_of(self.index_of(function).new_body(function))
         ]
 
     def _unique_names(self) -> dict[Function, str]:
@@ -97,6 +100,13 @@ class Calls:
     def index_of(self, function: Function) -> ModuleIndex:
         return self._indexes[function.binary]
 
+    def with_targets(self, edges: list[Edge] | None = None) -> list[Edge]:
+        """These edges, or all, once the targets of the indirect ones have been sought."""
+        edges = self.edges if edges is None else edges
+        for path, index in self.modules:
+            self._notices += resolve_targets(path, index, (edge[2] for edge in edges), self._jobs)
+        return edges
+
     def call(self, edge: Edge) -> Call:
         caller, callee, site = edge
         return describe(
@@ -108,7 +118,8 @@ class Calls:
         )
 
     def notices(self) -> list[str]:
-        return [notice for path, index in self.modules for notice in notices_of(path, index)]
+        own = [notice for path, index in self.modules for notice in notices_of(path, index)]
+        return list(dict.fromkeys(own + self._notices))
 
     def _nodes(self, edges: list[Edge] | None, nodes: Iterable[str]) -> list[str]:
         chosen = self.edges if edges is None else edges
@@ -121,7 +132,7 @@ class Calls:
     def picture(self, edges: list[Edge] | None = None, nodes: Iterable[str] = ()) -> Picture:
         """Of these edges and nodes, or of all. It needs neither lines nor networkx."""
         counts: dict[tuple[str, str, bool, bool, str], int] = {}
-        for caller, callee, site in self.edges if edges is None else edges:
+        for caller, callee, site in self.with_targets(edges):
             targets, is_indirect = site.targets, callee == INDIRECT or site.is_indirect
             for end in [callee] if targets is None else map(self.node_of, targets.functions):
                 key = (caller, end, site.is_tail, is_indirect, targets.evidence if targets else "")
@@ -139,7 +150,7 @@ class Calls:
         """Of these edges and nodes, or of all. An attribute that is not known is left out."""
         import networkx
 
-        chosen = self.edges if edges is None else edges
+        chosen = self.with_targets(edges)
         graph: Graph = networkx.MultiDiGraph()
         graph.add_nodes_from((node, self._attributes(node)) for node in self._nodes(edges, nodes))
         keys = Call._fields[2:]
@@ -164,7 +175,7 @@ class Calls:
         return {key: value for key, value in attributes.items() if value is not None}
 
 
-def open_calls(paths: Iterable[str], finder: FileFinder) -> Calls:
+def open_calls(paths: Iterable[str], finder: FileFinder, jobs: int = 1) -> Calls:
     modules = []
     for path, index in open_paths(paths, finder):
         if isinstance(index, InputError):
@@ -177,7 +188,7 @@ def open_calls(paths: Iterable[str], finder: FileFinder) -> Calls:
         remedy = f"give --arch {' or '.join(arches)}"
         raise InputError(modules[0][0], "a graph has one architecture", remedy)
     _refuse_rival_builds(modules)
-    return Calls(modules)
+    return Calls(modules, jobs)
 
 
 def _refuse_rival_builds(modules: list[tuple[str, ModuleIndex]]) -> None:

@@ -20,7 +20,7 @@ def vanishing_functions(calls: Calls) -> list[Vanishing]:
     """The most called first."""
     callers = Counter(callee for _, callee, site in calls.edges if site.message is None)
     jumps: dict[str, list[Edge]] = {}
-    for edge in tail_calls(calls.edges):
+    for edge in calls.with_targets(tail_calls(calls.edges)):
         jumps.setdefault(edge[0], []).append(edge)
     found = [
         Vanishing(
@@ -44,7 +44,7 @@ def unsettled_calls(calls: Calls) -> list[Unsettled]:
 
     groups: dict[Cause, list[Edge]] = {}
     has_jumps = bool(tail_calls(calls.edges))
-    for edge in calls.edges:
+    for edge in calls.with_targets():
         callee, site = edge[1:]
         is_proven = site.targets is not None and site.targets.evidence == "proven"
         callees = (

@@ -5,6 +5,7 @@ from typing import Final, final
 
 from callsites.graph.naming import matching, name_of, no_such_function
 from callsites.graph.sites import describe, functions_of, guesses_of, sites_of
+from callsites.graph.targets import targets_of
 from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name
@@ -91,8 +92,10 @@ class _Lister:
         unread, name = guesses.unread_bytes, self._name
         rows: list[tuple[object, ...]] = []
         for function in functions:
-            own = self._names[function]
-            for site in sites_of(index, function):
+            own, body = self._names[function], index.new_body(function)
+            for site in sites_of(body):
+                if site.awaits_targets and site.branch is not None:
+                    site.targets = targets_of(body, site.branch)
                 callee = self._name(site.callee) if site.callee else None
                 call: tuple[object, ...] = describe(
                     index, site, own, callee, name, self._instructions, self._parameters

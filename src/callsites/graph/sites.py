@@ -8,15 +8,17 @@ from typing import final
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
 from callsites.graph.sends import Message, message_at, methods_for
-from callsites.graph.targets import Targets, targets_of
+from callsites.graph.targets import Targets
 from callsites.index.functions import Function
 from callsites.index.guesses import GuessedFunctions
 from callsites.index.module import ModuleIndex
 from callsites.index.symbolize import as_written, name_of_declaration
+from callsites.index.transfers import Body
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch
 from callsites.model.addresses import within_call
 from callsites.model.calls import Call
+from callsites.model.records import make_record
 from callsites.objects.base import Import
 
 
@@ -33,6 +35,8 @@ class CallEdge:
         self.entry = entry
         self.is_safepoint = False
         self.targets: Targets | None = None
+        self.awaits_targets = False
+        """It is indirect, and its `targets` have not been sought yet, since that is slow."""
         self.message: Message | None = None
         self.method_nodes: list[str] = []
         """In a graph: the methods that could answer its message."""
@@ -97,8 +101,8 @@ def _known_functions(index: ModuleIndex) -> list[Function]:
     return [each for each in functions if each is not None]
 
 
-def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
-    body = index.new_body(function)
+def sites_of(body: Body) -> list[CallEdge]:
+    index, function = body.module, body.function
     guesses_of(index).note_unread(body)
     sites: list[CallEdge] = []
     account = body.joined
@@ -118,8 +122,8 @@ def sites_of(index: ModuleIndex, function: Function) -> list[CallEdge]:
             site.message = message_at(body, site.branch, site.callee)
             if site.message is not None:
                 site.callee, site.targets = None, methods_for(site.message, [index])
-            elif site.callee is None:
-                site.targets = targets_of(body, site.branch)
+            else:
+                site.awaits_targets = site.callee is None
         site.is_safepoint = site.return_address in safepoints
     return (
         sorted(sites, key=lambda site: site.address or site.return_address or 0)
@@ -181,7 +185,7 @@ def describe(
         offset, section = binary.main.as_written(within)
         address = None if address is None else address - within + offset
         return_address = None if return_address is None else return_address - within + offset
-    return Call(
+    fields = (
         caller,
         callee,
         "tail_call" if site.is_tail else "call",
@@ -204,6 +208,8 @@ def describe(
         None if site.targets is None else site.targets.evidence,
         None if site.message is None else site.message.selector or "?",
     )
+    call: Call = make_record(Call, fields)
+    return call
 
 
 def _register(number: int) -> str:

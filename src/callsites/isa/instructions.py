@@ -2,6 +2,8 @@
 
 from typing import Final, final
 
+from callsites.isa.decoding import ROW_BYTES, decoded_rows
+
 # Where the fields lie in capstone's `cs_insn`.
 _SIZE_AT: Final = 16
 _MNEMONIC_AT: Final = 42
@@ -22,9 +24,6 @@ class Instruction:
 
 def disassemble(arch: str, code: bytes, address: int) -> list[Instruction]:
     """The instructions up to the first that capstone does not know."""
-    # Many backtraces need no instruction's meaning.
-    from callsites.isa.decoding import ROW_BYTES, decoded_rows
-
     rows, instructions = decoded_rows(arch, code, address), []
     for row in range(0, len(rows), ROW_BYTES):
         size = int(rows[row + _SIZE_AT]) + int(rows[row + _SIZE_AT + 1])  # In either byte order.

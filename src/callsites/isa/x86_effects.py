@@ -70,7 +70,7 @@ class _Memory:
 
 
 def _memory(operand: str, instruction: Instruction) -> _Memory | None:
-    match = _MEMORY.match(operand)
+    match = _MEMORY.match(operand) if "[" in operand else None
     if match is None:
         return None
     size, offset, scale = _SIZES.get(match[1]), 0, 1
@@ -97,7 +97,8 @@ def _memory(operand: str, instruction: Instruction) -> _Memory | None:
 
 
 def _number(operand: str) -> int | None:
-    return int(operand, 0) if _NUMBER.fullmatch(operand) else None
+    is_number = operand != "" and (ord("0") <= ord(operand[0]) <= ord("9") or operand[0] == "-")
+    return int(operand, 0) if is_number and _NUMBER.fullmatch(operand) else None
 
 
 def _register(operand: str) -> int | None:

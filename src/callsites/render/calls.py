@@ -37,7 +37,7 @@ def _place(call: Call) -> str:
 def _address(call: Call) -> str:
     section = f"{call.section}+" if call.section else ""
     if call.address is not None:
-        return f"{section}{call.address:#x}"
+        return section + hex(call.address)
     return "?" if call.return_address is None else f"before {section}{call.return_address:#x}"
 
 

@@ -49,7 +49,7 @@ def map_batches(
     index: ModuleIndex, job: Callable[[B], T], batches: Sequence[B], jobs: int
 ) -> Iterator[T]:
     """The job's result for each batch of a module's parts, in order."""
-    if jobs == 1 or len(batches) == 1:
+    if jobs == 1 or len(batches) <= 1:
         yield from map(job, batches)
         return
 
