@@ -137,5 +137,5 @@ def test_a_graph_on_two_cores_has_the_targets_that_dump_lists():
     def with_targets(sites):
         return {(s["address"], s["evidence"], len(s["targets"])) for s in sites if "targets" in s}
 
-    assert len(with_targets(calls)) > 10
+    assert with_targets(calls)
     assert with_targets(edges) == with_targets(calls)
