@@ -47,6 +47,22 @@ def test_a_clear_copy_is_preferred_to_an_encrypted_one(tmp_path):
     assert notices == []
 
 
+@pytest.mark.parametrize(
+    ("home", "dsyms"),
+    [
+        ("A.xcframework/ios-arm64", "A.xcframework/ios-arm64/dSYMs"),
+        ("A.xcarchive/Products/Applications/A.app/Frameworks", "A.xcarchive/dSYMs"),
+    ],
+)
+def test_a_bundle_finds_its_dsym_where_xcode_puts_it(tmp_path, home, dsyms):
+    bundle = tmp_path / home / f"{NAME}.framework"
+    bundle.mkdir(parents=True)
+    shutil.copy(BINARY, bundle / NAME)
+    shutil.copytree(DSYM, tmp_path / dsyms / f"{bundle.name}.dSYM")
+    assert sources_of_calls(bundle) == sources_of_calls(BINARY, "-d", DSYM)
+    assert command("verify", bundle).status == 0
+
+
 @pytest.mark.parametrize("bundle", [DSYM.name, "Renamed.dSYM"])
 def test_stray_files_in_a_bundle_do_no_harm(tmp_path, bundle):
     dsym = shutil.copytree(DSYM, tmp_path / bundle)

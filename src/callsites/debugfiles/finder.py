@@ -291,11 +291,7 @@ class FileFinder:
     def _debug_candidates(self, code: ObjectFile, wanted: Identity) -> Iterator[str]:
         folder, name = os.path.split(os.path.abspath(code.path))
         yield code.path + ".dSYM"
-        bundle = folder
-        while os.path.basename(bundle):  # Foo.app/Contents/MacOS/Foo has Foo.app.dSYM.
-            if code.format == "macho" and "." in os.path.basename(bundle):
-                yield bundle + ".dSYM"
-            bundle = os.path.dirname(bundle)
+        yield from _dsyms_of_bundles(folder) if code.format == "macho" else ()
         yield from self._in_build_id_folders(wanted)
         link = debug_link(code)
         link_name = link[0] if link else name + ".debug"
@@ -412,3 +408,15 @@ class _FileSearch:
         if path not in self._private:
             self.rejected.append(f"{path} was not used: {cause}")
         return path not in self._private
+
+
+def _dsyms_of_bundles(folder: str) -> Iterator[str]:
+    """Where Xcode puts the dSYM of each bundle around a folder, such as Foo.app/Contents/MacOS."""
+    parts = folder.split(os.sep)
+    archives = [os.sep.join(parts[:n]) for n, part in enumerate(parts) if part == "Products"]
+    for end in range(len(parts), 0, -1):
+        home, bundle = os.sep.join(parts[: end - 1]) or os.sep, parts[end - 1]
+        if "." in bundle:
+            yield os.path.join(home, f"{bundle}.dSYM")
+            # An .xcframework has them beside the bundle, and an .xcarchive beside its products.
+            yield from (os.path.join(top, "dSYMs", f"{bundle}.dSYM") for top in (home, *archives))
