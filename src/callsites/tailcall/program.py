@@ -21,7 +21,11 @@ from callsites.model import limits
 from callsites.objects.base import Import
 from callsites.tailcall.candidates import Candidate, candidates_for, fitting
 from callsites.tailcall.linker import Linker, Member
-from callsites.tailcall.reassignment import is_given_other_functions, may_be_next_handler
+from callsites.tailcall.reassignment import (
+    is_given_other_functions,
+    is_replaced_before,
+    may_be_next_handler,
+)
 from callsites.tailcall.solver import ANY, Edge, Node, SearchLimitError, Solution, solve
 
 
@@ -180,7 +184,9 @@ class Program:
         body = self.module_of(transfer.owner).body(transfer.owner)
         if not transfer.is_likely_by_dump and is_given_other_functions(body, transfer.branch):
             return False
-        targets = [each for each in transfer.likely or () if isinstance(each, Function)]
+        if is_replaced_before(body, transfer.branch):
+            return False
+        targets = [each for each in self._bind(transfer.likely or ()) if isinstance(each, Function)]
         return not any(
             may_be_next_handler(
                 self.module_of(target).body(target),

@@ -29,13 +29,11 @@ def may_be_next_handler(
 ) -> bool:
     """Whether `target` may have been stored after the branch had read its pointer.
 
-    That is how a state machine works: its loop, or each of its handlers, stores the next handler.
+    That is how a state machine works: each of its handlers stores the next one.
     """
     origin = body.origin_of_target(branch)
     if origin.is_virtual or (origin.slot is None and origin.variable is None):
         return False
-    if _stores_after_reading(body, branch):
-        return True
     if origin.slot is not None and _stores_function_at(target, origin.slot):
         return True
     writes = writes_to_target(body, branch)[:_MOST_WRITES]
@@ -48,12 +46,11 @@ def may_be_next_handler(
     )
 
 
-def _stores_after_reading(body: Body, branch: Branch) -> bool:
+def is_replaced_before(body: Body, branch: Branch) -> bool:
+    """Whether the function may store to the pointer between reading it and branching."""
     trace = None if branch.slot is not None else body.values.trace(branch.address, whole=False)
     read = trace and trace.targets.get(branch.address)
-    if trace is None or not isinstance(read, Loaded) or read.at == branch.address:
-        return False
-    return any(address == read.address for address, _ in trace.stored_words.values())
+    return isinstance(read, Loaded) and body.values.may_be_overwritten(read, branch.address)
 
 
 def _stores_function_at(body: Body, offset: int) -> bool:

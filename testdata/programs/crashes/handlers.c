@@ -41,6 +41,15 @@ KEEP int step_and_advance(struct machine *m, handler next) {
   return now(m) + m->steps;
 }
 
+KEEP int step_either(struct machine *a, struct machine *b, handler next) {
+  handler now;
+  if (zero)
+    now = a->state, a->state = next, trace = 1;
+  else
+    trace = 2, now = b->state, b->state = next;
+  return now(a) + a->steps + b->steps;
+}
+
 /* Where the two paths meet, only the index tells which record the scratch register points to. */
 #ifdef __x86_64__
 int by_index(struct machine *all, long first, long second, long which);
@@ -65,6 +74,7 @@ int main(int count, char **words) {
   WAY("helper") return enter(m, asks_helper), step(m) + 1;
   WAY("table") return enter(m, transitions[zero]), step(m) + 1;
   WAY("loop") return step_and_advance(&machines[one], last) + 1;
+  WAY("either") return step_either(&machines[one], &machines[one], last) + 1;
   WAY("variable") return current = sets_variable, relays(m) + 1;
 #ifdef __x86_64__
   WAY("index") return by_index(machines, one, zero, one) + 1;

@@ -308,9 +308,13 @@ class Activation:
         if isinstance(term, Loaded):
             address = self.value(term.address, trust, depth)
             # A slot that the code reads may have been written since, or through a pointer.
-            strictly = trust if trust is Trust.ALL else Trust.READ_ONLY
+            is_believed = trust is Trust.ALL and not self._overwrites(term)
+            strictly = Trust.ALL if is_believed else Trust.READ_ONLY
             return None if address is None else self.read(address, term.bits // 8, strictly)
         return None
+
+    def _overwrites(self, read: Loaded) -> bool:
+        return self.address is not None and self.values.may_be_overwritten(read, self.address)
 
     def _guessed(self, term: Term) -> int | None:
         """The first argument of the frame below is probably the one that was passed here."""
