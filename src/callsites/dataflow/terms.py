@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from callsites.model.records import make_record
+
 
 class AtEntry(NamedTuple):
     """What a register held when the function was entered."""
@@ -74,10 +76,12 @@ def plus(term: Term, offset: int) -> Term:
     if not offset:
         return term
     if isinstance(term, Constant):
-        return Constant(term.value + offset, term.is_address)
+        moved: Term = make_record(Constant, (term.value + offset, term.is_address))
+        return moved
     if isinstance(term, Sum):
         return plus(term.term, term.offset + offset)
-    return Sum(term, offset)
+    added: Term = make_record(Sum, (term, offset))
+    return added
 
 
 def split_sum(term: Term) -> tuple[Term, int]:
@@ -118,7 +122,8 @@ def low(term: Term, bits: int, is_signed: bool = False) -> Term:
         return term
     if isinstance(term, Low) and (term.bits >= bits or not (term.is_signed or is_signed)):
         return Low(term.term, min(bits, term.bits), is_signed)
-    return Low(term, bits, is_signed)
+    part: Term = make_record(Low, (term, bits, is_signed))
+    return part
 
 
 def constants_of(term: Term) -> frozenset[Constant] | None:

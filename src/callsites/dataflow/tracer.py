@@ -13,18 +13,19 @@ from typing import Final, final
 from mypy_extensions import mypyc_attr
 
 from callsites.dataflow.footprints import Footprint
+from callsites.dataflow.states import State, Station
 from callsites.dataflow.tables import Table, table_of
 from callsites.dataflow.terms import (
     AtEntry,
     Constant,
     Loaded,
     Opaque,
+    Sum,
     Term,
     constants_of,
     indexed,
     low,
     plus,
-    split_sum,
 )
 from callsites.isa.abi import Abi
 from callsites.isa.effects import (
@@ -80,37 +81,6 @@ class Surroundings:
 
 
 @final
-class State:
-    """What is known between two instructions. Only `registers` is ever changed in place."""
-
-    def __init__(self, registers: list[Term]) -> None:
-        self.registers = registers
-        self.slots: dict[int, tuple[int, Term]] = {}
-        """By distance from the stack pointer at entry: a size, and what was stored."""
-        self.limits: dict[Term, int] = {}
-        """The largest value of terms that the code has checked or masked."""
-        self.compared: tuple[Term, int] | None = None
-        self.unconfirmed: frozenset[int] = frozenset()
-        """Registers that a callee of unknown convention may have changed, and that are unused."""
-
-    def copy(self) -> State:
-        state = State(self.registers.copy())
-        state.slots, state.limits, state.compared = self.slots, self.limits, self.compared
-        state.unconfirmed = self.unconfirmed
-        return state
-
-    def equals(self, other: State | None) -> bool:
-        return (
-            other is not None
-            and self.registers == other.registers
-            and self.slots == other.slots
-            and self.limits == other.limits
-            and self.compared == other.compared
-            and self.unconfirmed == other.unconfirmed
-        )
-
-
-@final
 class Trace:
     """The states in some instructions, once `run` or `follow` has found them."""
 
@@ -131,11 +101,14 @@ class Trace:
         """By instruction: where it stores a word outside the frame, and what."""
         self._isa = isa
         self._abi: Abi = isa.ABI
+        self._stack_pointer = self._abi.stack_pointer
         self._around = around
-        self._program: dict[int, tuple[int, list[Effect]]] = {}
+        self._program: dict[int, Station] = {}
         self._volatile = [n for n in range(len(isa.ABI.registers)) if n not in isa.ABI.preserved]
         self._stores: dict[int, dict[int, int]] = {}
         """By slot: the instructions that write to it, and how many bytes each does."""
+        self._left_by_calls: dict[int, list[Opaque]] = {}
+        """Made once for each call, since to compare a term with itself is quick."""
         self._loaded: set[int] = set()
         self._rewritten: set[int] = set()
         self._lowest_exposed = 1 << 62
@@ -145,36 +118,52 @@ class Trace:
         self, instructions: list[Instruction], entry: int, outside: set[int], unreached: set[int]
     ) -> Trace:
         """Unseen code can jump to `outside`, and to any of `unreached` to which no table leads."""
-        self._program = {i.address: (i.size, self._isa.effects(i)) for i in instructions}
-        arrivals: dict[int, dict[int, State]] = {}
-        outside = outside | (self._handlers() - {entry})
-        stale = {entry, *outside}
+        program = self._program = {
+            each.address: Station(each.address, each.address + each.size, self._isa.effects(each))
+            for each in instructions
+        }
+        stations = list(program.values())
+        for station in stations:
+            station.following = program.get(station.end)
+        self._open_to(outside | (self._handlers() - {entry}))
+        if entry in program:
+            program[entry].is_stale = True
         for _ in range(_MOST_PASSES):
             known = self._frame_facts()
-            if self._pass(entry, outside, arrivals, stale):
-                if known == self._frame_facts():
-                    continue
-            elif late := {at for at in unreached if at in self._program} - self.before.keys():
-                stale |= late
-                outside |= late
-            elif known == self._frame_facts():
-                return self
+            for station in stations:
+                if station.is_stale:
+                    self._visit(station, entry)
+            is_done = not any(station.is_stale for station in stations)
+            if is_done:
+                late = {at for at in unreached if at in program and program[at].before is None}
+                self._open_to(late)
+                is_done = not late
             if known != self._frame_facts():
-                stale.update(self.before)
-        self.before, self.targets, self.is_whole, self.has_left = {}, {}, False, True
+                for station in stations:
+                    station.is_stale = station.is_stale or station.before is not None
+            elif is_done:
+                self.before = {s.address: s.before for s in stations if s.before is not None}
+                return self
+        self.targets, self.is_whole, self.has_left = {}, False, True
         return self
+
+    def _open_to(self, addresses: set[int]) -> None:
+        for address in addresses:
+            station = self._program.get(address)
+            if station is not None:
+                station.is_open = station.is_stale = True
 
     def _handlers(self) -> set[int]:
         """The labels whose address the code takes for others to jump to, as a handler's is."""
         labels: set[int] = set()
         after_calls: set[int] = set()
         has_indirect_jump = False
-        for here, (size, effects) in self._program.items():
-            for effect in effects:
+        for station in self._program.values():
+            for effect in station.effects:
                 if isinstance(effect, MoveAddress) and effect.address in self._program:
                     labels.add(effect.address)
                 elif isinstance(effect, CallOut):
-                    after_calls.add(here + size)
+                    after_calls.add(station.end)
                 elif isinstance(effect, Jump) and effect.target is None:
                     has_indirect_jump = True
         return labels & after_calls if has_indirect_jump else labels
@@ -208,37 +197,37 @@ class Trace:
         """What holds for the whole function, and so changes states that were found before."""
         return (self._lowest_exposed, len(self._rewritten)) if self.is_whole else (0, 0)
 
-    def _pass(
-        self, entry: int, outside: set[int], arrivals: dict[int, dict[int, State]], stale: set[int]
-    ) -> bool:
-        """Goes over the stale instructions. True if an earlier one has become stale again."""
-        for here, (size, effects) in self._program.items():
-            if here not in stale:
-                continue
-            stale.remove(here)
-            incoming = list(arrivals.get(here, {}).values())
+    def _visit(self, station: Station, entry: int) -> None:
+        """Applies an instruction's effects to what arrives there, and passes the result on."""
+        here, before = station.address, station.run_into
+        if before is None or station.is_label or here == entry:
+            incoming = station.arrivals()
             if here == entry:
                 incoming.append(State(_AT_ENTRY))
-            before = self.before[here] = self._meet(incoming, here, here in outside)
-            state = before.copy()
-            following = [(here + size, state)]
-            for effect in effects:
-                self._apply(effect, state, here)
-                if isinstance(effect, Jump):
-                    following = self._successors(effect, state, here, here + size)
-                elif isinstance(effect, Return):
-                    following = []
-                    if not effect.is_trap:
-                        self.returns.add(here)
+            before = self._meet(incoming, station)
+        station.before, station.is_stale = before, False
+        state = before.copy()
+        following: list[tuple[int, State]] | None = None
+        for effect in station.effects:
+            self._apply(effect, state, here)
+            if isinstance(effect, Jump):
+                following = self._successors(effect, state, here, station.end)
+            elif isinstance(effect, Return):
+                following = []
+                if not effect.is_trap:
+                    self.returns.add(here)
+        if following is None:
+            self._go_on(station, station.end, state)
+        else:
             for successor, after in following:
-                known = arrivals.setdefault(successor, {})
-                if successor not in self._program:
-                    self.has_left = True
-                elif not after.equals(known.get(here)):
-                    known[here] = after
-                    stale.add(successor)
-        stale.intersection_update(self._program)
-        return bool(stale)
+                self._go_on(station, successor, after)
+
+    def _go_on(self, source: Station, address: int, state: State) -> None:
+        station = source.following if address == source.end else self._program.get(address)
+        if station is None:
+            self.has_left = True
+        else:
+            station.arrive(source, state)
 
     def _successors(self, jump: Jump, state: State, here: int, end: int) -> list[tuple[int, State]]:
         target, condition = jump.target, jump.condition
@@ -260,22 +249,28 @@ class Trace:
             return [(target, bounded), (end, state)]
         return [(target, state), (end, bounded)]
 
-    def _meet(self, incoming: list[State], here: int, is_outside: bool) -> State:
+    def _meet(self, incoming: list[State], station: Station) -> State:
+        here, is_outside = station.address, station.is_open
         if len(incoming) == 1 and not is_outside:
             return incoming[0]
         state = State(_AT_ENTRY.copy())
         for number in range(len(self._abi.registers)):
-            terms = [each.registers[number] for each in incoming]
-            if not is_outside and terms.count(terms[0]) == len(terms):
-                state.registers[number] = terms[0]
-            else:
-                choices = None if is_outside else _choices(terms)
-                state.registers[number] = make_record(Opaque, (here, number, True, choices))
+            if not is_outside and _agree_on(number, incoming):
+                state.registers[number] = incoming[0].registers[number]
+                continue
+            choices = None if is_outside else _choices_for(number, incoming)
+            term: Term = make_record(Opaque, (here, number, True, choices))
+            # To keep the earlier object spares a comparison at each instruction that follows.
+            if station.before is not None and station.before.registers[number] == term:
+                term = station.before.registers[number]
+            state.registers[number] = term
         self._anchor(state, incoming, here)
         if not is_outside:
             first, others = incoming[0], incoming[1:]
-            slots = first.slots.items()
-            state.slots = {k: v for k, v in slots if all(o.slots.get(k) == v for o in others)}
+            state.slots = first.slots
+            for other in others:
+                if other.slots is not state.slots:
+                    state.slots = {k: v for k, v in state.slots.items() if other.slots.get(k) == v}
             state.limits = {
                 term: max([each.limits[term] for each in incoming])
                 for term in first.limits
@@ -297,8 +292,10 @@ class Trace:
                     self._lowest_exposed = _WHOLE_FRAME
 
     def slot_of(self, address: Term) -> int | None:
-        base, offset = split_sum(address)
-        return offset if base == _AT_ENTRY[self._abi.stack_pointer] else None
+        base = address.term if type(address) is Sum else address
+        if type(base) is not AtEntry or base.register != self._stack_pointer:
+            return None
+        return address.offset if type(address) is Sum else 0
 
     def _expose(self, register: int | None, state: State) -> None:
         """A pointer into the frame that we no longer follow may be used for anything."""
@@ -331,9 +328,11 @@ class Trace:
         pending, seen = [address], {address}
         while pending:
             here = pending.pop()
-            size, effects = self._program.get(here, (0, [Return()]))
-            following = [here + size]
-            for effect in effects:
+            station = self._program.get(here)
+            if station is None:
+                continue
+            following = [station.end]
+            for effect in station.effects:
                 if register in reads_of(effect):
                     return True
                 if isinstance(effect, Return) or register in writes_of(effect):
@@ -347,19 +346,18 @@ class Trace:
         return False
 
     def _apply(self, effect: Effect, state: State, here: int) -> None:
-        registers, abi = state.registers, self._abi
+        registers, stack = state.registers, self._stack_pointer
         if state.unconfirmed:
             state.unconfirmed = state.unconfirmed.difference(reads_of(effect), writes_of(effect))
-        if self.is_whole and abi.stack_pointer in reads_of(effect):
-            is_lost = self.slot_of(registers[abi.stack_pointer]) is None
-            if is_lost and abi.stack_pointer not in writes_of(effect):
+        if self.is_whole and self.slot_of(registers[stack]) is None:  # noqa: SIM102
+            if stack in reads_of(effect) and stack not in writes_of(effect):
                 self._lowest_exposed = _WHOLE_FRAME
         if isinstance(effect, MoveAddress):
             registers[effect.target] = Constant(effect.address, True)
         elif isinstance(effect, Move):
             term = Constant(0) if effect.source is None else registers[effect.source]
             registers[effect.target] = low(plus(term, effect.offset), effect.bits, effect.is_signed)
-            if effect.target not in (abi.stack_pointer, abi.frame_pointer, SCRATCH):
+            if effect.target not in (stack, self._abi.frame_pointer, SCRATCH):
                 self._expose(effect.target, state)
         elif isinstance(effect, Add):
             self._expose_widely(reads_of(effect), state)
@@ -407,7 +405,8 @@ class Trace:
             stored = state.slots.get(slot) if self.is_private(slot) else None
             if stored is not None and 8 * stored[0] >= effect.bits:
                 return low(stored[1], effect.bits)
-        return Loaded(address, effect.bits, here)
+        loaded: Term = make_record(Loaded, (address, effect.bits, here, "load"))
+        return loaded
 
     def _store(self, effect: Store, state: State, here: int) -> None:
         address = plus(state.registers[effect.base], effect.offset)
@@ -437,8 +436,13 @@ class Trace:
 
     def _call(self, call: CallOut, state: State, here: int) -> None:
         footprint = self._around.footprint(call.target)
-        for number in [*self._volatile, *footprint.destroyed]:
-            state.registers[number] = make_record(Opaque, (here, number, False, None))
+        left = self._left_by_calls.get(here)
+        if left is None:
+            destroyed = [*self._volatile, *footprint.destroyed]
+            left = [make_record(Opaque, (here, number, False, None)) for number in destroyed]
+            self._left_by_calls[here] = left
+        for term in left:
+            state.registers[term.register] = term
         if footprint.uses_callers_frame:
             self._lowest_exposed = _WHOLE_FRAME
         if not footprint.is_known:
@@ -447,6 +451,20 @@ class Trace:
         if self._rewritten:
             state.slots = {k: v for k, v in state.slots.items() if k not in self._rewritten}
         state.compared = None
+
+
+def _agree_on(register: int, states: list[State]) -> bool:
+    first = states[0].registers[register]
+    for state in states:
+        if state.registers[register] is not first and state.registers[register] != first:
+            return False
+    return True
+
+
+def _choices_for(register: int, states: list[State]) -> frozenset[Constant] | None:
+    if constants_of(states[0].registers[register]) is None:  # The usual case needs no list.
+        return None
+    return _choices([state.registers[register] for state in states])
 
 
 def _choices(terms: list[Term]) -> frozenset[Constant] | None:

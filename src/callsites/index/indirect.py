@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from callsites.dataflow.states import State
 from callsites.dataflow.tables import table_of
 from callsites.dataflow.terms import (
     AtEntry,
@@ -15,7 +16,6 @@ from callsites.dataflow.terms import (
     constants_of,
     split_sum,
 )
-from callsites.dataflow.tracer import State
 from callsites.index.destinations import Destination, Destinations, Tagged, Unknown
 from callsites.isa.effects import Store
 from callsites.isa.scan import Branch

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from callsites.dataflow.states import State
 from callsites.dataflow.terms import Constant, Loaded, Term
-from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.index.functions import Function
 from callsites.isa.scan import Branch
 from callsites.languages.messaging import Dispatcher, Implementation, dispatcher_named, messaging_of

@@ -9,8 +9,9 @@ from itertools import compress
 from operator import is_not
 from typing import TYPE_CHECKING, NamedTuple
 
+from callsites.dataflow.states import State
 from callsites.dataflow.terms import Constant, Loaded, Term, plus, split_sum
-from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.isa.effects import CallOut, Compare, Effect, Jump, Return, Store
 from callsites.isa.instructions import Instruction
 from callsites.objects.base import Import, Pointer

@@ -10,7 +10,7 @@ from typing import Final, final
 
 from librt.strings import read_i32_le, read_i64_le
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, u8
 
 from callsites.index.layout import Layout, Piece
 from callsites.isa.scan import ONLY_PADDING, STOPS, MentionList, Mentions, Scan
@@ -119,10 +119,10 @@ def _by_digit(rows: vec[i64], shift: i64) -> vec[i64]:
 
 
 def bitmap(offsets: vec[i64], size: i64) -> bytes:
-    bits = bytearray(int(size) // 8 + 1)
+    bits = vec[u8](bytes(int(size) // 8 + 1))
     for offset in offsets:
-        bits[offset >> 3] |= 1 << (offset & 7)
-    return bytes(bits)
+        bits[offset >> 3] |= u8(1 << (offset & 7))
+    return bytes(memoryview(bits))
 
 
 def start_bitmap(starts: list[int], low: int, high: int) -> bytes:

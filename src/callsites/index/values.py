@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from callsites.dataflow.footprints import Footprint
+from callsites.dataflow.states import State
 from callsites.dataflow.tables import Table, table_of
 from callsites.dataflow.terms import Constant, Indexed, Loaded, cut, split_sum
-from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.dwarf.call_sites import CallParameter, CallSite
 from callsites.dwarf.parameters import CANONICAL, Parameter, frame_base_register, parameters_of
 from callsites.isa.instructions import Instruction

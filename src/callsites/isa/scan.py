@@ -207,5 +207,6 @@ class Mentions:
 
     def offset_of(self, address: int) -> i64:
         """-1 for an address outside the code."""
-        target = address % ADDRESS_SPACE_END - self.low
+        is_in_range = 0 <= address < 1 << 61  # To divide by a long number is slow.
+        target = (address if is_in_range else address % ADDRESS_SPACE_END) - self.low
         return target if 0 <= target < int(self.size) else -1

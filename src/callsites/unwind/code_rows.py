@@ -2,8 +2,9 @@
 
 from collections import deque
 
+from callsites.dataflow.states import State
 from callsites.dataflow.terms import AtEntry, Loaded, Term, split_sum
-from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.dwarf.frame_rows import AT_OFFSET, UNDEFINED, Saved, UnwindRow
 from callsites.index.binary import Binary
 from callsites.index.transfers import Body

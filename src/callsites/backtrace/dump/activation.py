@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from callsites.dataflow.footprints import Footprint
+from callsites.dataflow.states import State
 from callsites.dataflow.terms import (
     AtEntry,
     Constant,
@@ -20,7 +21,6 @@ from callsites.dataflow.terms import (
     low,
     split_sum,
 )
-from callsites.dataflow.tracer import State
 from callsites.dwarf import constants as dw
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.evaluation import Machine, evaluate

@@ -5,6 +5,7 @@ Those values are its inputs. Where one comes from tells whether it may secretly 
 
 from typing import Final, final
 
+from callsites.dataflow.states import State
 from callsites.dataflow.terms import (
     AtEntry,
     Constant,
@@ -18,7 +19,7 @@ from callsites.dataflow.terms import (
     cut,
     split_sum,
 )
-from callsites.dataflow.tracer import State, Surroundings, Trace
+from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.dwarf import constants as dw
 from callsites.dwarf.evaluation import Machine
 from callsites.dwarf.expressions import Operation
