@@ -68,9 +68,12 @@ def test_a_rare_shape_gets_no_false_claim(work, seed):
 
 @needs_toolchains
 def test_few_likely_frames_are_wrong(work):
-    """These programs overwrite their pointers, or call through one that might be `main`."""
+    """These programs overwrite their pointers, or call through one that might be `main`.
+
+    The last two index a table in ways that hide its stride, or make it look like a vtable.
+    """
     counts = Counter()
-    for seed in (1606, 1621, 1677, 1784):
+    for seed in (1606, 1621, 1677, 1784, 950, 511, 1325):
         for result in judge_program(load_or_build(seed, work), work / str(seed)):
             counts.update(result.verdict.counts)
     assert counts["likely right"] > 0

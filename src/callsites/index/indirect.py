@@ -43,6 +43,8 @@ class Origin(NamedTuple):
     """The table's address is the first word of an object."""
     is_from_caller: bool = False
     """It depends on an argument, so a frame above may settle it."""
+    length: int | None = None
+    """How many entries the table has, if the code checks or masks its index."""
 
     def __str__(self) -> str:
         if self.slot is not None:
@@ -62,10 +64,10 @@ def origin_of_target(body: Body, branch: Branch) -> Origin:
         return Origin(variable=branch.slot)
     trace = body.values.trace(branch.address, whole=False)
     term = trace and trace.targets.get(branch.address)
-    if term is None:
+    if trace is None or term is None:
         return Origin()
-    if table := table_of(term, {}):
-        return Origin(table=table.address, stride=table.stride)
+    if table := table_of(term, trace.before[branch.address].limits):
+        return Origin(table=table.address, stride=table.stride, length=table.length)
     if not isinstance(term, Loaded):
         return Origin(is_from_caller=isinstance(term, AtEntry))
     if isinstance(term.address, Constant):
@@ -89,9 +91,12 @@ def entries_of(module: ModuleIndex, origin: Origin) -> Destinations:
     references, found = module.binary.references, list[Destination]()
     if references is None:
         return ()
+    # A byte's range says little about where a table ends.
+    sure = origin.length if origin.length is not None and origin.length < 256 else 1
     for number in range(_MOST_ENTRIES):
         word = origin.table + number * origin.stride
-        if number and any(map(references.is_addressed, range(word, word - origin.stride, -_WORD))):
+        record = range(word, word - origin.stride, -_WORD)
+        if number >= sure and any(map(references.is_addressed, record)):
             break
         initial = _initial(module, word)
         if initial is None or any(isinstance(each, Unknown) for each in initial):

@@ -123,11 +123,19 @@ def _followed(mnemonic: str, target: int, sources: list[str]) -> list[Effect] | 
     if mnemonic == "lsl" and last[0] == "#":
         return [Add(target, None, source, 1 << _immediate(last))]
     if mnemonic == "and" and last[0] == "#" and len(sources) == 2:
-        mask = _immediate(last) % (1 << 64)
-        if mask in (0xFF, 0xFFFF, 0xFFFFFFFF):
-            return [Move(target, source, 0, mask.bit_length())]
-        return [Clobber((target,), (source,), mask)]
+        return [_masked(target, source, _immediate(last) % (1 << 64))]
+    if mnemonic in ("ubfiz", "sbfiz"):  # This is how GCC scales an index that is short or masked.
+        width, scaled = _immediate(last), Add(target, None, target, 1 << _immediate(sources[1]))
+        if mnemonic == "ubfiz":
+            return [_masked(target, source, (1 << width) - 1), scaled]
+        return [Move(target, source, 0, width, True), scaled] if width in (8, 16, 32) else None
     return None
+
+
+def _masked(target: int, source: int, mask: int) -> Effect:
+    if mask in (0xFF, 0xFFFF, 0xFFFFFFFF):
+        return Move(target, source, 0, mask.bit_length())
+    return Clobber((target,), (source,), mask)
 
 
 def _sum(target: int, left: int, operand: str) -> list[Effect] | None:

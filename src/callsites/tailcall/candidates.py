@@ -20,6 +20,7 @@ from callsites.isa.scan import Branch
 from callsites.model import limits
 
 _MOST_TYPED = 32
+_FIRST_RUST_METHOD = 0x18
 
 
 class Fit(IntEnum):
@@ -135,7 +136,8 @@ def _is_own_main(candidate: Candidate, caller: Body) -> bool:
     """A program takes the address of `main` only to hand it to the C library."""
     function = candidate.module.functions.at(candidate.entry)
     is_main = function is not None and any(each.name == "main" for each in function.symbols)
-    return is_main and candidate.module is caller.module and "libc" not in _symbol_of(caller)
+    library = caller.function.binary.dependencies.own_name or ""
+    return is_main and not library.startswith("libc.") and "libc" not in _symbol_of(caller)
 
 
 def _symbol_of(body: Body) -> str:
@@ -150,11 +152,16 @@ def _fit(
     if use.kind is UseKind.PASSED:
         return possible
     if use.kind is UseKind.VARIABLE:
-        return Fit.EXACT if user is caller and use.place == origin.variable else Fit.POOR
+        if user is caller and use.place == origin.variable:
+            return Fit.EXACT
+        return possible if origin == Origin() else Fit.POOR
     if use.kind is UseKind.VIRTUAL:
         if origin == Origin():
             return possible
-        return Fit.EXACT if origin.slot == use.place else Fit.NONE
+        if origin.slot != use.place:
+            return Fit.NONE
+        # Any array or plain pointer is read at such offsets, and Rust keeps no method there.
+        return Fit.EXACT if origin.is_virtual or use.place >= _FIRST_RUST_METHOD else Fit.POSSIBLE
     if origin.table is not None and user is caller and use.table is not None:
         return Fit.EXACT if 0 <= origin.table - use.table < (origin.stride or 1) else Fit.POOR
     if origin.slot is None:
