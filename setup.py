@@ -1,6 +1,8 @@
 """Compiles the modules that see every byte of a binary. They also run as plain Python."""
 
+import gc
 import os
+import re
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -93,7 +95,6 @@ HOT_MODULES = [
     "verify/assembly.py",
     "verify/code.py",
     "verify/counting.py",
-    "verify/known/shapes.py",
     "verify/locating.py",
     "verify/readytorun.py",
     "verify/origins.py",
@@ -106,10 +107,25 @@ HOT_MODULES = [
 
 # pip also runs this file to ask for metadata, and to write the C takes a quarter of a build's time.
 BUILDING_COMMANDS = {"bdist_wheel", "editable_wheel", "build", "build_ext"}
-CORES = os.cpu_count() or 1
-# These packages share one C file, and only it is worth the time that more optimisation takes.
-INNERMOST = ("dataflow", "dwarf", "index", "isa", "model", "objects")
-INNERMOST_FLAGS = ["-finline-small-functions"]  # As good as -O2 here, in half the time.
+# The modules are joined into three C files, since each must read all the headers. Optimising takes
+# most of a build's time, so each file gets only as much as pays. -O2 would gain nothing more.
+GROUPS = {
+    "innermost": (r"^(dataflow|dwarf|index|isa|model|objects)/", "-O1 -finline-small-functions"),
+    "per_frame": (
+        r"^(catalogue|process|verify/values|backtrace/(code_points|frames|gap|places|threads))"
+        r"|^(reports/(sentry|json_|stream/json_lines|text/needles)|render/backtrace_json)",
+        "-O1",
+    ),
+    "others": (r"", "-Og"),
+}
+# These passes take a quarter of GCC's time, and find little in what mypyc writes.
+GCC_SHORTCUTS = [
+    f"-fno-{name}"
+    for name in (
+        *("tree-pta", "tree-dominator-opts", "tree-fre", "tree-dse", "dse", "ipa-modref"),
+        *("inline-functions-called-once", "thread-jumps"),
+    )
+]
 
 
 def extensions():
@@ -125,6 +141,7 @@ def extensions():
         opt_level="1",
         debug_level="0",
     )
+    gc.freeze()  # Otherwise Python spends seconds at its exit on what mypy has left.
     modules = [Path(path) for path in library.sources if "__native" in path]
     library.sources = [*joined(modules), *(p for p in library.sources if "__native" not in p)]
     library.depends += map(str, modules)
@@ -133,12 +150,15 @@ def extensions():
 
 
 def joined(files):
-    """Three C files that include the modules' own, since each must read all the headers."""
-    innermost = [each for each in files if any(f"___{name}___" in each.name for name in INNERMOST)]
-    others = sorted(set(files) - set(innermost), key=os.path.getsize)
-    for name, share in (("innermost", innermost), ("even", others[::2]), ("odd", others[1::2])):
+    """The C file of each group, which includes those of its modules."""
+    shares = {name: [] for name in GROUPS}
+    for file in sorted(files):
+        module = file.stem.removeprefix("__native_callsites___").replace("___", "/")
+        group = next(name for name, (pattern, _) in GROUPS.items() if re.search(pattern, module))
+        shares[group].append(file)
+    for name, share in shares.items():
         path = Path("build", f"{name}.c")
-        text = "".join(f'#include "{file.resolve()}"\n' for file in sorted(share))
+        text = "".join(f'#include "{file.resolve()}"\n' for file in share)
         if not path.exists() or path.read_text() != text:
             path.write_text(text)
         yield str(path)
@@ -148,13 +168,14 @@ class BuildExtensions(build_ext):
     """Compiles on every core, or not at all where there is no C compiler."""
 
     def build_extensions(self):
-        flags = [*self.extensions[0].extra_compile_args, "-w"]  # Nobody can act on its warnings.
+        common = [*self.extensions[0].extra_compile_args, "-w"]  # Nobody can act on its warnings.
         with tempfile.TemporaryDirectory() as folder:
-            if self.precompile_header(folder, flags):
-                self.compile_in_parallel(folder, flags)
-            else:
-                self.warn("no C compiler or no Python headers; installing callsites uncompiled")
-                self.extensions.clear()
+            for flags in ([*common, *GCC_SHORTCUTS], common):
+                if self.precompile_header(folder, flags):
+                    self.compile_in_parallel(folder, flags)
+                    return
+        self.warn("no C compiler or no Python headers; installing callsites uncompiled")
+        self.extensions.clear()
 
     def precompile_header(self, folder, flags):
         """Each module has a tiny C file, which spends most of its time on Python.h."""
@@ -176,13 +197,13 @@ class BuildExtensions(build_ext):
             header = [f"-I{folder}"] if len(sources) == 1 else []  # The library has many.
 
             def compile_one(path):
-                own = [*flags, *(INNERMOST_FLAGS if "innermost" in path else [])]
+                own = [*flags, *GROUPS.get(Path(path).stem, ("", ""))[1].split()]
                 return compile_all([path], extra_preargs=header, extra_postargs=own, **settings)[0]
 
-            with ThreadPoolExecutor(CORES) as pool:
+            with ThreadPoolExecutor(self.parallel) as pool:
                 return list(pool.map(compile_one, sources))
 
-        self.compiler.compile, self.parallel = compile_each, CORES
+        self.compiler.compile, self.parallel = compile_each, os.cpu_count()
         super().build_extensions()
 
 
