@@ -39,6 +39,7 @@ class Sign(NamedTuple):
     """What a line must show to be worth a closer look: a fixed text, and a pattern right after it.
 
     To search a whole log for these is many times faster than to try each format on each line.
+    The rarer the text, the better: a stretch of a log that lacks it is not searched at all.
     """
 
     text: str

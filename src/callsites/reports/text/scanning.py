@@ -53,7 +53,7 @@ def signs_in(text: str, shown: Container[str]) -> list[int]:
     found = []
     for sign in (*_JOINED_SIGNS, *_DISGUISES):
         if sign.text in shown:
-            after_break = sign.text in "\r\n"
+            after_break = sign.text[0] in "\r\n"
             found += [position + after_break for position in sign.positions(text)]
     return sorted(found, reverse=True)
 

@@ -81,7 +81,7 @@ class Kernel(Dialect):
         r"(?: \[(?:likely )?tail call\])?(?:\^M|#015)?$"  # A spelled-out carriage return.
     )
     NOTE = rf"(?P<sequel>{SEQUEL})|(?P<begins>{ANNOUNCEMENT})|{_TASK}|{_RELEASE}"
-    SIGNS = (Sign("+0x", r"[0-9a-f]++/0x"), Sign("RIP: 0010:0x"), Sign("pc : 0x"))
+    SIGNS = (Sign("/0x", r"(?<=[0-9a-f]/0x)"), Sign("RIP: 0010:0x"), Sign("pc : 0x"))
     STARTS_AT_PC = False
     PATIENCE = 400
     SHOWS_SINGLE_FRAMES = True  # An oops repeats its registers at its end.

@@ -17,6 +17,7 @@ from callsites.reports.text.dialects.kernel import KERNEL_PLACER
 
 # Where perf writes `(inlined)`. The name stays bare, so that a flame graph gives it one box.
 _MARKS = {"proven": "tail-call", "likely": "likely-tail-call"}
+_REST_OF_MODULE = rf"[^()\r\n]*+(?: \(deleted\))?\){SPACE}*+(?![^\r\n])"
 _KERNEL_START = 1 << 63
 
 
@@ -42,8 +43,8 @@ class Perf(Dialect):
     LOOSENESS = 5
     PLACER = KERNEL_PLACER
     SIGNS = (
-        Sign("\n", rf"{SPACE}++[0-9a-f]{{1,16}} "),
-        Sign(" (", rf"[/\[][^()\r\n]*+(?: \(deleted\))?\){SPACE}*+(?![^\r\n])"),
+        *(Sign(f"\n{indent}", rf"{SPACE}*+[0-9a-f]{{1,16}} ") for indent in " \t"),
+        *(Sign(f" ({start}", _REST_OF_MODULE) for start in "/["),
     )
 
     def note(self, line: re.Match[str], context: Context) -> None:
