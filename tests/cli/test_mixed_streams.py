@@ -35,7 +35,7 @@ from callsites import InputError, Module, Session
 from callsites.backtrace.inputs import Request
 from callsites.backtrace.sources import LiveStream
 from callsites.model import limits
-from callsites.reports.text.report import TextReport
+from callsites.reports.text.dialects.tombstone import Tombstone
 
 PACKERS = {
     "gzip": gzip.compress,
@@ -223,7 +223,18 @@ def test_json_in_other_text(wrapping, event, session):
     assert len(session.backtrace_report(report).threads) == wrapping.count(b"@")
 
 
-@pytest.mark.parametrize("wrap", [in_docker, in_json_message, in_syslog])
+def in_json_array(text):
+    return json.dumps({"tags": ["a", "b"], "stack": text.decode().splitlines()}).encode() + b"\n"
+
+
+def in_json_with_more_escapes(text):
+    """As PHP writes a slash, and Go an angle bracket."""
+    return in_json_message(text).replace(b"/", rb"\/").replace(b"<", rb"\u003c")
+
+
+@pytest.mark.parametrize(
+    "wrap", [in_docker, in_json_message, in_json_array, in_json_with_more_escapes, in_syslog]
+)
 @pytest.mark.parametrize("report", [TOMBSTONE, COREDUMPCTL, APPLE_CRASH], ids=len)
 def test_stacks_in_the_records_of_a_logger(report, wrap, session):
     output = session.rewrite_report(wrap(report))
@@ -318,13 +329,13 @@ def test_a_windows_minidump_is_refused(run):
 
 
 @pytest.mark.parametrize("fault", [MemoryError, RecursionError, KeyError])
-@pytest.mark.parametrize("step", ["add_row", "close", "rewrite"])
+@pytest.mark.parametrize("step", ["read", "revise", "write"])
 def test_an_internal_error_cuts_no_output_short(step, fault, run, session, monkeypatch):
     def fail(*arguments):
         raise fault
 
     filler = b"filler\n" * 50_000
-    monkeypatch.setattr(TextReport, step, fail)
+    monkeypatch.setattr(Tombstone, step, fail)
     outcome = run(TOMBSTONE + filler + EVENT, "--format=same")
     assert outcome.out.encode() == TOMBSTONE + filler + session.rewrite_report(EVENT)
     assert (outcome.status, outcome.err.count("error: ")) == (2, 1)

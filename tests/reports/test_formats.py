@@ -169,6 +169,15 @@ def test_glibc(way, flags, built):
     assert_chain(printed(built(GCC, *flags), way))
 
 
+def test_glibc_rows_in_a_json_log(built):
+    def logged(text):
+        return b"".join(b'{"msg": "%s"}\n' % line for line in text.splitlines())
+
+    report, session = printed(built(GCC, "-rdynamic"), "fd"), Session()
+    assert session.rewrite_report(report) != report
+    assert session.rewrite_report(logged(report)) == logged(session.rewrite_report(report))
+
+
 def test_a_rebuilt_program_without_an_id_in_the_report_is_not_used(tmp_path):
     GCC.compile("crashes", "reported.c", "-o", tmp_path / "program")
     report = printed(tmp_path / "program", "fd")
@@ -303,6 +312,9 @@ def test_perf(flags, built, tmp_path):
     (tmp_path / "lines").write_bytes(re.sub(rb"(?m)^(\t.*\n)", rb"\1  a.c:1\n", script))
     assert command("backtrace", "--format=folded", tmp_path / "lines").out == folded
     assert re.search(rf"^reported;.*;main;work;gate;relay;sink {hot * 5_000_000}$", folded, re.M)
+    flat = printed("perf", "script", "-i", tmp_path / "data", "-G", "-F", "ip,sym,symoff,dso")
+    threads = Session().backtrace_report(flat).threads
+    assert len(threads) == flat.count(b"\n")
     # A function that keeps no frame pointer makes junk of its callers, in any real profile.
     top = re.search(rb"\S.*\n\t *(\w+) sink\+(\w+) (.*)\n", script)
     entry = int(top[1], 16) - int(top[2], 16)

@@ -51,7 +51,7 @@ def number(owner: Json, key: str) -> int | None:
     found = -1
     if isinstance(value, str):
         found = _parsed(value)
-    elif isinstance(value, int):
+    elif isinstance(value, int) and not isinstance(value, bool):
         found = value
     elif isinstance(value, float) and value.is_integer() and value < 2**53:
         found = int(value)

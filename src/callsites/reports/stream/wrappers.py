@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable
-from itertools import count
+from functools import lru_cache, partial
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from callsites.reports.text.scanning import first_sign
@@ -12,6 +13,7 @@ from callsites.reports.text.scanning import first_sign
 _STRING = r'"((?:[^"\\]++|\\.)*+)"'
 _DOCKER = r'"log": ?"((?:[^"\\]++|\\.)*+)"'
 _JOURNAL = r'"MESSAGE": ?"((?:[^"\\]++|\\.)*+)"'
+_JSON_ESCAPE = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\."
 _ESCAPED_LINE = r"(?=.)((?:[^\\]++|\\[^n])*+)(\\n)?"
 _INNER_BREAK = r"(?s)[\r\n](?=.)"
 # Android pads the numbers of frames to three digits in a very deep stack.
@@ -72,15 +74,43 @@ def _from_json(record: str) -> list[WrappedLine] | None:
     """Docker's `log`, or any string that holds a row, or else the journal's `MESSAGE`."""
     string = re.search(_DOCKER, record)
     if string is None and (sign := first_sign(record)):
-        strings = re.compile(_STRING).finditer(record, record.index('{"'))
+        strings = list(re.compile(_STRING).finditer(record, record.index('{"')))
         string = next((s for s in strings if s.start() < sign < s.end()), None)
+        if string is not None and "\\n" not in string[1].removesuffix("\\n"):
+            members = _array_around(string, strings)
+            if len(members) > 1:
+                ends = [record[one.end(1) : other.start(1)] for one, other in pairwise(members)]
+                escaped = list(zip([each[1] for each in members], [*ends, ""], strict=True))
+                return _json_lines(
+                    record, members[0].start(1), members[-1].end(1), escaped, ends[0]
+                )
     string = string or re.search(_JOURNAL, record)
     if string is None:
         return None
     escaped = re.findall(_ESCAPED_LINE, string[1]) or [("", "")]
-    before, after = record[: string.start(1)], record[string.end(1) :]
+    return _json_lines(record, string.start(1), string.end(1), escaped, "\\n")
+
+
+def _array_around(string: re.Match[str], strings: list[re.Match[str]]) -> list[re.Match[str]]:
+    """The members of the array that holds a string. Empty unless all of them are strings."""
+    record, run = string.string, [strings[0]]
+    for each in strings[1:]:
+        if record[run[-1].end() : each.start()].strip() == ",":
+            run.append(each)
+        elif string in run:
+            break
+        else:
+            run = [each]
+    is_opened = record[: run[0].start()].rstrip().endswith("[")
+    return run if is_opened and record[run[-1].end() :].lstrip().startswith("]") else []
+
+
+def _json_lines(
+    record: str, start: int, end: int, escaped: list[tuple[str, str]], line_break: str
+) -> list[WrappedLine] | None:
+    escape = partial(_escape_json, record[start:end])
     try:
-        return _lines(before, escaped, after, _unescape_json, _escape_json, "\\n")
+        return _lines(record[:start], escaped, record[end:], _unescape_json, escape, line_break)
     except ValueError:
         return None
 
@@ -148,8 +178,15 @@ def _unescape_json(line: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _escape_json(line: str) -> str:
-    return json.dumps(line)[1:-1]
+def _escape_json(model: str, line: str) -> str:
+    """Loggers differ in what they escape, and how, so each character is written as in the model."""
+    spellings = _spellings(model)
+    return "".join(spellings.get(c) or json.dumps(c, ensure_ascii=False)[1:-1] for c in line)
+
+
+@lru_cache(maxsize=1)
+def _spellings(model: str) -> dict[str, str]:
+    return {json.loads(f'"{each}"'): each for each in set(re.findall(_JSON_ESCAPE, model))}
 
 
 def _unescape_syslog(line: str) -> str:

@@ -39,7 +39,8 @@ class Glibc(Dialect):
     PATIENCE = 0
     MAY_NAME_PROGRAM_BY_TITLE = True
     LOOSENESS = 4
-    SIGNS = (Sign("[0x", rf"(?<![^)\r\n] \[0x){HEX}++\]{SPACE}*+(?![^\r\n])"),)
+    # In a JSON log, a backslash or a quote ends the row.
+    SIGNS = (Sign("[0x", rf"(?<![^)\r\n] \[0x){HEX}++\]{SPACE}*+(?![^\r\n\\\x22])"),)
 
     def reconsider(self, rows: list[re.Match[str]]) -> list[re.Match[str]]:
         return _without_touching_text(self._with_whole_names(rows))

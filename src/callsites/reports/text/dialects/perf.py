@@ -18,14 +18,16 @@ from callsites.reports.text.dialects.kernel import KERNEL_PLACER
 # Where perf writes `(inlined)`. The name stays bare, so that a flame graph gives it one box.
 _MARKS = {"proven": "tail-call", "likely": "likely-tail-call"}
 _REST_OF_MODULE = rf"[^()\r\n]*+(?: \(deleted\))?\){SPACE}*+(?![^\r\n])"
+_LONE_FRAME = r" ++(?=[0-9a-f]++(?<=^.{17}) [^\d\s])"
 _KERNEL_START = 1 << 63
 
 
 class Perf(Dialect):
-    # Without call graphs, a sample's one frame ends its header.
+    # Without call graphs, a sample's one frame ends its header. With no header either, it is
+    # indented by one space and not by a tab, so that its address ends in column 17.
     ROW = (
-        r"^(?:(?:\t|  )\s*+(?![0-9a-f]+ +(?:-?\d+/)?-?\d+ +[\d\[])"
-        r"|(?P<first> *+\S.{0,40}? +(?:-?\d+/)?-?\d+ .{0,200}\S:) ++)"
+        rf"^(?:(?!{_LONE_FRAME})(?:\t|  )\s*+(?![0-9a-f]+ +(?:-?\d+/)?-?\d+ +[\d\[])"
+        rf"|(?P<first>{_LONE_FRAME}| *+\S.{{0,40}}? +(?:-?\d+/)?-?\d+ .{{0,200}}\S: ++))"
         r"(?P<address>[0-9a-f]{1,16}) (?P<function>\S.*?)"
         r"(?:\+(?P<offset>0x[0-9a-f]{1,16}))? \((?P<module>[^()]+)(?: \(deleted\))?\)$"
     )
