@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 from xml.etree import ElementTree
 
@@ -57,6 +58,24 @@ def test_questions():
     cycles = edges("--cycles", SITUATIONS)
     assert cycles == {(b, a) for a, b in cycles} != set()
     assert ("main", "checkout") not in edges("--tail-only", SHOP) >= JUMPS
+
+
+def test_questions_follow_indirect_calls(tmp_path):
+    Toolchain("gcc").compile("hazards", "evidence.c", "sink.c", "-o", program := tmp_path / "a")
+
+    def arrows(*question):
+        picture = command("graph", *question, program).out
+        return set(re.findall(r'"(\S+)" -> "(\S+)"', picture))
+
+    assert arrows("--callers=in_table") >= {("by_table", "in_table")}
+    assert arrows("--from=by_table", "--to=sink") == {
+        ("by_table", "in_table"),
+        ("in_table", "sink"),
+    }
+    # Only the C library calls these, and `install` merely stores the pointer.
+    called = {callee for _, callee in arrows("--callees=protect", "--callees=by_variable")}
+    assert "in_variable" in called
+    assert not called & {"_init", "_fini", "frame_dummy", "main", "install"}
 
 
 def test_reports():

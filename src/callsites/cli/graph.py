@@ -93,9 +93,11 @@ def _select(calls: Calls, arguments: argparse.Namespace) -> tuple[list[Edge] | N
     edges = queries.tail_cycles(edges) if arguments.cycles else edges
     if arguments.source is not None:
         ends = [calls.find(arguments.source), calls.find(arguments.target)]
-        return queries.paths(edges, ends[0], ends[1], arguments.depth), ends
+        return queries.paths(calls.with_targets(edges), ends[0], ends[1], arguments.depth), ends
     above = [calls.find(name) for name in arguments.function + arguments.callers]
     below = [calls.find(name) for name in arguments.function + arguments.callees]
+    if (arguments.depth or 1) > 1 or any(map(calls.may_be_target, above)):
+        edges = calls.with_targets(edges)
     if above or below:
         return queries.around(edges, above, below, arguments.depth or 1), above + below
     return edges, []

@@ -65,9 +65,9 @@ class Calls:
         if site.message is None:
             return self.node_of(site.callee)
         site.targets = methods_for(site.message, self._indexes.values())
-        site.method_nodes = [*map(self.node_of, site.targets.functions if site.targets else ())]
-        if len(site.method_nodes) == 1:
-            return site.method_nodes[0]
+        site.target_nodes = [*map(self.node_of, site.targets.functions if site.targets else ())]
+        if len(site.target_nodes) == 1:
+            return site.target_nodes[0]
         label = message_label(site.message.selector or "?")
         self._messages.add(label)
         return label
@@ -105,7 +105,17 @@ class Calls:
         edges = self.edges if edges is None else edges
         for path, index in self.modules:
             self._notices += resolve_targets(path, index, (edge[2] for edge in edges), self._jobs)
+        for _, _, site in edges:
+            if site.targets is not None and not site.target_nodes:
+                site.target_nodes = [*map(self.node_of, site.targets.functions)]
         return edges
+
+    def may_be_target(self, node: str) -> bool:
+        """Whether an indirect call could lead to a node."""
+        function = self.functions.get(node)
+        if function is None or len(self.modules) > 1:
+            return True
+        return self.index_of(function).may_be_entered_anyhow(function)
 
     def call(self, edge: Edge) -> Call:
         caller, callee, site = edge
@@ -137,7 +147,7 @@ class Calls:
             for end in [callee] if targets is None else map(self.node_of, targets.functions):
                 key = (caller, end, site.is_tail, is_indirect, targets.evidence if targets else "")
                 counts[key] = counts.get(key, 0) + 1
-        unused = self._messages - {key[1] for key in counts}  # Their arrows go to the methods.
+        unused = {INDIRECT, *self._messages} - {key[1] for key in counts}  # Arrows go to targets.
         kinds = {node: self._kind(node) for node in self._nodes(edges, nodes) if node not in unused}
         return Picture(kinds, {Arrow(*key): count for key, count in counts.items()})
 

@@ -16,14 +16,15 @@ def _shape(edges: Sequence[Edge]) -> networkx.DiGraph[str]:
 
 
 def _ends(edge: Edge) -> list[str]:
-    """A message leads to each method that has its selector."""
-    return [edge[1], *edge[2].method_nodes]
+    """A message or an indirect call leads to each of its targets."""
+    return [edge[1], *edge[2].target_nodes]
 
 
 def _towards(edge: Edge, nodes: set[str]) -> Edge:
-    """Without the methods that are no part of the answer."""
+    """Without the targets that are no part of the answer."""
     site = edge[2].towards(nodes)
-    return edge[0], site.method_nodes[0] if len(site.method_nodes) == 1 else edge[1], site
+    has_one_method = site.message is not None and len(site.target_nodes) == 1
+    return edge[0], site.target_nodes[0] if has_one_method else edge[1], site
 
 
 def _distances(shape: networkx.DiGraph[str], start: str, depth: int | None) -> dict[str, int]:

@@ -38,19 +38,19 @@ class CallEdge:
         self.awaits_targets = False
         """It is indirect, and its `targets` have not been sought yet, since that is slow."""
         self.message: Message | None = None
-        self.method_nodes: list[str] = []
-        """In a graph: the methods that could answer its message."""
+        self.target_nodes: list[str] = []
+        """In a graph: the nodes of its `targets`."""
         self.callee: Function | str | None = None
         """A function of the same module, or a symbol of another."""
 
     def towards(self, nodes: Set[str]) -> CallEdge:
-        """The same message, with only those of its methods that are among some nodes."""
-        if self.targets is None or len(self.method_nodes) < 2:
+        """The same site, with only those of its targets that are among some nodes."""
+        if self.targets is None or len(self.target_nodes) < 2:
             return self
-        pairs = zip(self.method_nodes, self.targets.functions, strict=True)
-        kept = {node: method for node, method in pairs if node in nodes}
+        pairs = zip(self.target_nodes, self.targets.functions, strict=True)
+        kept = {node: target for node, target in pairs if node in nodes}
         site = CallEdge(self.caller, self.is_tail, self.branch, self.entry)
-        site.message, site.method_nodes = self.message, list(kept)
+        site.message, site.target_nodes = self.message, list(kept)
         site.targets = Targets(list(kept.values()), self.targets.evidence)
         return site if kept else self
 

@@ -34,7 +34,7 @@ def targets_of(body: Body, branch: Branch) -> Targets | None:
     transfer = body.refined(transfer)
     if transfer.owner is None and not any(isinstance(d, Tagged) for d in transfer.destinations):
         return Targets(_named(transfer.destinations), "proven")
-    fit = fitting(_taken(index), body, branch, frozenset())
+    fit = fitting(_taken(index), body, branch, frozenset(), counts_givers=False)
     found = [*(transfer.likely or ()), *entries_of(index, body.origin_of_target(branch))]
     found += [each for candidate in fit for each in index.resolver.of_address(candidate.entry)]
     functions = _named(tuple(found))

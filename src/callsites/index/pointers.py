@@ -26,6 +26,7 @@ _SHORTEST_RECORD = 16
 _LONGEST_RECORD = 48
 _FOLLOWED_BYTES = 192
 _MOST_FOLLOWED = 24
+_START_UP_TABLES = (".init_array", ".fini_array", ".preinit_array", ".dynamic", "__mod_init_func")
 _IMPORT_TABLES = (".got", "__got", "__la_symbol_ptr", "__auth_got")
 
 
@@ -34,6 +35,7 @@ class UseKind(Enum):
     TABLE = "in a table"
     FIELD = "stored in a field"
     VARIABLE = "in a variable"
+    START_UP = "listed for the C library to call at the start or the end"
     PASSED = "passed on"
     """It is an argument or a result, or we lost track of it. It may end up anywhere."""
 
@@ -125,6 +127,9 @@ class PointerUses:
         main, references = self._binary.main, self._binary.references
         section = main.section_at(word)
         if references is None or section is None:
+            return
+        if section.name.startswith(_START_UP_TABLES):
+            found.uses.append(Use(UseKind.START_UP))
             return
         is_import = section.name.startswith(_IMPORT_TABLES)
         accesses = references.accesses_to(word if is_import else word - _WORD, word + 1)

@@ -4,6 +4,7 @@ The search goes backwards from the running function, across modules, to all that
 jumps. Each is then graded by how well the uses of its address fit where the branch read its target.
 """
 
+import posixpath
 from collections.abc import Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from callsites.index.transfers import Body
 from callsites.index.types import PointerType
 from callsites.isa.scan import Branch
 from callsites.model import limits
+from callsites.tailcall.linker import is_loader
 
 _MOST_TYPED = 32
 _FIRST_RUST_METHOD = 0x18
@@ -78,9 +80,16 @@ def candidates_for(
 
 
 def fitting(
-    candidates: list[Candidate], body: Body, branch: Branch, libraries: Set[ModuleIndex]
+    candidates: list[Candidate],
+    body: Body,
+    branch: Branch,
+    libraries: Set[ModuleIndex],
+    counts_givers: bool,
 ) -> list[Candidate]:
-    """Those to which a branch may have gone. `libraries` are those that its module needs."""
+    """Those to which a branch may have gone. `libraries` are those that its module needs.
+
+    If it `counts_givers`, so may a candidate that stores one that fits: a rival that stops a guess.
+    """
     if not candidates:
         return []
     origin = body.origin_of_target(branch)
@@ -96,7 +105,7 @@ def fitting(
     graded = [
         (each, fit)
         for each, fit in zip(candidates, fits, strict=True)
-        if fit >= Fit.POOR and not _is_own_main(each, body)
+        if fit >= Fit.POOR and not (_is_for_start_up(each) and not _starts_programs(body))
     ]
     if 1 < len(graded) <= _MOST_TYPED and body.function.subprogram is not None:
         called = body.module.types.called_by(body, branch)
@@ -104,8 +113,10 @@ def fitting(
     exact = [each for each, fit in graded if fit is Fit.EXACT]
     if not exact:
         return [each for each, fit in graded if fit is Fit.POSSIBLE]
+    if origin.is_virtual or not counts_givers:
+        return exact
     # A function that stores the next handler is probably a handler too.
-    givers = set() if origin.is_virtual else {giver for each in exact for giver in _givers(each)}
+    givers = {giver for each in exact for giver in _givers(each)}
     return [
         each
         for each, fit in graded
@@ -132,16 +143,19 @@ def writes_to_target(body: Body, branch: Branch) -> list[int]:
     return [source for source in sources if stores_at(module, source) != []]
 
 
-def _is_own_main(candidate: Candidate, caller: Body) -> bool:
-    """A program takes the address of `main` only to hand it to the C library."""
+def _is_for_start_up(candidate: Candidate) -> bool:
+    if all(use.kind is UseKind.START_UP for _, use in candidate.uses):
+        return True
     function = candidate.module.functions.at(candidate.entry)
-    is_main = function is not None and any(each.name == "main" for each in function.symbols)
+    return function is not None and any(each.name == "main" for each in function.symbols)
+
+
+def _starts_programs(caller: Body) -> bool:
+    """Whether it may be the code that calls `main`, and a module's constructors and destructors."""
     library = caller.function.binary.dependencies.own_name or ""
-    return is_main and not library.startswith("libc.") and "libc" not in _symbol_of(caller)
-
-
-def _symbol_of(body: Body) -> str:
-    return body.function.symbol.name if body.function.symbol else ""
+    symbol = caller.function.symbol.name if caller.function.symbol else ""
+    is_linked_in = "libc" in symbol or symbol == "call_fini"
+    return is_linked_in or library.startswith("libc.") or is_loader(posixpath.basename(library))
 
 
 def _fit(
@@ -149,7 +163,7 @@ def _fit(
 ) -> Fit:
     # What a library does with a function of its own choosing seldom reaches the library's users.
     possible = Fit.POOR if user in libraries else Fit.POSSIBLE
-    if use.kind is UseKind.PASSED:
+    if use.kind in (UseKind.PASSED, UseKind.START_UP):
         return possible
     if use.kind is UseKind.VARIABLE:
         if user is caller and use.place == origin.variable:

@@ -213,7 +213,7 @@ class Program:
     ) -> Destinations | None:
         everywhere = tuple(self._modules.values())
         near = tuple(m for m in everywhere if m in (body.module, self.module_of(running)))
-        origin = body.origin_of_target(branch)
+        origin, libraries = body.origin_of_target(branch), self._linker.needed_by(body.module)
         for modules in (everywhere,) if guess.asks_all_modules else (near, everywhere):
             if (running, modules) not in self._candidates:
                 found = candidates_for(running, self.module_of(running), modules)
@@ -221,7 +221,7 @@ class Program:
             candidates = self._candidates[running, modules]
             if candidates is None:
                 return None
-            chosen = fitting(candidates, body, branch, self._linker.needed_by(body.module))
+            chosen = fitting(candidates, body, branch, libraries, counts_givers=True)
             # A method in the very slot, in whatever module, would displace looser fits.
             if not origin.is_virtual or any(each.is_method for each in chosen):
                 break
