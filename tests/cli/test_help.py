@@ -28,6 +28,8 @@ def completions(tmp_path, *words):
         (["ve"], ["verify"]),
         (["backtrace", "--lik"], ["--likely"]),
         (["backtrace", "--format", "f"], ["folded"]),
+        (["--lik"], ["--likely"]),
+        (["--format", "f"], ["folded"]),
         (["backtrace", "crash.j"], ["crash.json"]),
         (["verify", "--baseline", "crash.j"], ["crash.json"]),
     ],

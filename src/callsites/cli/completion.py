@@ -31,7 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
             is_free_word = not action.option_strings and not action.choices
             if is_free_word or action.metavar in _PATH_NAMES:
                 vars(action)["complete"] = shtab.FILE
+    # `backtrace` may be left out, as in `callsites --format json core`.
+    for action in commands.choices["backtrace"]._actions:
+        if action.option_strings and action.dest != "help":
+            parser._add_action(action)
     script = shtab.complete(parser, arguments.shell)
-    # A file may stand where the command does, as in `callsites core`.
     print(script.replace("complete -F", "complete -o default -F"))
+    if arguments.shell == "fish":
+        print(f"complete -c callsites -n 'not __fish_seen_subcommand_from {' '.join(COMMANDS)}' -F")
     return common.DONE
