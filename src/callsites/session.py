@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from callsites.model.findings import Audit
 
 StrPath = str | os.PathLike[str]
-Input = StrPath | bytes | BinaryIO
+Input = StrPath | bytes | bytearray | memoryview | BinaryIO
 
 
 class Session:
@@ -195,16 +195,17 @@ class Session:
         """The parts of an input, or else the first error among them."""
         if request.input_format is not None and request.input_format not in FORMATS:
             raise ValueError(f"input_format must be one of {', '.join(FORMATS)}")
-        if isinstance(report, bytes):
+        if isinstance(report, bytes | bytearray | memoryview):
             report = io.BytesIO(report)
-        elif isinstance(report, io.TextIOBase) or (isinstance(report, str) and "\n" in report):
-            raise TypeError("a report is a path, bytes or a file opened as binary, and not text")
-        elif isinstance(report, str | os.PathLike):
+        elif isinstance(report, os.PathLike) or (isinstance(report, str) and "\n" not in report):
             try:
                 with open(report, "rb") as file:
                     return self._sound(file, request, os.fspath(report))
             except OSError as error:
                 raise unreadable(os.fspath(report), error) from error
+        elif isinstance(report, str | io.TextIOBase) or not hasattr(report, "read"):
+            kind = "text" if isinstance(report, str | io.TextIOBase) else type(report).__name__
+            raise TypeError(f"a report is a path, bytes or a file opened as binary, and not {kind}")
         parts = []
         with self._lock:
             for part in self.parts(name, report, request):

@@ -262,6 +262,9 @@ def test_mistakes_are_named(core_of, built):
     assert "has its build id" in command("backtrace", "--exe", built(NATIVE, "arguments"), core).err
     with core.open() as text, pytest.raises(TypeError, match="not text"):
         Session().backtrace_report(text)
+    with pytest.raises(TypeError, match="not dict"):
+        Session().backtrace_report({})
+    assert Session().backtrace_report(bytearray(core.read_bytes())).threads
 
 
 @pytest.mark.parametrize(
