@@ -227,6 +227,7 @@ def stream_seeds(pretty_event, stack):
         "mixed": f"{event}\nprose\n{stack}```json\n[{pretty_event},{event}]\n```\n{event}\n",
         "docker": "".join(f"{json.dumps({'log': line})}\n" for line in stack.splitlines(True)),
         "message": json.dumps({"msg": stack}),
+        "array": json.dumps({"stack": stack.splitlines()}),
         "syslog": stack.replace("\n", "#012"),
     }
     seeds = [whole(name, text.encode()) for name, text in streams.items()]
