@@ -10,6 +10,7 @@ the uncompiled source. `--file` adds any binary, .NET image, dump or report as a
 import argparse
 import contextlib
 import faulthandler
+import gc
 import os
 import random
 import resource
@@ -82,6 +83,7 @@ def run_seeded(target, count, seconds=float("inf"), first=0):
             text = f"input {first + done}, from {seed.name}:\n{traceback.format_exc(limit=-4)}"
             failures.setdefault((type(error), where.filename, where.lineno), text)
         done += 1
+        gc.collect(0)  # The command makes collections rare, and what a dump leaves is large.
     faulthandler.cancel_dump_traceback_later()
     return done, list(failures.values())
 

@@ -1,6 +1,9 @@
 """`callsites group`, and the short ways to ask for a backtrace."""
 
+import gzip
 import json
+import subprocess
+import sys
 
 import pytest
 from support import DEMO, ROOT, command
@@ -80,3 +83,22 @@ def test_each_leak_of_a_report_is_counted(tmp_path):
     (tmp_path / "one.log").write_text(heading + leaks[1])
     found = [(group.count, group.title) for group in group_crashes([tmp_path]).groups]
     assert found == [(2, "memory leak in save"), (1, "memory leak in load")]
+
+
+def test_memory_does_not_grow_with_the_number_of_cores(tmp_path):
+    # A process inherits the peak of its parent, so a small one stands between.
+    measure = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], capture_output=True, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    (core := tmp_path / "core").write_bytes(gzip.decompress(CORE.read_bytes()))
+
+    def peak(count):
+        (folder := tmp_path / str(count)).mkdir()
+        for number in range(count):
+            (folder / f"{number}.core").hardlink_to(core)
+        words = [sys.executable, "-m", "callsites", "group", "-j1", "-d", PROGRAM, folder]
+        return int(subprocess.check_output([sys.executable, "-c", measure, *words]))
+
+    assert peak(400) < 1.3 * peak(4)

@@ -88,6 +88,15 @@ class Content:
         self.is_dump = is_dump(self.head)
         self.refusal = None if self.is_dump else _refusal(name, self.head, bool(self.packing))
 
+    @staticmethod
+    def peek(name: str, file: BinaryIO) -> "Content":
+        """Tells what a file holds, but gives none of it. The file is left at its start."""
+        content = Content(name, file)
+        # Its generators refer to it, and in that cycle a batch would keep each file's first chunk.
+        content._raw = content._rest = iter(())
+        file.seek(0)
+        return content
+
     @property
     def is_text(self) -> bool:
         return not self.is_dump and self.refusal is None

@@ -94,9 +94,7 @@ def _steps(work: "_GroupingWork", name: str, may_send: bool) -> Iterator[Groupin
         with opened(name) as stream:
             task = None
             if may_send and status is not None and name != "-":
-                content = Content(name, stream)
-                stream.seek(0)
-                task = whole_task(name, stream, status.st_size, content)
+                task = whole_task(name, stream, status.st_size, Content.peek(name, stream))
             yield from [task] if task else work.steps(name, stream, 1, defers=True)
     except Exception as error:
         yield work.failure(as_input_error(name, error), b"")

@@ -89,6 +89,9 @@ class InputWork(ABC, Generic[Result]):
                 return self.joined([step for step in steps if not isinstance(step, Task)])
         except Exception as error:
             return [self.failure(as_input_error(name, error), content or b"")]
+        finally:
+            if content is None:  # A dump leaves few objects, but large ones, in cycles.
+                gc.collect(0)
 
     def divide(self, task: Task) -> list[Task]:
         lines = io.BytesIO(task.content).readlines() if task.is_lines and task.content else []

@@ -154,8 +154,7 @@ class Run:
         """What a file holds, if that matters yet, and the task that it makes, if any."""
         if status is None or name == "-" or not (self._sends_inputs or self._folder):
             return None, None
-        content = Content(name, stream)
-        stream.seek(0)
+        content = Content.peek(name, stream)
         if not self._sends_inputs or (not content.is_text and self._work.request.rewrite):
             return content, None
         return content, whole_task(name, stream, status.st_size, content)
