@@ -69,6 +69,7 @@ def test_confinement(tmp_path):
     options = ["backtrace", tmp_path / "event", "-d", tmp_path / "allowed"]
     assert "checkout" in command(*options).out
     assert "checkout" not in command(*options, "--confine").out
+    assert f"--confine rules out {DEMO / 'shop'}" in command(*options, "--confine").err
     assert "checkout" in command(*options, "--confine", "-d", DEMO).out
 
 

@@ -343,10 +343,15 @@ class FileFinder:
         stated_id = module.build_id or module.debug_id
         if search.wanted.has_id:
             places.append(self.rooted(_SYSTEM_DEBUG_FOLDER))
+        area = self._confinement
+        # By their spelling alone, so that the notice tells nothing of what is there.
+        barred = [place for place in places if area is not None and not area.leads_to(place)]
+        looked = dict.fromkeys(place for place in places if place not in barred)
         return "; ".join(
             [
                 f"{module.name}: not found" + (f" with id {stated_id}" if stated_id else ""),
-                f"looked in {', '.join(dict.fromkeys(places))}",
+                *([f"looked in {', '.join(looked)}"] if looked else []),
+                *([f"--confine rules out {', '.join(barred)}"] if barred else []),
                 *search.rejected,
                 *(f"{each.path} was not searched: {each.cause}" for each in self._paths.refusals()),
                 "add its folder with -d",
