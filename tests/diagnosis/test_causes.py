@@ -54,6 +54,8 @@ def session():
         ("replaced", "uncaught-exception", "replace", "std::out_of_range"),
         ("relayed", "uncaught-exception", "relay", "std::length_error"),
         ("terminate", "abort", "give_up", "std::terminate was called"),
+        ("terminate-handling", "abort", "give_up_handling", "std::terminate was called"),
+        ("watchdog", "deadlock", "relock", "a mutex that it holds"),
         ("relock", "deadlock", "relock", "a mutex that it holds"),
         ("timed", "sent-signal", None, ""),
     ],
@@ -67,6 +69,16 @@ def test_only_what_the_evidence_shows(which, kind, function, ending, program, se
     assert cause.sender != backtrace.threads[0].id
     if which in ("wild", "far", "sent"):
         assert cause.address == (0x123456780 if which == "far" else None)
+
+
+def test_a_static_c_library_is_not_blamed(program, session, tmp_path):
+    static = tmp_path / "static"
+    Toolchain("gcc").compile("crashes", "causes.cc", "-static", "-o", static, cxx=True)
+    ours, usual = (
+        session.backtrace_report(crash(tmp_path / f"{each.name}.run", each, "number")[0])
+        for each in (static, program)
+    )
+    assert (ours.crash.function, ours.signature) == (usual.crash.function, usual.signature)
 
 
 def test_a_name_that_opens_the_summary_keeps_its_case(program, tmp_path):

@@ -21,7 +21,7 @@ _FUNCTIONS: Final = (
     r"__(?:libc_|pthread|cxa_|cxxabi|gnu_cxx::|gxx_|assert|stack_chk|fortify|\w*chk(?:_fail)?$"
     r"|(?:a|hwa|l|m|t|ub)san|sanitizer|_?interceptor_|clang_call_terminate|lll_|futex|restore_rt"
     r"|(?:mem|str|stp|wcs)[a-z]+_(?:sse|ssse|avx|evex|erms|generic|a?simd|sve)|v?[fs]?n?printf"
-    r"|clone|malloc_|fdelt_|restore_sigs|block_(?:all|app)_sigs|syscall_cp)"
+    r"|clone|malloc_|fdelt_|restore_sigs|block_(?:all|app)_sigs|syscall_cp|wrap_main$)"
     r"|libc_start_main_stage2$|_start_c$|_+pthread_|_int_(?:free|malloc|realloc)|_IO_|_Unwind_|std::"
     r"|operator (?:new|delete)|(?:je|tc|mi)_(?:malloc|calloc|realloc|free|sdallocx)|tcmalloc::"
     r"|(?:abort|raise|gsignal|kill|tgkill|pthread_kill|pthread_mutex_\w*lock|_start|start_thread"
@@ -41,6 +41,16 @@ _FUNCTIONS: Final = (
     r"|android::base::|__android_log_|_*(?:FIR)?CLS(?:Process|Handler|Exception|Terminate|Signal)"
     # Go's runtime.
     r"|runtime\.|internal/runtime/"
+)
+# More of a C library that is linked statically. A program may use these names too, so they count
+# only for a frame without a source file.
+_STATIC_LIBRARY: Final = (
+    r"_*(?:GI_+|isoc\d\d_)?(?:f(?:open|close|gets|puts|read|write|flush|seek|tell|getc|putc|ileno)|puts"
+    r"|v?[fs]?n?(?:printf|scanf)|get(?:line|delim)|(?:open|read|close)dir|(?:get|set|put)env"
+    r"|str(?:to(?:u?ll?|[fd]|ld|[iu]max|k)|ftime|r?chr|chrnul|str|n?len|n?cpy|n?cat|n?cmp|n?dup"
+    r"|n?casecmp|c?spn|pbrk)|(?:raw)?mem(?:r?chr|p?cpy|move|set|cmp)|ato(?:[if]|ll?)|qsort"
+    r"|msort_with_tmp|exit|run_exit_handlers|pthread_\w+|execute_native_thread_routine)"
+    r"(?:64|_[lr]|_internal|_unlocked|_(?:sse|ssse|avx|evex|erms|generic|a?simd|sve|mte)\w*)*$"
 )
 # How the Linux kernel prints a stack, gives up, checks accesses, takes a fault and goes to sleep.
 _KERNEL_FUNCTIONS: Final = (
@@ -68,9 +78,11 @@ _GIVING_UP: Final = frozenset(
     ["die", "fatal", "panic", "fatal_error", "fatal_error_exit", "report_fatal"]
 )
 _HEADERS: Final = ("/usr/include/", "/usr/lib/gcc/", "/usr/bin/../", "/rustc/")
+_CROSS_HEADERS: Final = "-linux-gnu/include/"
 _MOST_REMEMBERED: Final = 30_000
 _system_modules: Final[dict[str, bool]] = {}
 _system_functions: Final[dict[str, bool]] = {}
+_static_functions: Final[dict[str, bool]] = {}
 _kernel_functions: Final[dict[str, bool]] = {}
 
 
@@ -87,10 +99,10 @@ def is_machinery(frame: Frame) -> bool:
     if function is not None and module == "vmlinux":
         return _matches(_KERNEL_FUNCTIONS, plain_name(function), _kernel_functions)
     if file is None:
-        return False
+        return _matches(_STATIC_LIBRARY, plain_name(function or ""), _static_functions)
     # Swift inlines its library, and the reason for each trap, as functions of this file.
     is_generated = frame.kind == "inlined" and file.endswith("<compiler-generated>")
-    return is_generated or file.startswith(_HEADERS)
+    return is_generated or file.startswith(_HEADERS) or _CROSS_HEADERS in file
 
 
 def stops_kernel(frame: Frame) -> bool:

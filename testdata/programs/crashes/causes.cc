@@ -65,6 +65,15 @@ APART void give_up() {
     try { toss(); } catch (int) {}
     std::terminate();
 }
+APART void give_up_handling() {
+    try { toss(); } catch (int) { std::terminate(); }
+}
+APART void *bark(void *) { return usleep(200000), kill(getpid(), SIGABRT), pause(), nullptr; }
+APART void set_watchdog() {
+    pthread_t watchdog;
+    pthread_create(&watchdog, 0, bark, 0);
+}
+APART long parse(const char *text) { return strtol(text, 0, 10) + 1; }
 APART void relock(const timespec *until) {
     pthread_mutex_lock(&first);
     until ? pthread_mutex_timedlock(&first, until) : pthread_mutex_lock(&first);
@@ -103,6 +112,9 @@ int main(int, char **argv) {
     if (which == "replaced") replace();
     if (which == "relayed") relay();
     if (which == "terminate") give_up();
+    if (which == "terminate-handling") give_up_handling();
+    if (which == "number") parse((char *)nowhere);
+    if (which == "watchdog") set_watchdog(), relock(0);
     if (which == "relock") be_sent(SIGQUIT), relock(0);
     if (which == "timed") be_sent(SIGQUIT), relock(&later);
     if (which == "typed") typed(SLOW, true, farewell, &counters.misses, argv[1]);

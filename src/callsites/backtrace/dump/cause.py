@@ -50,7 +50,9 @@ def diagnosed(
         return Backtrace(name, threads, [])
     scene = _scene(walked[0], process, bridges)
     fault = scene.fault
-    if deadlocks and (fault.signal in _NO_CRASH or fault.sender is not None):
+    # A watchdog in the process itself may send a signal, which any waiting thread then takes.
+    is_bystander = fault.code in SENT_CODES and threads[0].waits_for is not None
+    if deadlocks and (fault.signal in _NO_CRASH or fault.sender is not None or is_bystander):
         by_id = {each.shown.id: (each.shown, each.frames) for each in walked}
         crash, signature = hangs.deadlock(fault, [by_id[each] for each in deadlocks[0]])
         return Backtrace(name, threads, [], crash, signature, deadlocks=tuple(deadlocks))

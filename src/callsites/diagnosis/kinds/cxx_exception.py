@@ -29,15 +29,17 @@ def examine(scene: Scene) -> Verdict | None:
         return Verdict("pure-virtual-call", "call of a pure virtual function")
     if not scene.ran(_TERMINATORS):
         return None
-    if scene.remains is not None:
+    is_thrown, is_rethrown = scene.ran(_THROWERS), "__cxa_rethrow" in scene.machinery
+    # A program may also terminate inside a handler, whose exception is still the current one.
+    if scene.remains is not None and (is_thrown or is_rethrown):
         from callsites.diagnosis.exceptions import current_exception
 
         thrown = current_exception(scene.remains, len(scene.machinery))
         if thrown is not None:
             summary = f"uncaught C++ exception of type {thrown.type}"
             return Verdict(UNCAUGHT_EXCEPTION, summary, thrown.message)
-    if scene.ran(_THROWERS):
+    if is_thrown:
         return Verdict(UNCAUGHT_EXCEPTION, "uncaught C++ exception")
-    if "__cxa_rethrow" in scene.machinery:
+    if is_rethrown:
         return Verdict("abort", "a `throw;` had no exception to rethrow, or nothing caught it")
     return Verdict("abort", "std::terminate was called")
