@@ -62,3 +62,16 @@ def test_the_decoy_is_never_proven(toolchain, tmp_path):
 def test_a_thunk_with_dwarf_is_no_frame_and_a_marker_no_name(toolchain, tmp_path):
     toolchain.compile("hazards", "thunk.S", "sink.c", "-o", tmp_path / "program")
     assert replay(record_elf(tmp_path / "program")) == ["sink zeta* main", "sink main"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC), with_tools(ARM_GCC)])
+def test_only_what_the_code_calls_counts_as_called(toolchain, tmp_path):
+    source = tmp_path / "calls.c"
+    source.write_text(
+        "void first(void) {} void unused(void) {} void last(void) {}"
+        "int main(void) { last(); first(); last(); }"
+    )
+    toolchain.compile("hazards", source, "-O0", "-o", tmp_path / "program")
+    binary = open_index(tmp_path / "program").binary
+    called = {each.name for each in binary.symbols if binary.references.is_called(each.address)}
+    assert called & {"first", "unused", "last", "_start"} == {"first", "last"}

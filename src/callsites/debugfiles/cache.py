@@ -26,7 +26,7 @@ from callsites.objects.views import View
 
 Table = bytes | bytearray | memoryview
 
-_FORMAT = 4  # Raise it when a table changes: some installers give every file the same time.
+_FORMAT = 5  # Raise it when a table changes: some installers give every file the same time.
 _INSTALLED = os.stat(__file__).st_mtime_ns
 _SUFFIX = ".tables"
 _HEADER = struct.Struct("<IIQ")  # A checksum of all up to the tables; the key's and tables' counts.

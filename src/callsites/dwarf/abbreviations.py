@@ -67,13 +67,16 @@ class Abbreviations:
         self.plan_starts = vec[i64]([0])
         """By code: where its plan is. Zero for a code that the table does not define."""
         self.offsets = vec[i64]([0])
-        """By code: where its tag is in the section."""
+        """By code: where its tag is in `data`."""
+        self.end: int | None = None
+        """Where the table ends in `data`. None if that runs out first."""
         self.with_completeness_flag: set[int] = set()
         self._shapes: dict[int, Shape] = {}
         cursor = Cursor(data, offset, False)
         while cursor.position < len(data):
             code = cursor.uleb()
             if code == 0:
+                self.end = cursor.position
                 break
             if code > limits.ABBREVIATION_CODE:
                 raise DamagedDataError(f"abbreviation code {code:,} is over the limit")

@@ -14,6 +14,7 @@ from callsites.model.errors import DamagedDataError
 from callsites.objects.cursor import Cursor, string_at
 from callsites.objects.views import View
 
+_USUAL_ABBREVIATION_BYTES: Final = 1 << 14
 _LONGEST_HEADER: Final = 40
 
 
@@ -137,9 +138,20 @@ class DwarfFile:
     def abbreviations(self, offset: int, encoding: forms.Encoding) -> Abbreviations:
         key = (offset, encoding)
         if key not in self._abbreviations:
-            data = self.cursor(".debug_abbrev", 0).data
-            self._abbreviations[key] = Abbreviations(data, offset, encoding)
+            self._abbreviations[key] = self._read_abbreviations(offset, encoding)
         return self._abbreviations[key]
+
+    def _read_abbreviations(self, offset: int, encoding: forms.Encoding) -> Abbreviations:
+        """A table does not state its size, and a backtrace should not copy the whole section."""
+        start = self.section(".debug_abbrev").read(offset, offset + _USUAL_ABBREVIATION_BYTES)
+        try:
+            table = Abbreviations(start, 0, encoding)
+            if table.end is not None:
+                table.data = start[: table.end]
+                return table
+        except DamagedDataError:
+            pass  # It may only be longer.
+        return Abbreviations(self.cursor(".debug_abbrev", 0).data, offset, encoding)
 
 
 @final

@@ -59,7 +59,7 @@ class Layout:
         """The tables are those of `build_layout`."""
         self._code = code
         self._starts = _numbers(tables[0])
-        self._ends = _numbers(tables[1])
+        self._ends = memoryview(tables[1]).cast("Q")
         self._first_symbols = memoryview(tables[2]).cast("Q")
         self._name_offsets = memoryview(tables[3]).cast("Q")
         self._owners: dict[int, int] = {}

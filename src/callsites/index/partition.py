@@ -44,8 +44,11 @@ def _pieces(
     code: list[AddressRange], symbols: list[Symbol], extents: list[AddressRange]
 ) -> list[Piece]:
     by_start: dict[int, Piece] = {}
+    low = high = 0  # The range of the symbol before, which mostly holds the next one too.
     for symbol in symbols:
-        if contains(code, symbol.address) and not _is_marker(symbol):
+        if not low <= symbol.address < high:
+            low, high = next((r for r in code if r[0] <= symbol.address < r[1]), (0, 0))
+        if low < high and not _is_marker(symbol):
             piece = by_start.get(symbol.address)
             if piece is None:
                 piece = by_start[symbol.address] = Piece(symbol.address, symbol.address)

@@ -84,10 +84,10 @@ def mention_data_addresses(found: Mentions, data: bytes, first: i64, stride: i64
 
 
 def build_references(found: Mentions) -> list[bytes]:
-    """The lists, sorted by their targets, and bitmaps of what is called and what is addressed."""
+    """The lists, sorted by their targets; what is called; and a bitmap of what is addressed."""
     addressed = bitmap(found.addressed, (found.data_end - found.data_start) >> 3)
     lists = [_sorted(found.branches), _sorted(found.pointers), _sorted(found.accesses)]
-    return [*lists, bitmap(found.called, found.size), addressed]
+    return [*lists, _distinct(found.called, 32), addressed]
 
 
 def _sorted(mentions: MentionList) -> bytes:
@@ -96,10 +96,14 @@ def _sorted(mentions: MentionList) -> bytes:
     rows = vec[i64](
         [mentions.targets[n] << 32 | mentions.sources[n] & 0xFFFFFFFF for n in range(count)]
     )
-    for shift in range(0, 64, _DIGIT_BITS):  # A radix sort is ten times as fast as `sorted` here.
+    return _distinct(rows, 64)
+
+
+def _distinct(rows: vec[i64], bits: int) -> bytes:
+    for shift in range(0, bits, _DIGIT_BITS):  # A radix sort is ten times as fast as `sorted` here.
         rows = _by_digit(rows, shift)
-    distinct = vec[i64]([rows[n] for n in range(count) if n == 0 or rows[n] != rows[n - 1]])
-    return bytes(memoryview(distinct))
+    kept = vec[i64]([rows[n] for n in range(len(rows)) if n == 0 or rows[n] != rows[n - 1]])
+    return bytes(memoryview(kept))
 
 
 def _by_digit(rows: vec[i64], shift: i64) -> vec[i64]:
@@ -144,7 +148,7 @@ class References:
         self._branches = memoryview(tables[0]).cast("Q")
         self._pointers = memoryview(tables[1]).cast("Q")
         self._accesses = memoryview(tables[2]).cast("Q")
-        self._called = tables[3]
+        self._called = memoryview(tables[3]).cast("Q")
         self._addressed = tables[4]
         self._data_start = data_start
         self._layout = layout
@@ -156,8 +160,8 @@ class References:
         return row < len(self._pointers) and self._pointers[row] >> 32 == address - self._low
 
     def is_called(self, start: int) -> bool:
-        offset = start - self._low
-        return bool(self._called[offset >> 3] >> (offset & 7) & 1)
+        row = bisect_left(self._called, start - self._low)
+        return row < len(self._called) and self._called[row] == start - self._low
 
     def pointers_into(self, start: int, end: int) -> list[tuple[int, int]]:
         """Each address in the range that may be taken, with the instruction or word that does."""

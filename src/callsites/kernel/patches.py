@@ -176,15 +176,21 @@ class KernelPatches:
         if self._tables is None:
             return self._binary.layout.starts
         targets = self._tables.jump_targets()
-        branchless = {b""}  # Most replacements are copies of a few short ones.
+        branchless = {b""}  # Many replacements are copies of a few short ones.
+        calling = []
         for alternative in self._alternatives_in(0, ADDRESS_SPACE_END):
             size = alternative.replacement_size
             code = self._binary.read(alternative.replacement, size) if size else b""
             branches = [] if code in branchless else self._replacing_branches(alternative)
             if not branches:
                 branchless.add(code)
-            if any(branch.is_call for branch in branches):  # `_with_call` may hide the original.
-                branches += self._unpatched(alternative.site, alternative.site_size).branches
+            for branch in branches:
+                if branch.target is not None:
+                    targets.append(branch.target)
+                if branch.is_call:
+                    calling.append(alternative)
+        for alternative in calling:  # `_with_call` may hide the original.
+            branches = self._unpatched(alternative.site, alternative.site_size).branches
             targets += [branch.target for branch in branches if branch.target is not None]
         return targets
 
