@@ -89,6 +89,7 @@ HOT_MODULES = [
     "reports/stream/json_reports.py",
     "reports/stream/logs.py",
     "reports/stream/splitting.py",
+    "reports/text/listing.py",
     "reports/text/needles.py",
     "reports/text/report.py",
     "reports/text/scanning.py",

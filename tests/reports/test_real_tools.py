@@ -93,21 +93,46 @@ def test_a_frame_at_which_lldb_stops_is_no_thread(crashes):
     assert thread.crashed
 
 
+def lldb_lists_all(program, core, thread, frame=0):
+    """Selecting by script prints nothing, so the lines always come in one order."""
+    script = (
+        f"script thread = lldb.process.GetThreadByIndexID({thread}); "
+        f"_ = lldb.process.SetSelectedThread(thread), thread.SetSelectedFrame({frame})"
+    )
+    return printed(LLVM / "lldb", "-x", "-b", "-c", core, "-o", script, "-o", "bt all", program)
+
+
+@with_debuggers
+@pytest.mark.parametrize(("thread", "frame"), [(1, 0), (2, 0), (3, 0), (1, 2), (2, 1)])
+def test_lldb_may_show_the_selected_thread_between_any_two_lines(
+    crashes, threads_core, thread, frame
+):
+    before, prompt, listing = lldb_lists_all(crashes, threads_core, thread, frame).partition(
+        b"(lldb) bt all\n"
+    )
+    lines = listing.splitlines(keepends=True)
+    heading, row = (line for line in lines if line.lstrip().startswith(b"* "))
+    notice = heading + row.replace(b"* ", b"  ", 1)
+
+    def stacks(lines):
+        found = threads(before + prompt + b"".join(lines), crashes)
+        return [(each.id, each.crashed, each.frames) for each in found]
+
+    expected = stacks(lines)
+    assert [(number, crashed) for number, crashed, _ in expected] == [
+        (1, True),
+        (2, False),
+        (3, False),
+    ]
+    assert notation(expected[0][2]).startswith("sink relay* threads main")
+    for at in range(len(lines) + 1):
+        assert stacks([*lines[:at], notice, *lines[at:]]) == expected, at
+
+
 @with_debuggers
 def test_only_the_thread_that_took_the_signal_has_crashed(crashes, threads_core):
     gdb = printed("gdb", "-nx", "-batch", "-ex", "thread apply all bt", crashes, threads_core)
-    lldb = printed(
-        LLVM / "lldb",
-        "-x",
-        "-b",
-        "-c",
-        threads_core,
-        "-o",
-        "thread select 2",
-        "-o",
-        "bt all",
-        crashes,
-    )
+    lldb = lldb_lists_all(crashes, threads_core, 2)
     for report in (gdb, lldb):
         found = [(t.crashed, t.frames[0].function == "sink") for t in threads(report, crashes)]
         assert found == [(True, True), (False, False), (False, False)]

@@ -132,6 +132,12 @@ class Context:
         """Every stack of this thread is."""
         self.announces_frame = False
         """The next row is how a debugger shows where it stopped, or which frame is selected."""
+        self.is_thread_selected = False
+        """The next stack is that of the thread which a debugger has selected."""
+        self.awaits_stack = False
+        """No row has followed the last thread's heading."""
+        self.interrupted: tuple[int | str | None, str | None] | None = None
+        """The thread, and its name, whose heading holds again after the next stack."""
         self.has_stacks = False
         self.starts_at_pc = True
         self.found_by = FoundBy.UNWINDING
@@ -142,6 +148,14 @@ class Context:
         self.arch: str | None = None
         self.doubt: str | None = None
         """Why nothing can be proven about any stack of the report."""
+
+    def start_stack(self) -> None:
+        """What was said of the next stack is used up."""
+        self.crashed = self.announces_frame = self.is_thread_selected = self.awaits_stack = False
+        self.has_stacks = True
+        if self.interrupted is not None:
+            self.thread, self.thread_name = self.interrupted
+            self.interrupted = None
 
     def start_process(self) -> None:
         """A debugger has turned to a program, so what it said of an earlier one is void."""

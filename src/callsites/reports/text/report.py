@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise, takewhile, zip_longest
+from itertools import pairwise, takewhile
 from typing import Final, final
 
-from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.escaping import printable
 from callsites.model.intervals import IntervalMap
 from callsites.model.records import make_record
@@ -20,6 +19,8 @@ from callsites.model.report import (
 )
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
+from callsites.reports.text.listing import ListedRow, Listing, MatchedRow, read_row
+from callsites.reports.text.single_frames import mark_single_frames, rejoin_interrupted
 
 _COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 # Looking a member up in its enum is slow, and these are compared with every row.
@@ -46,60 +47,6 @@ def _raw_position(line: str, position: int) -> int:
         if colour.start() <= position:
             position += len(colour[0])
     return position
-
-
-def _read_row(dialect: Dialect, match: re.Match[str]) -> Row:
-    row = dialect.read(match)
-    return row._replace(role=_SIGNAL) if row.source.function in SIGNAL_TRAMPOLINES else row
-
-
-@final
-class MatchedRow:
-    """What a line says as a row of some format, wherever it stands."""
-
-    def __init__(self, dialect: Dialect, match: re.Match[str]) -> None:
-        self.dialect = dialect
-        self.match = match
-        self.row = _read_row(dialect, match)
-        groups = match.re.groupindex
-        self.opens_stack = "first" in groups and match["first"] is not None
-        number = match["number"] if "number" in groups else None
-        self.number = None if number is None else int(number)
-        self.lacks_number = number is None and "number" in groups
-        """Other rows of its format have one."""
-
-
-@final
-class _Line:
-    """A row of a stack, and where it stands among the report's lines."""
-
-    def __init__(self, position: int, matched: MatchedRow, row: Row, found_by: FoundBy) -> None:
-        self.position = position
-        self.match = matched.match
-        self.row = row
-        self.number = matched.number
-        self.lacks_number = matched.lacks_number
-        self.found_by = found_by
-
-
-@final
-class _TextStack:
-    """The rows of one stack."""
-
-    def __init__(self, stack: Stack, is_announcement: bool, follows_row: bool) -> None:
-        self.stack = stack
-        self.is_announcement = is_announcement
-        self.follows_row = follows_row
-        """No other line stands between it and the stack before."""
-        self.lines: list[_Line] = []
-        """Once the report is closed, the innermost frame's come first."""
-        self.last_number: int | None = None
-        self.first_lines: list[int] = []
-        """For each frame, the index of its first row."""
-
-    @property
-    def is_numbered(self) -> bool:
-        return len(self.lines) == 1 or any(line.number for line in self.lines)
 
 
 def _is_synthetic(row: Row) -> bool:
@@ -135,7 +82,7 @@ class TextReport:
         self.lines: list[str] = []
         self.size = 0
         self._context = context
-        self._listings: list[_TextStack] = []
+        self._listings: list[Listing] = []
         self._module_numbers: dict[tuple[str | None, str | None], int] = {}
         self._labels: dict[int, str] = {}
         self._last_row = 0
@@ -194,14 +141,14 @@ class TextReport:
         if row.opens_stack or matched.opens_stack or self._starts_stack(number):
             self._listings.append(self._new_listing())
         listing, self._last_row = self._listings[-1], len(self.lines)
-        listing.lines.append(_Line(len(self.lines), matched, row, context.found_by))
+        listing.lines.append(ListedRow(len(self.lines), matched, row, context.found_by))
         if number is not None:
             listing.last_number = number
         context.last_module = row.module
         self.add_text(line)
 
     def _starts_stack(self, number: int | None) -> bool:
-        if not self._listings:
+        if not self._listings or self._context.is_thread_selected:
             return True
         last, last_number = self._listings[-1].lines[-1], self._listings[-1].last_number
         if number is None or last_number is None:
@@ -215,7 +162,7 @@ class TextReport:
         # Apple numbers an inlined row as its host.
         return self.dialect.SHOWS_SINGLE_FRAMES or last.row.role is not _INLINED
 
-    def _new_listing(self) -> _TextStack:
+    def _new_listing(self) -> Listing:
         context, dialect = self._context, self.dialect
         is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
         stack = Stack(
@@ -232,12 +179,14 @@ class TextReport:
             event=context.event,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
-        listing = _TextStack(stack, context.announces_frame, follows_row)
-        context.crashed, context.announces_frame, context.has_stacks = False, False, True
+        listing = Listing(stack, context, follows_row)
+        context.start_stack()
         return listing
 
     def close(self) -> "TextReport":
         """Builds the report, now that every line which describes a module has been seen."""
+        if self.dialect.SHOWS_SINGLE_FRAMES:
+            self._listings = rejoin_interrupted(self._listings)
         listed = _ListedModules(self._context) if self.dialect.PREFERS_LISTED_MODULES else None
         for listing in self._listings:
             self._settle(listing, listed)
@@ -245,7 +194,8 @@ class TextReport:
         self.report.modules.extend(
             m for m in self._context.modules.values() if m.path not in with_rows
         )
-        self._mark_single_frames()
+        if self.dialect.SHOWS_SINGLE_FRAMES:
+            mark_single_frames(self._listings, self._context.thread is not None)
         # A stack that starts in the middle of another, and not at its top, is mixed up with it.
         is_interleaved = any(
             (each.follows_row and self._lacks_top(each) and not each.stack.is_copy)
@@ -264,12 +214,12 @@ class TextReport:
             self.report = self.report._replace(placer=placer, release=release)
         return self
 
-    def _settle(self, listing: _TextStack, listed: _ListedModules | None) -> None:
+    def _settle(self, listing: Listing, listed: _ListedModules | None) -> None:
         """Reads a stack's rows again now that all are known, and puts the innermost first."""
         lines = listing.lines
         matches = self.dialect.reconsider([line.match for line in lines])
         rows = [
-            line.row if match is line.match else _read_row(self.dialect, match)
+            line.row if match is line.match else read_row(self.dialect, match)
             for line, match in zip(lines, matches, strict=True)
         ]
         rows = self.dialect.revise(rows, matches)
@@ -290,28 +240,13 @@ class TextReport:
         callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
         listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
 
-    def _with_sources(self, row: Row, line: _Line) -> Row:
+    def _with_sources(self, row: Row, line: ListedRow) -> Row:
         following = (plain(self.lines[n]) for n in range(line.position + 1, len(self.lines)))
         under = takewhile(lambda text: self.dialect.find_row(text) is None, following)
         return row._replace(sources=self.dialect.sources_under(list(under)))
 
-    def _lacks_top(self, listing: _TextStack) -> bool:
+    def _lacks_top(self, listing: Listing) -> bool:
         return (listing.lines[0].number or 0) > self.dialect.FIRST_NUMBER
-
-    def _mark_single_frames(self) -> None:
-        """A frame that a debugger shows on its own is no thread."""
-        # LLDB may show the selected frame late, when the next command has started to print.
-        tops = {(each.stack.id, each.lines[0].row) for each in self._listings if each.lines[1:]}
-        for listing, following in zip_longest(self._listings, self._listings[1:]):
-            first = listing.lines[0]
-            if self.dialect.SHOWS_SINGLE_FRAMES and len(listing.lines) == 1:
-                is_repeated = following is not None and following.lines[0].row == first.row
-                is_other_thread = self._context.thread is not None and (
-                    following is not None and following.stack.id != listing.stack.id
-                )
-                is_announced = listing.is_announcement or (listing.stack.id, first.row) in tops
-                if is_announced or first.number or (is_repeated and not is_other_thread):
-                    listing.stack = listing.stack._replace(is_copy=True)
 
     def _note_module(self, row: Row) -> None:
         if row.module is None or (_is_synthetic(row) and not row.address):
@@ -337,7 +272,7 @@ class TextReport:
             modules[number] = modules[number]._replace(load_address=row.address - row.module_offset)
 
     def _frames(
-        self, lines: list[_Line], is_interleaved: bool
+        self, lines: list[ListedRow], is_interleaved: bool
     ) -> tuple[list[int], list[ReportedFrame]]:
         """For each physical frame the index of its first row, and those frames."""
         groups: list[list[int]] = []
@@ -357,7 +292,7 @@ class TextReport:
             else:
                 groups.append([index])
         frames = []
-        before: list[_Line] = []
+        before: list[ListedRow] = []
         for group in groups:
             own = [lines[index] for index in group]
             frame = self._frame([line.row for line in own])
@@ -368,7 +303,7 @@ class TextReport:
             groups = [groups[index] for index in firsts]
         return [group[0] for group in groups], frames
 
-    def _continues(self, earlier: _Line, line: _Line) -> bool:
+    def _continues(self, earlier: ListedRow, line: ListedRow) -> bool:
         """Whether a row belongs to the same physical frame as the one before it."""
         before, row = earlier.row, line.row
         if line.lacks_number:
@@ -432,7 +367,7 @@ class TextReport:
                     output[line.position] = _renumbered(output[line.position], line, shift)
         return "".join(inserted.get(position, "") + line for position, line in enumerate(output))
 
-    def _rows_for(self, frame: Addition, beside: _Line) -> list[str]:
+    def _rows_for(self, frame: Addition, beside: ListedRow) -> list[str]:
         rows = self.dialect.write(self._labelled(frame), beside.match)
         return [type(row)(printable(row, kept="\t")) for row in rows]
 
@@ -443,7 +378,7 @@ class TextReport:
 
 
 def _after(
-    before: list[_Line], first: _Line, frame: ReportedFrame, is_interleaved: bool
+    before: list[ListedRow], first: ListedRow, frame: ReportedFrame, is_interleaved: bool
 ) -> ReportedFrame:
     """A frame, with what the rows of the frame below tell about it."""
     role, found_by = before[-1].row.role, first.row.found_by or first.found_by
@@ -462,18 +397,18 @@ def _after(
     return frame._replace(follows_omission=True) if follows_omission else frame
 
 
-def _prefix_of(line: _Line) -> str:
+def _prefix_of(line: ListedRow) -> str:
     """What the log put before a row. The mark of the selected frame is no part of that."""
-    return re.sub(r"\*( +)$", r" \1", line.match.string[: line.match.start()])
+    return re.sub(r"\*( +)$", r" \1", line.prefix)
 
 
-def _renumbered(raw: str, line: _Line, shift: int) -> str:
+def _renumbered(raw: str, line: ListedRow, shift: int) -> str:
     group = "indent" if "indent" in line.match.re.groupindex else "number"
     start = _raw_position(raw, line.match.start(group))
     return raw[:start] + _numbered(raw[start:], (line.number or 0) + shift, line)
 
 
-def _numbered(text: str, number: int, model: _Line) -> str:
+def _numbered(text: str, number: int, model: ListedRow) -> str:
     """The text with another first number, and its columns where they were."""
     old = re.search(r"(?<![\d\[;])(\d+)( *)", text)  # Not one in a colour's code.
     if model.number is None or old is None:

@@ -10,7 +10,8 @@ from typing import Final, NamedTuple, final
 from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
 from callsites.reports.text.dialect import Context, Dialect, Sign, joined_signs
-from callsites.reports.text.report import MatchedRow, TextReport, plain
+from callsites.reports.text.listing import MatchedRow
+from callsites.reports.text.report import TextReport, plain
 from callsites.reports.text.stated_fault import stated_fault
 
 

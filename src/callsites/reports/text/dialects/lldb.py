@@ -23,7 +23,7 @@ class Lldb(Dialect):
     )
     START = "frame #"
     NOTE = (
-        r"thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
+        r"(?P<selected>\* )?thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
         r"|(?P<stopped>Process \d+ stopped)|(?P<ends>(?P<loaded>Core file ')"
         r"|\(lldb\)(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)?"
@@ -35,6 +35,10 @@ class Lldb(Dialect):
     def note(self, line: re.Match[str], context: Context) -> None:
         if line["program"] or line["loaded"]:
             context.start_process()
+        is_cut_in = line["selected"] and context.awaits_stack  # See `single_frames`.
+        context.interrupted = (context.thread, context.thread_name) if is_cut_in else None
+        context.awaits_stack = bool(line["thread"])
+        context.is_thread_selected = bool(line["selected"])
         super().note(line, context)
         if line["stopped"]:
             context.crashed_thread = None
