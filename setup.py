@@ -17,6 +17,7 @@ HOT_MODULES = [
     "catalogue/[!_]*.py",
     "backtrace/code_points.py",
     "backtrace/dump/details.py",
+    "backtrace/found_by.py",
     "backtrace/frames.py",
     "backtrace/gap/bridge.py",
     "backtrace/gap/neighbours.py",

@@ -3,19 +3,21 @@
 from typing import Final, final
 
 from callsites.backtrace.code_points import CodePoint, code_point, shortest_instruction
+from callsites.backtrace.found_by import (
+    FRAME_POINTER,
+    INTERRUPT,
+    PLANTED,
+    SIGNAL,
+    SYNTHESIS,
+    UNWINDING_OR_SYNTHESIS,
+)
 from callsites.index.functions import Function
 from callsites.model.addresses import RuntimeAddress
-from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
+from callsites.model.report import Callers, ReportedFrame, Source, Stack
 from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.tailcall.linker import is_from_kernel
 
 # Looking a member up in its enum costs as much as the rest of a frame's placing.
-_SIGNAL: Final = FoundBy.SIGNAL
-_INTERRUPT: Final = FoundBy.INTERRUPT
-_FRAME_POINTER: Final = FoundBy.FRAME_POINTER
-_PLANTED: Final = FoundBy.PLANTED
-_SYNTHESIS: Final = FoundBy.SYNTHESIS
-_MAYBE_SYNTHESIS: Final = FoundBy.UNWINDING_OR_SYNTHESIS
 _INSIDE_CALLS: Final = Callers.INSIDE_CALLS
 _EITHER: Final = Callers.EITHER
 _SAMPLED: Final = Callers.SAMPLED
@@ -78,7 +80,7 @@ def place_frames(stack: Stack, space: AddressSpace) -> list[Place]:
     if 2 * sum([code.follows_call() for code in known]) < len(known):
         return _classify(stack, space, True)
     for place in callers:
-        place.found_by = _FRAME_POINTER
+        place.found_by = FRAME_POINTER
     return places
 
 
@@ -93,7 +95,7 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
             frame = frame._replace(follows_omission=True)
         place = Place(frame, space)
         places.append(place)
-        if frame.found_by is _SYNTHESIS:
+        if frame.found_by is SYNTHESIS:
             place.code = place.read_as(False, False, are_callers_moved or frame.is_moved_back)
             place.is_physical = False
             continue
@@ -101,12 +103,12 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
             place.is_physical = False
             rows_below += len(frame.sources)
             continue
-        is_pc = is_pc or frame.found_by is _PLANTED or frame.found_by is _INTERRUPT
+        is_pc = is_pc or frame.found_by is PLANTED or frame.found_by is INTERRUPT
         # Who moves callers back moves an interrupted pc too, except perf; none moves the first.
         is_moved = are_callers_moved or frame.is_moved_back
         if is_pc and (below is None or stack.callers is _SAMPLED):
             is_moved = False
-        was_signal = depth + 1 < len(frames) and frames[depth + 1].found_by is _SIGNAL
+        was_signal = depth + 1 < len(frames) and frames[depth + 1].found_by is SIGNAL
         code = place.read_as(is_pc, was_signal, is_moved)
         if code is None:
             _note_unread(place, below, was_signal, stack)
@@ -119,7 +121,7 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
                 place.frame = frame._replace(sources=())
             _settle(place, code)
         place.is_caller = not (is_pc or place.is_signal_return)
-        if frame.found_by is _MAYBE_SYNTHESIS and place.is_caller and _was_added(code):
+        if frame.found_by is UNWINDING_OR_SYNTHESIS and place.is_caller and _was_added(code):
             place.is_physical = False
         else:
             below, rows_below, is_pc = place, len(frame.sources), place.is_signal_return

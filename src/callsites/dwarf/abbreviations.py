@@ -61,22 +61,24 @@ class Shape:
 class Abbreviations:
     """Flat columns, because a large program has millions of abbreviations."""
 
-    def __init__(self, data: bytes, offset: int, encoding: forms.Encoding) -> None:
+    def __init__(self, data: bytes, encoding: forms.Encoding, offset: int = 0) -> None:
         self.data = data
         self.plans = vec[i64]([0])
         self.plan_starts = vec[i64]([0])
         """By code: where its plan is. Zero for a code that the table does not define."""
         self.offsets = vec[i64]([0])
         """By code: where its tag is in `data`."""
-        self.end: int | None = None
-        """Where the table ends in `data`. None if that runs out first."""
+        self.is_whole = False
+        """`data` did not run out before the table's end."""
         self.with_completeness_flag: set[int] = set()
         self._shapes: dict[int, Shape] = {}
         cursor = Cursor(data, offset, False)
         while cursor.position < len(data):
             code = cursor.uleb()
             if code == 0:
-                self.end = cursor.position
+                self.is_whole = True
+                if not offset:  # Otherwise the bytes are shared with the tables before.
+                    self.data = data[: cursor.position]
                 break
             if code > limits.ABBREVIATION_CODE:
                 raise DamagedDataError(f"abbreviation code {code:,} is over the limit")

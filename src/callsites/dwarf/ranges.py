@@ -43,6 +43,11 @@ def contains(ranges: list[AddressRange], address: int) -> bool:
     return any(start <= address < end for start, end in ranges)
 
 
+def range_at(ranges: list[AddressRange], address: int) -> AddressRange:
+    """The first of the ranges that holds an address, or else an empty one at the address."""
+    return next((each for each in ranges if each[0] <= address < each[1]), (address, address))
+
+
 def location_at(entry: Entry, name: int, address: int) -> bytes | None:
     """The expression that an attribute gives for `address`, itself or through a location list."""
     unit, offset = entry.unit, entry.number(name)

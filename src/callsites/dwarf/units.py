@@ -145,13 +145,12 @@ class DwarfFile:
         """A table does not state its size, and a backtrace should not copy the whole section."""
         start = self.section(".debug_abbrev").read(offset, offset + _USUAL_ABBREVIATION_BYTES)
         try:
-            table = Abbreviations(start, 0, encoding)
-            if table.end is not None:
-                table.data = start[: table.end]
+            table = Abbreviations(start, encoding)
+            if table.is_whole:
                 return table
         except DamagedDataError:
             pass  # It may only be longer.
-        return Abbreviations(self.cursor(".debug_abbrev", 0).data, offset, encoding)
+        return Abbreviations(self.cursor(".debug_abbrev", 0).data, encoding, offset)
 
 
 @final

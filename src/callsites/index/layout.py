@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Final, final
 
+from callsites.dwarf.ranges import range_at
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
 
@@ -152,7 +153,7 @@ class Layout:
         piece = self.piece_at(address)
         if piece is not None:
             return piece.start, piece.end, piece
-        start, end = next((r for r in self._code if r[0] <= address < r[1]), (address, address))
+        start, end = range_at(self._code, address)
         index = bisect_right(self._starts, address)
         start = max(start, self._ends[index - 1]) if index else start
         return start, min(end, self._starts[index]) if index < len(self._starts) else end, None

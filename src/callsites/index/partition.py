@@ -7,7 +7,7 @@ import re
 from array import array
 from typing import Final
 
-from callsites.dwarf.ranges import contains
+from callsites.dwarf.ranges import contains, range_at
 from callsites.index.layout import Piece, owner_name, symbol_flags
 from callsites.model.addresses import AddressRange
 from callsites.objects.symbols import Symbol
@@ -47,7 +47,7 @@ def _pieces(
     low = high = 0  # The range of the symbol before, which mostly holds the next one too.
     for symbol in symbols:
         if not low <= symbol.address < high:
-            low, high = next((r for r in code if r[0] <= symbol.address < r[1]), (0, 0))
+            low, high = range_at(code, symbol.address)
         if low < high and not _is_marker(symbol):
             piece = by_start.get(symbol.address)
             if piece is None:

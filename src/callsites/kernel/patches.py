@@ -177,20 +177,15 @@ class KernelPatches:
             return self._binary.layout.starts
         targets = self._tables.jump_targets()
         branchless = {b""}  # Many replacements are copies of a few short ones.
-        calling = []
         for alternative in self._alternatives_in(0, ADDRESS_SPACE_END):
             size = alternative.replacement_size
             code = self._binary.read(alternative.replacement, size) if size else b""
             branches = [] if code in branchless else self._replacing_branches(alternative)
             if not branches:
                 branchless.add(code)
-            for branch in branches:
-                if branch.target is not None:
-                    targets.append(branch.target)
-                if branch.is_call:
-                    calling.append(alternative)
-        for alternative in calling:  # `_with_call` may hide the original.
-            branches = self._unpatched(alternative.site, alternative.site_size).branches
+            if any(branch.is_call for branch in branches):  # `_with_call` may hide the original.
+                original = self._unpatched(alternative.site, alternative.site_size)
+                branches = [*branches, *original.branches]
             targets += [branch.target for branch in branches if branch.target is not None]
         return targets
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Final
 
 from callsites.backtrace.code_points import CodePoint
+from callsites.backtrace.found_by import FRAME_POINTER, INTERRUPT, OTHER_STACK, PLANTED, SCANNING
 from callsites.backtrace.gap.bridge import Bridge, Bridges, unbridged
 from callsites.backtrace.places import Place
 from callsites.index.destinations import Transit
@@ -17,12 +18,6 @@ if TYPE_CHECKING:
     from callsites.backtrace.dump.evidence import MemoryEvidence
 
 _NOTHING: Final = Bridge([])
-# Looking a member up in its enum is slow, and these are compared with every frame.
-_INTERRUPT: Final = FoundBy.INTERRUPT
-_OTHER_STACK: Final = FoundBy.OTHER_STACK
-_PLANTED: Final = FoundBy.PLANTED
-_SCANNING: Final = FoundBy.SCANNING
-_FRAME_POINTER: Final = FoundBy.FRAME_POINTER
 _FRAMES_ASKED: Final = 6
 _MOST_REMEMBERED: Final = 20_000
 _LONGEST_NAME: Final = 256
@@ -45,7 +40,7 @@ def bridge_above(
         if caller.frame.state is not None:
             return unbridged(Gap("possible", GapReason.RESUMED))
         return unbridged(Gap("certain", "the report omits frames here"))
-    if callee.is_signal_return or caller.found_by is _INTERRUPT:
+    if callee.is_signal_return or caller.found_by is INTERRUPT:
         return Bridge([], ("not searched: the next frame was interrupted, and made no call",))
     reason = _doubt_about_frames(callee, caller)
     if reason is not None:
@@ -102,17 +97,17 @@ def _with_callers(places: list[Place], running: Node, bridges: Bridges) -> Bridg
 def _doubt_about_frames(callee: Place, caller: Place) -> str | None:
     if caller.is_signal_return:
         return "signal handler"
-    if caller.found_by is _PLANTED:
+    if caller.found_by is PLANTED:
         return "the start of a context"
-    if caller.found_by is _OTHER_STACK:
+    if caller.found_by is OTHER_STACK:
         return "a border between stacks"
     if _is_waiting(caller) or _is_waiting(callee):
         return "an async function waits here, and made no call"
     if callee.address is None or caller.address is None:
         return "a frame has no address"
-    if callee.found_by is _SCANNING or caller.found_by is _SCANNING:
+    if callee.found_by is SCANNING or caller.found_by is SCANNING:
         return "a frame was found by scanning the stack"
-    if caller.found_by is _FRAME_POINTER and not (callee.code and callee.code.has_frame_pointer()):
+    if caller.found_by is FRAME_POINTER and not (callee.code and callee.code.has_frame_pointer()):
         return "the frame pointer may have skipped a caller"
     # If unread code is a signal's trampoline, the next address is a pc, and may follow any call.
     if callee.may_be_signal_return:

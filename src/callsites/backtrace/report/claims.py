@@ -8,18 +8,14 @@ from functools import lru_cache
 from typing import Final, NamedTuple, final
 
 from callsites.backtrace.code_points import CodePoint, code_point
+from callsites.backtrace.found_by import SCANNING, SIGNAL, SYNTHESIS, UNWINDING_OR_SYNTHESIS
 from callsites.index.module import ModuleIndex
 from callsites.index.names import function_name, is_mangled, signature, symbol_stem
 from callsites.languages.manglings import mangling_of
 from callsites.model.addresses import FileAddress, within_call
 from callsites.model.records import make_record
-from callsites.model.report import Callers, FoundBy, ReportedFrame, Source, Stack
+from callsites.model.report import Callers, ReportedFrame, Source, Stack
 
-# Looking a member up in its enum is slow, and these are compared with every frame.
-_SYNTHESIS: Final = FoundBy.SYNTHESIS
-_MAYBE_SYNTHESIS: Final = FoundBy.UNWINDING_OR_SYNTHESIS
-_SCANNING: Final = FoundBy.SCANNING
-_SIGNAL: Final = FoundBy.SIGNAL
 _PAGE: Final = 4096
 _LONGEST_NAME: Final = 2048
 _LINE_MODULUS: Final = 1 << 16  # GDB 13 keeps only these bits of an inlined call's line.
@@ -113,11 +109,11 @@ def claims_of(stack: Stack) -> list[Claim | None]:
     claims: list[Claim | None] = []
     below: ReportedFrame | None = None
     for frame in stack.frames:
-        if frame.found_by is _SYNTHESIS:
+        if frame.found_by is SYNTHESIS:
             claims.append(None)
             continue
         has_address = frame.address is not None or frame.file_address is not None
-        is_trusted = has_address and frame.found_by is not _SCANNING
+        is_trusted = has_address and frame.found_by is not SCANNING
         claims.append(_claim(frame, below, stack) if is_trusted else None)
         below = frame
     return claims
@@ -125,7 +121,7 @@ def claims_of(stack: Stack) -> list[Claim | None]:
 
 def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> Claim:
     source = frame.sources[-1] if frame.sources else Source()
-    is_pc = stack.starts_at_pc if below is None else frame.found_by is _SIGNAL
+    is_pc = stack.starts_at_pc if below is None else frame.found_by is SIGNAL
     callers = Callers.INSIDE_CALLS if frame.is_moved_back else stack.callers
     distance, may_be_pc = None, False
     if below is not None:
@@ -144,7 +140,7 @@ def _claim(frame: ReportedFrame, below: ReportedFrame | None, stack: Stack) -> C
     fields = (
         word_of(source.function), frame.symbol_offset, file_name, source.line, is_statement_line,
         None if is_pc else callers, may_be_pc, stack.may_hide_inlining,
-        frame.found_by is _MAYBE_SYNTHESIS, distance,
+        frame.found_by is UNWINDING_OR_SYNTHESIS, distance,
     )
     # fmt: on
     claim: Claim = make_record(Claim, fields)
