@@ -158,11 +158,22 @@ def test_a_table_of_the_function_that_follows_is_no_switch(tmp_path):
 
 
 @pytest.mark.needs(*GCC.tools, "cores")
-def test_text_shows_a_split_function_once(tmp_path):
+@pytest.mark.parametrize(
+    ("words", "calls", "halves"),
+    [
+        ([], ["release", "main"], ["physical", "tail_call"]),
+        (["inlined"], ["release", "release_two", "main"], ["physical", "inlined"]),
+        (["back"], ["check", "main"], ["inlined", "physical"]),
+    ],
+)
+def test_text_shows_a_split_function_once(tmp_path, words, calls, halves):
     GCC.compile("hazards", "split.c", "-o", tmp_path / "program")
     assert "release.part.0" in run("nm", tmp_path / "program")
-    core, _ = crash(tmp_path / "run", tmp_path / "program")
-    rows = [line.split()[1] for line in command(core).out.splitlines() if line.startswith("#")]
-    assert rows[:2] == ["release", "main"]
-    frames = command("--format=json", core).objects[0]["threads"][0]["frames"]
-    assert ("tail_call", "release") in [(each["kind"], each.get("function")) for each in frames]
+    core, _ = crash(tmp_path / "run", tmp_path / "program", *words)
+    rows = [line.split() for line in command(core).out.splitlines() if line.startswith("#")]
+    assert [row[1] for row in rows if row[2].startswith("split.c")] == calls
+    result = command("--format=json", core).objects[0]
+    own = [each for each in result["threads"][0]["frames"] if each.get("function") == calls[0]]
+    assert [each["kind"] for each in own] == halves
+    assert [each.get("role") for each in own] == ["part", None]
+    assert (result["crash"]["function"], result["crash"]["line"]) == (calls[0], own[0]["line"])

@@ -48,6 +48,7 @@ def session():
         ("panic", "null-dereference", "panic", ""),
         ("descriptor", "buffer-overflow", "mark", ""),
         ("faulty-handler", "null-dereference", "faulty_handler", ""),
+        ("second-fault", "invalid-access", "poke", "then the signal's handler faulted too"),
         ("asserting-handler", "assertion", "asserting_handler", ": zero"),
         ("hook", "uncaught-exception", "toss", "of type int"),
         ("noexcept", "uncaught-exception", "toss", "of type int"),
@@ -131,6 +132,20 @@ def test_a_rust_panic(session, tmp_path):
     cause = session.backtrace_report(crash(tmp_path / "run", tmp_path / "panic", "more")[0]).crash
     assert cause.summary == "Rust panic: index out of bounds"
     assert (cause.kind, cause.function, cause.line) == ("rust-panic", "panic::price", 3)
+
+
+@pytest.mark.needs("rustc")
+def test_a_rust_panic_in_a_destructor(session, tmp_path):
+    if int(run("rustc", "--version").split(".")[1]) < 76:
+        pytest.skip("older versions of Rust abort within the second panic")
+    (tmp_path / "twice.rs").write_text(
+        "struct Guard;\n"
+        'impl Drop for Guard { fn drop(&mut self) { panic!("second") } }\n'
+        'fn main() { let _guard = Guard; panic!("first") }\n'
+    )
+    run("rustc", "-g", "-o", tmp_path / "twice", tmp_path / "twice.rs")
+    cause = session.backtrace_report(crash(tmp_path / "run", tmp_path / "twice")[0]).crash
+    assert cause.summary == "Rust panic: a destructor panicked while another panic unwound"
 
 
 def test_source_is_read_only_where_that_is_allowed(tmp_path):

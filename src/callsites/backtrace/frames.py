@@ -125,7 +125,7 @@ def _frames(
     for number in range(len(sources)):
         at = sources[number]
         is_outermost = number + 1 == len(sources)
-        own_kind, own_role = (kind, role) if is_outermost else ("inlined", None)
+        own_kind, own_role = (kind, role) if is_outermost else ("inlined", at.role)
         # fmt: off
         fields = (
             own_kind, address, at.function, at.file, at.line, at.column, at.symbol, name, offset,

@@ -7,7 +7,7 @@ import re
 from typing import Final
 
 from callsites.diagnosis.naming import plain_name
-from callsites.model.frames import ASYNC_ROLE, Frame
+from callsites.model.frames import ASYNC_ROLE, PART_ROLE, Frame
 from callsites.model.mobile_systems import APPLE_NAMES
 
 _MODULES: Final = (
@@ -87,7 +87,7 @@ _kernel_functions: Final[dict[str, bool]] = {}
 
 
 def is_machinery(frame: Frame) -> bool:
-    if frame.role is not None:
+    if frame.role is not None and frame.role != PART_ROLE:
         return frame.role != "entry" and frame.role != ASYNC_ROLE
     if frame.runtime is not None:
         return False

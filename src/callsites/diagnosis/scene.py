@@ -10,7 +10,7 @@ from callsites.diagnosis.machinery import (
 )
 from callsites.diagnosis.naming import plain_name
 from callsites.model.crash import Fault
-from callsites.model.frames import Frame, Gap
+from callsites.model.frames import PART_ROLE, Frame, Gap
 from callsites.model.signals import SENT_CODES
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Scene:
     def _is_in_allocator(self, index: int, frame: Frame) -> bool:
         for caller in self.frames[index + 1 : index + 1 + _DEEPEST_IN_ALLOCATOR]:
             if isinstance(caller, Frame):
-                if caller.role is not None or caller.module != frame.module:
+                if caller.role not in (None, PART_ROLE) or caller.module != frame.module:
                     return False
                 if caller.function in _ALLOCATORS:
                     return True

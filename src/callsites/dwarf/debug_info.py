@@ -5,7 +5,7 @@ from typing import final
 from callsites.dwarf import constants as dw
 from callsites.dwarf.abbreviations import FUNCTION, FUNCTION_WITHOUT_CODE
 from callsites.dwarf.call_sites import CallSite
-from callsites.dwarf.declarations import Declaration, Declarations
+from callsites.dwarf.declarations import Declaration, Declarations, described_by
 from callsites.dwarf.lines import LineHeader, LineTable
 from callsites.dwarf.ranges import entry_ranges
 from callsites.dwarf.subprograms import Subprogram, UnitFunctions, live_ranges
@@ -26,6 +26,15 @@ class Scope:
         self.file = file
         self.line = line
         self.column = column
+
+    def is_second_half_of(self, outer: "Scope") -> bool:
+        """GCC may split a function and inline one half into the other, as if called at its name."""
+        own, other = self.function, outer.function
+        if own is None or other is None or own.name != other.name or not outer.column:
+            return False
+        line = described_by(own.entry, dw.AT_decl_line).number(dw.AT_decl_line)
+        column = described_by(own.entry, dw.AT_decl_column).number(dw.AT_decl_column)
+        return outer.line == line and outer.column == column
 
 
 @final

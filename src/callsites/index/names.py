@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from callsites.languages.manglings import PREFIXES, mangling_of
 from callsites.model import limits
-from callsites.model.frames import OUTLINED_ROLE
+from callsites.model.frames import OUTLINED_ROLE, PART_ROLE
 
 _MANGLED = ("_Z", "_R", *PREFIXES)
 _OUTLINED = r"OUTLINED_FUNCTION_\d|.*\.cold\.\d+$"
@@ -36,9 +36,11 @@ def is_readable(name: str | None) -> bool:
 
 @lru_cache(maxsize=65536)
 def role_of(symbol: str) -> str | None:
-    """The `Frame.role` of a function that the compiler made up."""
+    """The `Frame.role` of a function that the compiler made up or split off."""
     if re.match(_OUTLINED, symbol):
         return OUTLINED_ROLE
+    if ".part." in symbol:
+        return PART_ROLE
     mangling = mangling_of(symbol)
     return None if mangling is None else mangling.role_of(symbol)
 

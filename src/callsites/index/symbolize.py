@@ -10,6 +10,7 @@ from callsites.dwarf.scopes import Children, scope_of
 from callsites.index.binary import Binary
 from callsites.index.functions import Function
 from callsites.index.names import function_name, is_mangled, role_of
+from callsites.model.frames import PART_ROLE
 from callsites.model.report import Source
 from callsites.objects.base import ObjectFile
 from callsites.objects.symbols import Symbol
@@ -80,6 +81,9 @@ def describe_address(function: Function, address: int) -> list[Source]:
     if not scopes:
         return [name_of_body(function.symbol, None)]
     names = [_inlined_name(function.binary, scope.function) for scope in scopes[:-1]]
+    for depth in range(len(names)):
+        if scopes[depth].is_second_half_of(scopes[depth + 1]):
+            names[depth] = names[depth]._replace(role=PART_ROLE)
     names.append(name_of_body(function.symbol, scopes[-1].function))
     return [
         name._replace(file=scope.file, line=scope.line or None, column=scope.column or None)
@@ -88,7 +92,7 @@ def describe_address(function: Function, address: int) -> list[Source]:
 
 
 def role_of_function(function: Function) -> str | None:
-    """Its `Frame.role`, if the compiler made up this function and all that are folded with it."""
+    """Its `Frame.role`, if the compiler made or split this function and all that share its code."""
     roles = [role_of(symbol.name) for symbol in function.symbols]
     return roles[0] if roles and None not in roles else None
 

@@ -9,6 +9,7 @@ Evidence = Literal["proven", "likely"]
 SIGNAL_ROLE: Final = "signal"
 ASYNC_ROLE: Final = "async"
 OUTLINED_ROLE: Final = "outlined"
+PART_ROLE: Final = "part"
 THUNK_ROLE: Final = "thunk"
 MERGED_ROLE: Final = "merged"
 
@@ -67,8 +68,9 @@ class Frame(NamedTuple):
     """At the boundary with a runtime. `entry` is the managed frame that native code called,
     `host` the native frame that runs those before it, and `interpreter` any other of its own.
     `signal` is the trampoline between a signal's handler and the code that it interrupted.
-    `async` waits for the frame before it. The compiler made up the rest: `outlined` is a part of
-    its caller, `thunk` passes a call on, and `merged` is shared by those that lead to it."""
+    `async` waits for the frame before it. `part` is the second half of a function that GCC split.
+    The compiler made up the rest: `outlined` was taken out of its caller, `thunk` passes a call on,
+    and `merged` is shared by those that lead to it."""
     locals: tuple[tuple[str, str], ...] | None = None
     """On request, for an interpreted frame: names and values."""
 

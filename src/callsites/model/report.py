@@ -49,6 +49,8 @@ class Source(NamedTuple):
     column: int | None = None
     symbol: str | None = None
     """The mangled name, if the function has one."""
+    role: str | None = None
+    """The `Frame.role` of an inlined call."""
 
 
 class FoundBy(Enum):

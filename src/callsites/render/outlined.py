@@ -1,13 +1,16 @@
-"""A backtrace in which outlined code counts as part of the function that it was taken from."""
+"""A backtrace in which code that the compiler moved out of a function counts as that function."""
 
 from bisect import bisect_left
+from typing import Final
 
-from callsites.index.names import symbol_stem
-from callsites.model.frames import OUTLINED_ROLE, Backtrace, Frame, Gap, Thread
+from callsites.model.frames import OUTLINED_ROLE, PART_ROLE, Backtrace, Frame, Gap, Thread
+
+# Of the two halves of a function, the one whose kind comes later here has the better claim.
+_KINDS: Final = ("inlined", "tail_call", "physical", "managed")
 
 
 def without_outlined(backtrace: Backtrace) -> Backtrace:
-    """The frames of `OUTLINED_FUNCTION_1` or `f.cold.1` are joined with those of their callers."""
+    """The frames of `OUTLINED_FUNCTION_1`, `f.cold.1` and `f.part.0` join their callers'."""
     crash, threads = backtrace.crash, []
     for thread in backtrace.threads:
         frames, dropped = _joined(thread)
@@ -25,34 +28,40 @@ def _joined(thread: Thread) -> tuple[list[Frame | Gap], list[int]]:
     frames, dropped = thread.frames, list[int]()
     for index in range(len(frames)):
         part = frames[index]
-        if index and _is_first_half(part, frames[index - 1]):
-            dropped.append(index)
-            continue
-        if not isinstance(part, Frame) or part.role is None or part.role != OUTLINED_ROLE:
+        if not isinstance(part, Frame) or part.role is None:
             continue
         caller = frames[index + 1] if index + 1 < len(frames) else None
-        if part.kind == "tail_call":
+        if part.role == OUTLINED_ROLE and part.kind == "tail_call":
             dropped.append(index)
         elif isinstance(caller, Frame) and caller.module == part.module:
-            frames = frames if frames is not thread.frames else frames.copy()
-            frames[index + 1] = _running_in(caller, part)
-            dropped.append(index)
+            whole = _whole(part, caller)
+            if whole is not None:
+                frames = frames if frames is not thread.frames else frames.copy()
+                frames[index + 1] = whole
+                dropped.append(index)
     if not dropped:
         return frames, dropped
     left_out = set(dropped)
     return [frame for index, frame in enumerate(frames) if index not in left_out], dropped
 
 
-def _is_first_half(frame: Frame | Gap, callee: Frame | Gap) -> bool:
-    """GCC splits a function into `f` and `f.part.0`, and the jump between them is no call."""
-    if not isinstance(frame, Frame) or frame.kind != "tail_call" or not isinstance(callee, Frame):
-        return False
-    if callee.kind == "inlined":  # The part was inlined back, so this frame is the only real one.
-        return False
-    if frame.function is None or frame.function != callee.function or frame.role is not None:
-        return False
-    is_same_symbol = symbol_stem(frame.symbol or "") == symbol_stem(callee.symbol or "")
-    return is_same_symbol and (frame.module, frame.file) == (callee.module, callee.file)
+def _whole(part: Frame, caller: Frame) -> Frame | None:
+    """The one frame that stands for both, if they are of one function."""
+    if part.role == OUTLINED_ROLE:
+        return _running_in(caller, part)
+    if part.role != PART_ROLE or part.function != caller.function:
+        return None
+    if caller.role is not None and part.kind != "inlined":  # A recursion, with a frame unknown.
+        return None
+    is_caller_kept = _KINDS.index(caller.kind) >= _KINDS.index(part.kind)
+    return (caller if is_caller_kept else part)._replace(
+        file=part.file,
+        line=part.line,
+        column=part.column,
+        args=caller.args or part.args,
+        explanation=part.explanation + caller.explanation,
+        role=caller.role,
+    )
 
 
 def _running_in(caller: Frame, part: Frame) -> Frame:

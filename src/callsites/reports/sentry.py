@@ -377,7 +377,7 @@ def _frame(row: Json, modules: list[Module]) -> ReportedFrame:
         function, file = text(row, "function"), text(row, "abs_path") or text(row, "filename")
         line, column = number(row, "lineno"), number(row, "colno")
         if function or file or line or column:
-            sources = (make_record(Source, (function, file, line, column, None)),)
+            sources = (make_record(Source, (function, file, line, column, None, None)),)
     # fmt: off
     fields = (
         address, module, found_by, False, sources, None, (), None, False, None, is_moved, None,

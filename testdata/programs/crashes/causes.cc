@@ -106,6 +106,7 @@ int main(int, char **argv) {
     if (which == "panic") panic();
     if (which == "descriptor") mark(FD_SETSIZE);
     if (which == "faulty-handler") handle(SIGUSR1, faulty_handler), raise(SIGUSR1);
+    if (which == "second-fault") handle(SIGSEGV, faulty_handler), poke((int *)0x123456780);
     if (which == "asserting-handler") handle(SIGUSR1, asserting_handler), raise(SIGUSR1);
     if (which == "hook") std::set_terminate(farewell), toss();
     if (which == "noexcept") promise();

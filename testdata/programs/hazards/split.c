@@ -1,4 +1,5 @@
 /* GCC inlines the test into one caller, and so keeps the rest of `release` as release.part.0. */
+#include <assert.h>
 #include <stdlib.h>
 
 volatile int work;
@@ -13,7 +14,7 @@ void release(int *object) {
   *nowhere = work;
 }
 
-void release_two(int *first, int *second) {
+__attribute__((noipa)) void release_two(int *first, int *second) {
   release(first);
   release(second);
 }
@@ -21,8 +22,17 @@ void release_two(int *first, int *second) {
 /* Another name, so that this call is not inlined. */
 void release_one(int *object) __attribute__((weak, alias("release")));
 
-int main(void) {
+/* Nothing else calls the half that aborts, so GCC inlines it back. */
+void check(int value) { assert(work == 7); }
+void (*volatile checker)(int) = check;
+
+int main(int count, char **words) {
   int object;
-  release_one(&object);
+  if (count == 1)
+    release_one(&object);
+  else if (words[1][0] == 'i')
+    release_two(&object, &object);
+  else
+    checker(count);
   return work;
 }

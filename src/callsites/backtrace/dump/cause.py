@@ -22,6 +22,7 @@ from callsites.model.signals import SENT_CODES
 from callsites.process.memory import Process
 
 _FRAMES_FOR_ARGUMENTS = 24
+_FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 _NO_CRASH = (None, "SIGSTOP", "SIGINT", "SIGQUIT")
 
 
@@ -57,7 +58,13 @@ def diagnosed(
         crash, signature = hangs.deadlock(fault, [by_id[each] for each in deadlocks[0]])
         return Backtrace(name, threads, [], crash, signature, deadlocks=tuple(deadlocks))
     cause, signature = diagnose(scene, threads[0], with_strings)
+    if cause is not None and scene.start and _is_from_processor(process.dump.fault):
+        cause = cause._replace(summary=f"{cause.summary}; then the signal's handler faulted too")
     return Backtrace(name, threads, [], cause, signature, deadlocks=tuple(deadlocks))
+
+
+def _is_from_processor(fault: Fault) -> bool:
+    return fault.code is not None and fault.code not in SENT_CODES and fault.signal in _FAULTS
 
 
 def _scene(thread: WalkedThread, process: Process, bridges: Bridges) -> Scene:

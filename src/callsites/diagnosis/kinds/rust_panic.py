@@ -18,6 +18,8 @@ _REASONS: Final = {
     "core::result::unwrap_failed": "unwrap or expect of the wrong Result",
     "core::panicking::assert_failed": "failed assertion",
     "core::panicking::panic_const::panic_const_div_by_zero": "division by zero",
+    "core::panicking::panic_in_cleanup": "a destructor panicked while another panic unwound",
+    "core::panicking::panic_cannot_unwind": "it reached a function that cannot unwind",
 }
 
 
