@@ -81,6 +81,15 @@ def test_a_rival_that_is_hard_to_see_stops_a_guess(toolchain, tmp_path):
 
 
 @pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+@pytest.mark.parametrize(("flag", "frames"), [("-URIVAL", "plug_in likely"), ("-DRIVAL", "")])
+def test_a_function_from_dlsym_is_a_candidate(toolchain, flag, frames, tmp_path):
+    library = tmp_path / "libplug.so"
+    toolchain.compile("hazards", "looked_up.c", "-DLIBRARY", "-shared", "-fPIC", "-o", library)
+    recording = build(toolchain, tmp_path, "looked_up.c", flag, "-Wl,--no-as-needed", library)
+    assert added(recording) == [frames]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
 def test_a_member_of_a_linker_set_is_not_private(toolchain, tmp_path):
     assert not any(
         "replaced" in each for each in replay(build(toolchain, tmp_path, "linker_set.c"))

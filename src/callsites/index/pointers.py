@@ -25,8 +25,10 @@ _LONGEST_TABLE = 1024
 _SHORTEST_RECORD = 16
 _LONGEST_RECORD = 48
 _FOLLOWED_BYTES = 192
+_MOST_STRING_BYTES = 2 << 20
 _MOST_FOLLOWED = 24
 _START_UP_TABLES = (".init_array", ".fini_array", ".preinit_array", ".dynamic", "__mod_init_func")
+_STRING_SECTIONS = (".rodata", "__cstring")
 _IMPORT_TABLES = (".got", "__got", "__la_symbol_ptr", "__auth_got")
 
 
@@ -60,6 +62,8 @@ class Mentioned(NamedTuple):
 
 
 _PASSED = Use(UseKind.PASSED)
+LOOKED_UP = Mentioned([_PASSED], [], [], [])
+"""What a module does with an address that it has from `dlsym`."""
 
 
 def _changed(before: list[Term], after: list[Term]) -> Iterable[Term]:
@@ -95,6 +99,17 @@ class PointerUses:
                 for slot in self.import_slots.get(function, ()):
                     self._add_word(slot, found)
         return self._known[function]
+
+    def has_string(self, text: str) -> bool:
+        """Whether the text is seen among the module's string constants. Of many, only some are."""
+        return f"\0{text}\0".encode(errors="replace") in self._strings
+
+    @cached_property
+    def _strings(self) -> bytes:
+        main = self._binary.main
+        sections = [each for each in main.sections if each.name in _STRING_SECTIONS]
+        parts = [main.read(each.address, min(each.size, _MOST_STRING_BYTES)) for each in sections]
+        return b"\0".join([b"", *parts])
 
     def _add_address(self, address: int, found: Mentioned) -> None:
         main, references = self._binary.main, self._binary.references

@@ -13,7 +13,7 @@ from callsites.index.functions import Function
 from callsites.index.indirect import Origin, stores_at, written_by
 from callsites.index.layout import Piece
 from callsites.index.module import ModuleIndex
-from callsites.index.pointers import Use, UseKind
+from callsites.index.pointers import LOOKED_UP, Use, UseKind
 from callsites.index.symbolize import declaration_of
 from callsites.index.transfers import Body
 from callsites.index.types import PointerType
@@ -47,11 +47,11 @@ class Candidate(NamedTuple):
 
 
 def candidates_for(
-    running: Function, home: ModuleIndex, modules: Sequence[ModuleIndex]
+    running: Function, home: ModuleIndex, caller: ModuleIndex, modules: Sequence[ModuleIndex]
 ) -> list[Candidate] | None:
     """The running function and all in some modules that can jump to it.
 
-    None if they are too many, or not known.
+    None if they are too many, or not known. `caller` is the module of the branch.
     """
     layout = home.binary.layout
     pending = [(home, piece) for start, _ in running.ranges if (piece := layout.piece_at(start))]
@@ -67,6 +67,8 @@ def candidates_for(
             for name in module.binary.export_names.get(address, ()):
                 users = [each for each in modules if name in each.pointers.import_slots]
                 mentions += [(user, user.pointers.of(name)) for user in users]
+                if caller is not module and caller not in users and _may_look_up(caller, name):
+                    mentions.append((caller, LOOKED_UP))
         uses = [(user, use) for user, mentioned in mentions for use in mentioned.uses]
         found.append(Candidate(module, piece.start, uses))
         sources: list[tuple[ModuleIndex, Piece | None]] = [(module, each) for each in jumpers]
@@ -77,6 +79,14 @@ def candidates_for(
                 seen.add((user, source))
                 pending.append((user, source))
     return [candidate for candidate in found if candidate.uses]
+
+
+def _may_look_up(module: ModuleIndex, name: str) -> bool:
+    """Whether it can ask for a function's address by name, and has this name as a constant."""
+    imports = module.pointers.import_slots
+    is_caller_of_loader = "dlsym" in imports or "dlvsym" in imports
+    can_ask = is_caller_of_loader or is_loader(module.binary.dependencies.own_name or "")
+    return can_ask and module.pointers.has_string(name)
 
 
 def fitting(

@@ -56,7 +56,8 @@ Narrowing = Callable[[Function, Transfer], Transfer]
 
 
 _MOST_JUMPERS = 32
-_Modules = tuple[ModuleIndex, ...]
+_Search = tuple[Function, ModuleIndex, tuple[ModuleIndex, ...]]
+"""The running function, the module of the branch, and the modules that are searched."""
 
 
 class _Guess:
@@ -78,7 +79,7 @@ class Program:
         self._modules = {m.module.binary: m.module for m in members if m.module}
         self._names = {m.module: m.name for m in members}
         self._proven = _Graph(self, self.edge)
-        self._candidates: dict[tuple[Function, _Modules], list[Candidate] | None] = {}
+        self._candidates: dict[_Search, list[Candidate] | None] = {}
 
     def module_of(self, function: Function) -> ModuleIndex:
         return self._modules[function.binary]
@@ -215,10 +216,11 @@ class Program:
         near = tuple(m for m in everywhere if m in (body.module, self.module_of(running)))
         origin, libraries = body.origin_of_target(branch), self._linker.needed_by(body.module)
         for modules in (everywhere,) if guess.asks_all_modules else (near, everywhere):
-            if (running, modules) not in self._candidates:
-                found = candidates_for(running, self.module_of(running), modules)
-                self._candidates[running, modules] = found
-            candidates = self._candidates[running, modules]
+            key = (running, body.module, modules)
+            if key not in self._candidates:
+                found = candidates_for(running, self.module_of(running), body.module, modules)
+                self._candidates[key] = found
+            candidates = self._candidates[key]
             if candidates is None:
                 return None
             chosen = fitting(candidates, body, branch, libraries, counts_givers=True)
