@@ -134,6 +134,20 @@ def start_bitmap(starts: list[int], low: int, high: int) -> bytes:
 
 
 @final
+class _Jumps:
+    """What the search for jumpers keeps of a scan, since it asks of each run many times."""
+
+    def __init__(self, scan: Scan) -> None:
+        targets = [branch.target for branch in scan.branches if not branch.is_call]
+        self.targets = [each for each in targets if each is not None]
+        self.is_decoded = scan.undecoded is None
+        self.ending = scan.ending
+
+    def lead_into(self, piece: Piece) -> bool:
+        return any(piece.start <= target < piece.end for target in self.targets)
+
+
+@final
 class References:
     def __init__(
         self,
@@ -154,6 +168,7 @@ class References:
         self._layout = layout
         self.scan = scan
         self._short_reach = short_reach
+        self._jumps: dict[int, _Jumps] = {}
 
     def is_taken(self, address: int) -> bool:
         row = bisect_left(self._pointers, (address - self._low) << 32)
@@ -212,26 +227,24 @@ class References:
         for start, end, source in dict.fromkeys(suspects):
             if source is piece or start == end:
                 continue
-            scan = self.scan(start, end)
-            if scan.undecoded is not None or _jumps_into(scan, piece):
-                if source is None or scan.undecoded is not None:
+            known = self._jumps_in(start, end)
+            if not known.is_decoded or known.lead_into(piece):
+                if source is None or not known.is_decoded:
                     return None
                 jumpers[source] = None
         before = layout.run_at(piece.start - 1)
         if falling_through and before[2] is None and before[0] < before[1]:
-            ending = self.scan(before[0], before[1]).ending
+            ending = self._jumps_in(before[0], before[1]).ending
             if ending not in (STOPS, ONLY_PADDING):
                 return None
             before = layout.run_at(before[0] - 1) if ending == ONLY_PADDING else before
         start, end, source = before
-        if falling_through and source is not None and self.scan(start, end).ending != STOPS:
+        if falling_through and source is not None and self._jumps_in(start, end).ending != STOPS:
             jumpers[source] = None
         return list(jumpers)
 
-
-def _jumps_into(scan: Scan, piece: Piece) -> bool:
-    for branch in scan.branches:
-        target = branch.target
-        if not branch.is_call and target is not None and piece.start <= target < piece.end:
-            return True
-    return False
+    def _jumps_in(self, start: int, end: int) -> _Jumps:
+        known = self._jumps.get(start)
+        if known is None:
+            known = self._jumps[start] = _Jumps(self.scan(start, end))
+        return known
