@@ -432,3 +432,17 @@ def test_a_loader_without_symbols(tmp_path):
         r"choose (None )+relay\* main ", chain(crash(tmp_path / "bind", program, "x")[0])
     )
     assert re.match(r"down (None )+\w+exit", chain(crash(tmp_path / "end", program)[0]))
+
+
+@pytest.mark.parametrize(("caller", "is_doubted"), [("after_call", False), ("count", True)])
+def test_a_call_in_unmarked_assembly_casts_no_doubt_on_the_binary(tmp_path, caller, is_doubted):
+    source = (
+        'asm(".section .bare,\\"ax\\"; call sink; after_call: ret; .text");\n'
+        "KEEP void sink(void) { count++; }\n"
+        "int main(void) { sink(); }\n"
+    )
+    program = built(tmp_path, source, "-no-pie")
+    at = {row.split()[-1]: row.split()[0] for row in run("nm", program).splitlines()}
+    stack = f"0x{at['sink']}\n0x{at[caller]}\n".encode()
+    notices = Session().backtrace_report(stack, executable=Module(str(program))).notices
+    assert any("follows a call" in each for each in notices) == is_doubted

@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from callsites.backtrace.code_points import CodePoint
 from callsites.backtrace.consistency import check_stack
 from callsites.backtrace.frames import frames_at
 from callsites.backtrace.gap.bridge import Bridges
@@ -114,11 +115,18 @@ class Rebuilder:
     def _no_caller_fits(self) -> bool:
         has_callers = False
         for place in self._places:
-            if place.is_caller and place.code is not None and place.code.module.binary.isa:
-                if place.code.follows_call():
+            code = place.code
+            if place.is_caller and code is not None and code.module.binary.isa:
+                if code.follows_call():
                     return False
-                has_callers = has_callers or not place.code.is_continuation
+                has_callers = has_callers or not (code.is_continuation or _is_unread(code))
         return has_callers
+
+
+def _is_unread(code: CodePoint) -> bool:
+    """Assembly without a function's symbol or an unwind entry may well hold a call."""
+    section = code.module.binary.main.section_at(code.instruction)
+    return code.function is None and section is not None and section.executable
 
 
 def is_trampoline(place: Place) -> bool:
