@@ -90,6 +90,13 @@ def test_a_function_from_dlsym_is_a_candidate(toolchain, flag, frames, tmp_path)
 
 
 @pytest.mark.parametrize("toolchain", [with_tools(GCC)])
+def test_what_lies_after_an_array_has_not_its_type(toolchain, tmp_path):
+    toolchain.compile("hazards", "-c", "after_array.c", "-DSECOND_UNIT", "-o", tmp_path / "2.o")
+    recording = build(toolchain, tmp_path, "after_array.c", tmp_path / "2.o")
+    assert added(recording) == ["relay proven"]
+
+
+@pytest.mark.parametrize("toolchain", [with_tools(GCC)])
 def test_a_member_of_a_linker_set_is_not_private(toolchain, tmp_path):
     assert not any(
         "replaced" in each for each in replay(build(toolchain, tmp_path, "linker_set.c"))

@@ -19,7 +19,7 @@ class FieldType(NamedTuple):
 
     type: Entry | None
     field: str | None
-    """As `record.member`, of the innermost record that holds it."""
+    """As `record.member`, of the innermost record that holds it. Its size stands for no name."""
 
 
 def type_of(entry: Entry) -> Entry | None:
@@ -46,10 +46,17 @@ def member_at(described: Entry | None, offset: int) -> FieldType:
             if not members:
                 break
             member = max(members, key=_offset)
-            record = described.string(dw.AT_name)
-            field = f"{record}.{member.string(dw.AT_name)}" if record else None
+            record = described.string(dw.AT_name) or _size(described)
+            name = member.string(dw.AT_name)
+            field = f"{record}.{name}" if name else None
             described, offset = type_of(member), offset - _offset(member)
     return FieldType(None, None)
+
+
+def member_of_variable(variable: Entry, offset: int) -> FieldType:
+    """Nothing is known past the variable's end, where another unit's may lie."""
+    described = type_of(variable)
+    return member_at(described, offset) if offset < _size(described) else FieldType(None, None)
 
 
 def _parts(record: Entry) -> list[Entry]:
@@ -62,10 +69,19 @@ def _offset(member: Entry) -> int:
 
 
 def _size(described: Entry | None) -> int:
-    if described is None:
-        return 0
-    word = described.unit.encoding.address_size if described.tag in _POINTERS else 0
-    return described.number(dw.AT_byte_size) or word
+    """Zero if it is not known."""
+    elements = 1
+    for _ in range(limits.REFERENCE_DEPTH):
+        if described is None:
+            break
+        if described.tag != dw.TAG_array_type:
+            word = described.unit.encoding.address_size if described.tag in _POINTERS else 0
+            return elements * (described.number(dw.AT_byte_size) or word)
+        for dimension in described.children():
+            last = dimension.number(dw.AT_upper_bound)
+            elements *= (dimension.number(dw.AT_count) or 0) if last is None else last + 1
+        described = type_of(described)
+    return 0
 
 
 def method_in_slot(record: Entry | None, slot: int) -> str | None:

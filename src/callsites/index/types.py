@@ -13,6 +13,7 @@ from callsites.dataflow.tracer import Trace
 from callsites.dwarf.pointer_types import (
     FieldType,
     member_at,
+    member_of_variable,
     method_in_slot,
     pointee,
     shape_of,
@@ -92,7 +93,7 @@ class Types:
         number = bisect_right(statics, address, key=lambda pair: pair[0]) - 1
         if number < 0:
             return _UNKNOWN
-        return member_at(type_of(statics[number][1]), address - statics[number][0])
+        return member_of_variable(statics[number][1], address - statics[number][0])
 
     def shape(self, function: Function) -> str | None:
         try:

@@ -34,15 +34,15 @@ KEEP void install(void) { hook = in_variable; }
 KEEP int by_variable(int n) { return hook(n) + work; }
 
 struct file { long flags; action read, write; };
-struct timer { long flags; action fire; };
+typedef struct { long flags; action fire; } Timer;
 struct file disk = {1, reads, writes};
 struct file *volatile file = &disk;
 KEEP int by_slot(struct file *f, int n) { return f->write(n) + work; }
 
 /* Its slot has the offset of a file's `read`, so only the types tell them apart. */
-struct timer alarm_clock = {1, in_other_type};
-struct timer *volatile timer = &alarm_clock;
-KEEP int by_field(struct timer *t, int n) { return t->fire(n) + work; }
+Timer alarm_clock = {1, in_other_type};
+Timer *volatile timer = &alarm_clock;
+KEEP int by_field(Timer *t, int n) { return t->fire(n) + work; }
 
 struct shape { long a, b, c; action draw; };
 struct shape circle = {1, 2, 3, one_of_two}, square = {1, 2, 3, other_of_two};
