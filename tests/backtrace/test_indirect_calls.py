@@ -141,7 +141,9 @@ def test_a_dump_shows_a_pointer_that_has_not_changed(toolchain, way, guessed_and
 
 @pytest.mark.needs("cores")
 @pytest.mark.parametrize("toolchain", [*map(with_tools, (GCC, CLANG, ARM_GCC))])
-@pytest.mark.parametrize("way", ["field", "helper", "table", "loop", "either", "variable"])
+@pytest.mark.parametrize(
+    "way", ["field", "helper", "table", "loop", "either", "variable", "countdown"]
+)
 def test_the_next_handler_is_not_taken_for_the_one_that_ran(toolchain, way, guessed_and_true):
     guessed, ran = guessed_and_true(toolchain, way)
     assert ran

@@ -6,12 +6,13 @@ from callsites.diagnosis.naming import plain_name
 from callsites.diagnosis.reported import diagnose_report
 from callsites.model.crash import Fault
 from callsites.model.frames import Frame, Thread
-from callsites.model.report import Stack
+from callsites.model.report import Report, Stack
 
 
 def diagnosed(frames, signal):
     threads = [Thread(1, None, True, frames)]
-    return diagnose_report(Fault(signal), [Stack([])], [frames], threads, [], False)
+    report = Report("-", [Stack([])], [], False, fault=Fault(signal))
+    return diagnose_report(report, report.stacks, [frames], threads, [], False)
 
 
 def named(names):

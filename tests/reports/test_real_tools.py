@@ -2,12 +2,12 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
+from real_tools import grouped, printed, threads, with_debuggers
 from support import command
 from truth.building import LLVM, Toolchain, run
-from truth.crashing import PEER_ENVIRONMENT, crash
+from truth.crashing import crash
 from truth.judging import notation
 
 from callsites import Module, Session
@@ -19,13 +19,6 @@ DEBUGGERS = {
     "lldb": lambda program, core: [LLVM / "lldb", "-x", "-b", "-c", core, program, "-o", "bt"],
     "eu-stack": lambda program, core: ["eu-stack", "-i", "-m", "--core", core],
 }
-with_debuggers = pytest.mark.needs("cores", "gdb", "eu-stack", LLVM / "lldb")
-
-
-def printed(*words, typed=None):
-    words = [*PEER_ENVIRONMENT, *map(str, words)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run(words, input=typed, timeout=50, **pipes).stdout
 
 
 def built(folder, source, *flags, name="prog"):
@@ -39,113 +32,65 @@ def debugged(debugger, program, *arguments):
     return printed(*DEBUGGERS[debugger](program, core))
 
 
-def threads(report, *paths):
-    return Session(paths).backtrace_report(report).threads
-
-
 def chain(report, *paths):
     """That of the first stack, without the inlined calls."""
     return notation([f for f in threads(report, *paths)[0].frames if f.kind != "inlined"])
 
 
-@pytest.fixture(scope="module")
-def crashes(tmp_path_factory):
-    program = tmp_path_factory.mktemp("build") / "crashes"
-    GCC.compile("crashes", "crashes.c", "-o", program)
-    return program
-
-
-@pytest.fixture(scope="module")
-def threads_core(crashes):
-    return crash(crashes.parent / "run", crashes, "threads")[0]
-
-
-@with_debuggers
-def test_a_frame_that_gdb_shows_alone_is_no_thread(crashes, threads_core):
-    typed = printed("gdb", "-nx", "-q", crashes, threads_core, typed=b"p 1\nbt\nup\n")
-    batch = printed("gdb", "-nx", "-batch", "-ex", "bt", "-ex", "up", crashes, threads_core)
-    rows = b"".join(re.findall(rb"(?m)^#.*\n", batch))
-    for report in (typed.replace(b"(gdb) ", b"(gdb) \n"), batch, rows):
-        (thread,) = threads(report, crashes)
-        assert notation(thread.frames).startswith("sink relay* threads main")
-        assert thread.crashed == (report is not rows)
+SPLIT_RECURSION = """
+int printf(const char *, ...);
+int descend(int depth) {
+    if (__builtin_expect(depth <= 0, 1)) return depth;
+    if (count == -7) printf("%d %d\\n", depth, count);
+    if (depth == 1) *nowhere = printf("%d\\n", count) + printf("%d\\n", depth);
+    count += descend(depth - 1);
+    return count + printf("%d\\n", depth);
+}
+int (*volatile entry)(int) = descend;
+int main(int n, char **words) { return entry(n + 4) + 1; }
+"""
 
 
 @with_debuggers
-def test_a_frame_at_which_lldb_stops_is_no_thread(crashes):
-    report = printed(
-        LLVM / "lldb",
-        "-x",
-        "-b",
-        "-o",
-        "run",
-        "-k",
-        "bt",
-        "-k",
-        "up",
-        "-k",
-        "quit",
-        crashes,
-        "plain",
-    )
-    (thread,) = threads(report, crashes)
-    assert notation(thread.frames).startswith("sink relay* plain main")
-    assert thread.crashed
-
-
-def lldb_lists_all(program, core, thread, frame=0):
-    """Selecting by script prints nothing, so the lines always come in one order."""
-    script = (
-        f"script thread = lldb.process.GetThreadByIndexID({thread}); "
-        f"_ = lldb.process.SetSelectedThread(thread), thread.SetSelectedFrame({frame})"
-    )
-    return printed(LLVM / "lldb", "-x", "-b", "-c", core, "-o", script, "-o", "bt all", program)
-
-
-@with_debuggers
-@pytest.mark.parametrize(("thread", "frame"), [(1, 0), (2, 0), (3, 0), (1, 2), (2, 1)])
-def test_lldb_may_show_the_selected_thread_between_any_two_lines(
-    crashes, threads_core, thread, frame
-):
-    before, prompt, listing = lldb_lists_all(crashes, threads_core, thread, frame).partition(
-        b"(lldb) bt all\n"
-    )
-    lines = listing.splitlines(keepends=True)
-    heading, row = (line for line in lines if line.lstrip().startswith(b"* "))
-    notice = heading + row.replace(b"* ", b"  ", 1)
-
-    def stacks(lines):
-        found = threads(before + prompt + b"".join(lines), crashes)
-        return [(each.id, each.crashed, each.frames) for each in found]
-
-    expected = stacks(lines)
-    assert [(number, crashed) for number, crashed, _ in expected] == [
-        (1, True),
-        (2, False),
-        (3, False),
+@pytest.mark.parametrize("options", [[], ["-i"]], ids=str)
+@pytest.mark.parametrize("level", ["-O2", "-O3"])
+def test_eu_stack_on_the_recursion_of_a_split_function(tmp_path, options, level):
+    program = built(tmp_path, SPLIT_RECURSION, level)
+    assert "descend.part.0" in run("nm", program)
+    core, _ = crash(tmp_path / "run", program)
+    stack = printed("eu-stack", *options, "--core", core)
+    (thread,) = threads(stack, program)
+    assert [(f.kind, f.address) for f in thread.frames if f.kind != "gap"] == [
+        (f.kind, f.address) for f in threads(core, program)[0].frames if f.kind != "gap"
     ]
-    assert notation(expected[0][2]).startswith("sink relay* threads main")
-    for at in range(len(lines) + 1):
-        assert stacks([*lines[:at], notice, *lines[at:]]) == expected, at
 
 
-@with_debuggers
-def test_only_the_thread_that_took_the_signal_has_crashed(crashes, threads_core):
-    gdb = printed("gdb", "-nx", "-batch", "-ex", "thread apply all bt", crashes, threads_core)
-    lldb = lldb_lists_all(crashes, threads_core, 2)
-    for report in (gdb, lldb):
-        found = [(t.crashed, t.frames[0].function == "sink") for t in threads(report, crashes)]
-        assert found == [(True, True), (False, False), (False, False)]
-    stacks = threads(printed("eu-stack", "--core", threads_core), crashes)
-    assert [thread.crashed for thread in stacks] == [False, False, False]
+ASAN_CRASHES = """
+#include <pthread.h>
+#include <stdlib.h>
+void (*volatile nothing)(void);
+KEEP void release(void *block) { free(block); count++; }
+KEEP void *worker(void *unused) { return (void *)(long)*nowhere; }
+int main(int n, char **words) {
+    pthread_t thread;
+    void *block = malloc(1);
+    if (words[1][0] == 't') pthread_create(&thread, 0, worker, 0), pthread_join(thread, 0);
+    if (words[1][0] == 'n') nothing();
+    release(block), release(block);
+}
+"""
 
 
-@with_debuggers
-def test_a_breakpoint_is_no_crash(crashes):
-    commands = ["-ex", "break sink", "-ex", "run plain", "-ex", "bt"]
-    assert [t.crashed for t in threads(printed("gdb", "-nx", "-batch", *commands, crashes))] == [
-        False
-    ]
+def test_what_asan_prints_around_a_crash(tmp_path):
+    program = built(tmp_path, ASAN_CRASHES, "-fsanitize=address", "-pthread")
+    in_thread = printed(program, "thread")
+    assert b"created by" in in_thread.partition(b"SUMMARY")[2]
+    assert grouped(in_thread * 2, program, tmp_path) == [(2, "null pointer dereference in worker")]
+    null = Session().backtrace_report(printed(program, "null"), executable=Module(str(program)))
+    assert null.threads[0].frames[0][:3] == ("physical", 0, None)
+    assert null.threads[0].frames[0].module is None
+    (tmp_path / "twice").write_bytes(printed(program, "free"))
+    assert re.search(r"in +release at prog.c:7\n", command("-d", program, tmp_path / "twice").out)
 
 
 @with_debuggers

@@ -1,5 +1,6 @@
 """What each reported address is: a pc, a return address, or a signal's trampoline."""
 
+import re
 from typing import Final, final
 
 from callsites.backtrace.code_points import CodePoint, code_point, shortest_instruction
@@ -23,6 +24,7 @@ _EITHER: Final = Callers.EITHER
 _SAMPLED: Final = Callers.SAMPLED
 
 _HAVE_TRAMPOLINES: Final = ("libc.", "libc-", "libpthread", "ld-musl", "libsystem_platform")
+_CLONE_SUFFIX: Final = r"\.(?:part|isra|constprop|cold|lto_priv)\b"
 _NEVER_MAPPED: Final = 4096
 _TWO_READINGS: Final = "the report does not say which of two instructions an address means"
 _UNPLACED: Final = "the running code is in no known module"
@@ -88,7 +90,7 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
     places: list[Place] = []
     frames, is_pc = stack.frames, stack.starts_at_pc
     below: Place | None = None
-    rows_below = 0
+    rows_below, inlining = 0, _Inlining(stack, space)
     for depth in range(len(frames)):
         frame = frames[depth]
         if places and not places[-1].is_physical and places[-1].frame.follows_omission:
@@ -99,7 +101,11 @@ def _classify(stack: Stack, space: AddressSpace, are_callers_moved: bool) -> lis
             place.code = place.read_as(False, False, are_callers_moved or frame.is_moved_back)
             place.is_physical = False
             continue
-        if below is not None and frame.sources and _hosts(place, below, rows_below, stack):
+        if (
+            below is not None
+            and frame.sources
+            and _hosts(place, below, rows_below, stack, inlining)
+        ):
             place.is_physical = False
             rows_below += len(frame.sources)
             continue
@@ -188,7 +194,9 @@ def _was_added(code: CodePoint | None) -> bool:
     return code.is_in_tail_jump() or code.is_at_entry()
 
 
-def _hosts(place: Place, below: Place, rows_below: int, stack: Stack) -> bool:
+def _hosts(
+    place: Place, below: Place, rows_below: int, stack: Stack, inlining: "_Inlining"
+) -> bool:
     """Whether a frame is only more rows of the one below: those into which that was inlined.
 
     A function that is inlined into itself repeats a row, as recursion does, and LLDB leaves some
@@ -197,7 +205,7 @@ def _hosts(place: Place, below: Place, rows_below: int, stack: Stack) -> bool:
     code, is_same_address = below.code, place.frame.address == below.frame.address
     if code is None or stack.may_omit_addresses or not (is_same_address or stack.may_hide_inlining):
         return False
-    scopes = code.sources()
+    scopes = _all_scopes(code)
     if place.module is not below.module or not 0 < rows_below < len(scopes):
         return False
     row, scope = place.frame.sources[0], scopes[rows_below]
@@ -206,8 +214,44 @@ def _hosts(place: Place, below: Place, rows_below: int, stack: Stack) -> bool:
         return host is not None and host.function is code.function and row.line == scope.line
     if row.line is not None:
         return row.line == scope.line
-    return _may_be_printed_alike(scopes[rows_below - 1], scopes[rows_below:])
+    # Its rows were taken for two frames, because the second's first row repeats the first's.
+    if scopes[0].function != scope.function or _names_clone(below.frame.sources[-1]):
+        return False
+    return rows_below > 1 or inlining.is_shown
 
 
-def _may_be_printed_alike(inlined: Source, hosts: list[Source]) -> bool:
-    return any(inlined.function == host.function for host in hosts)
+def _all_scopes(code: CodePoint) -> list[Source]:
+    """Other tools also print the inlined calls that we leave out where calls were merged."""
+    return code.module.describe(code.instruction)
+
+
+def _names_clone(source: Source) -> bool:
+    """Only the symbol of a physical frame has a suffix such as `.part.0`."""
+    return re.search(_CLONE_SUFFIX, source.function or "") is not None
+
+
+class _Inlining:
+    def __init__(self, stack: Stack, space: AddressSpace) -> None:
+        self._stack = stack
+        self._space = space
+        self._is_shown: bool | None = None
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the stack may have a row for each inlined call, as with `eu-stack -i`."""
+        if self._is_shown is None:
+            frames = self._stack.frames
+            self._is_shown = any(len(each.sources) > 1 for each in frames) or self._has_all_rows()
+        return self._is_shown
+
+    def _has_all_rows(self) -> bool:
+        frames, start = self._stack.frames, 0
+        for end in range(1, len(frames)):  # The last run of one address may be cut short.
+            if frames[end].address != frames[start].address:
+                is_pc = not start and self._stack.starts_at_pc
+                is_moved = self._stack.callers is _INSIDE_CALLS and not is_pc
+                code = Place(frames[start], self._space).read_as(is_pc, False, is_moved)
+                if code is not None and (end - start) % len(_all_scopes(code)):
+                    return False
+                start = end
+        return True

@@ -152,7 +152,9 @@ def _new_group(signature: str, backtrace: Backtrace) -> Group:
     function = (crash and crash.function) or top.function
     place = plain_name(function) if function else top.module or "unknown code"
     title = f"{crash.summary if crash else 'stack'} in {place}"
-    if crash is not None and (crash.sender is not None or crash.kind == "deadlock"):
+    if crash is not None and crash.thread is None:  # No frame is known to be where it happened.
+        title = crash.summary
+    elif crash is not None and (crash.sender is not None or crash.kind == "deadlock"):
         title = f"{'deadlock' if crash.kind == 'deadlock' else f'{crash.signal} sent'} in {place}"
     shown = first_frames(thread, len(thread.frames) - len(frames) + _SAMPLE_FRAMES)
     return Group(signature, title, [], Backtrace(backtrace.input, [shown], [], crash, signature))

@@ -132,7 +132,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             name in files or (name.startswith("-") and files) or "/" in name or "." in name
         )
         # A word that is no file is more likely a mistyped command, unless it is a core's name.
-        is_file_first = is_file_first or name.startswith(("core", "vmcore", "-p", "--pid"))
+        is_file_first = is_file_first or name.startswith(("core", "vmcore"))
+        is_file_first = is_file_first or any(each.startswith(("-p", "--pid")) for each in argv)
         if not is_file_first or any(each in COMMANDS for each in argv):
             _parse_without_command(argv)
         name, argv = "backtrace", ["backtrace", *argv]

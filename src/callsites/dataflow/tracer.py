@@ -97,6 +97,8 @@ class Trace:
         """Control can go to an instruction that was not given."""
         self.first_stored: dict[int, Term] = {}
         """By slot: where a function without optimisation keeps its arguments."""
+        self.written: dict[int, Term] = {}
+        """By instruction: where it stores outside the frame, at any size."""
         self.stored_words: dict[int, tuple[Term, Term]] = {}
         """By instruction: where it stores a word outside the frame, and what."""
         self._isa = isa
@@ -413,6 +415,7 @@ class Trace:
         slot, size = self.slot_of(address), effect.size
         self._expose(effect.source, state)
         if slot is None:
+            self.written[here] = address
             if size == 8 and effect.source is not None:
                 self.stored_words[here] = (address, state.registers[effect.source])
             elif size == 8 and effect.value is not None:

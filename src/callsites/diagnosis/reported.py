@@ -5,12 +5,12 @@ from callsites.diagnosis.causes import diagnose, has_own_cause, signal_frames
 from callsites.diagnosis.scene import Scene
 from callsites.model.crash import UNCAUGHT_EXCEPTION, Crash, Fault
 from callsites.model.frames import Frame, Gap, Thread
-from callsites.model.report import Stack
+from callsites.model.report import Report, Stack
 from callsites.process.address_space import LoadedModule
 
 
 def diagnose_report(
-    fault: Fault,
+    report: Report,
     stacks: list[Stack],
     frames: list[list[Frame | Gap]],
     threads: list[Thread],
@@ -20,6 +20,10 @@ def diagnose_report(
     """Each stack has all its `frames`, and one of `threads` with those that are shown."""
     if not stacks:
         return None, None
+    fault = report.fault
+    if report.lacks_fault_site:
+        crash, signature = diagnose(Scene(fault, [], 0, None), threads[0], with_strings)
+        return None if crash is None else crash._replace(thread=None), signature
     culprit = fatal_exception(fault, stacks, frames[0]) or 0
     if culprit:
         fault = fault._replace(kind=UNCAUGHT_EXCEPTION)

@@ -104,11 +104,9 @@ class Values(Surroundings):
         return []
 
     def may_be_overwritten(self, read: Loaded, address: int) -> bool:
-        """Whether the function also stores to a word that it read on its way to `address`."""
+        """Whether the function also stores to a place that it read on its way to `address`."""
         trace = None if read.at == address else self.trace(address, whole=False)
-        return trace is not None and any(
-            at == read.address for at, _ in trace.stored_words.values()
-        )
+        return trace is not None and read.address in trace.written.values()
 
     def _has_unseen_paths(self, trace: Trace) -> bool:
         """A switch or a computed goto may enter the middle of what looks like one block."""

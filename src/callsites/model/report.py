@@ -196,6 +196,8 @@ class Report(NamedTuple):
     """The Python module of a plug-in whose `place` ties some of the frames to their code."""
     release: str | None = None
     """That of the system's kernel, if the report has frames of it."""
+    lacks_fault_site: bool = False
+    """It says that the fault was in none of its frames."""
 
 
 class Addition(NamedTuple):

@@ -121,6 +121,8 @@ class AddressSpace:
 
     def locate(self, address: int) -> tuple[LoadedModule | None, RuntimeAddress]:
         """The module of an address, and the address less any signature or Thumb bit."""
+        if not address:  # A call of null, and not the start of a module whose place is unknown.
+            return None, RuntimeAddress(0)
         module = self._map.nearest(address)
         if module is not None:
             return module, RuntimeAddress(address & ~1 if module.arch == "arm" else address)

@@ -12,12 +12,14 @@ _KINDS: Final = ("inlined", "tail_call", "physical", "managed")
 def without_outlined(backtrace: Backtrace) -> Backtrace:
     """The frames of `OUTLINED_FUNCTION_1`, `f.cold.1` and `f.part.0` join their callers'."""
     crash, threads = backtrace.crash, []
+    # A sanitizer's stacks may share a thread, and the cause is in the first.
+    blamed = next((t for t in backtrace.threads if crash and t.id == crash.thread), None)
     for thread in backtrace.threads:
         frames, dropped = _joined(thread)
         check = thread.check
         if dropped and check is not None and check.frame is not None:
             check = check._replace(frame=check.frame - bisect_left(dropped, check.frame))
-        if dropped and crash is not None and crash.thread == thread.id and crash.frame is not None:
+        if dropped and crash is not None and thread is blamed and crash.frame is not None:
             crash = crash._replace(frame=crash.frame - bisect_left(dropped, crash.frame))
         threads.append(thread._replace(frames=frames, check=check) if dropped else thread)
     return backtrace._replace(threads=threads, crash=crash)

@@ -50,6 +50,15 @@ KEEP int step_either(struct machine *a, struct machine *b, handler next) {
   return now(a) + a->steps + b->steps;
 }
 
+handler hooks[2];
+int hooks_left;
+KEEP int run_hooks(struct machine *m) {
+  int sum = 0;
+  while (hooks_left > 0)
+    sum += hooks[--hooks_left](m);
+  return sum;
+}
+
 /* Where the two paths meet, only the index tells which record the scratch register points to. */
 #ifdef __x86_64__
 int by_index(struct machine *all, long first, long second, long which);
@@ -76,6 +85,7 @@ int main(int count, char **words) {
   WAY("loop") return step_and_advance(&machines[one], last) + 1;
   WAY("either") return step_either(&machines[one], &machines[one], last) + 1;
   WAY("variable") return current = sets_variable, relays(m) + 1;
+  WAY("countdown") return hooks[0] = last, hooks[1] = steady, hooks_left = 2, run_hooks(m) + 1;
 #ifdef __x86_64__
   WAY("index") return by_index(machines, one, zero, one) + 1;
 #endif

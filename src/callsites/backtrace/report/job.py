@@ -75,7 +75,7 @@ class ReportJob:
         threads = [rebuilder.thread(stacks[n], frames[n]) for n in range(len(stacks))]
         with_frames = rebuilder.modules_with_frames()
         crash, signature = diagnose_report(
-            self._report.fault, stacks, frames, threads, with_frames, options.strings
+            self._report, stacks, frames, threads, with_frames, options.strings
         )
         modules = rebuilder.module_statuses()
         notices = placed.notices() + lack_notices(modules)

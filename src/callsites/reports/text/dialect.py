@@ -136,8 +136,12 @@ class Context:
         """The next stack is that of the thread which a debugger has selected."""
         self.awaits_stack = False
         """No row has followed the last thread's heading."""
-        self.interrupted: tuple[int | str | None, str | None] | None = None
-        """The thread, and its name, whose heading holds again after the next stack."""
+        self.next_thread: tuple[int | str | None, str | None] | None = None
+        """The thread, and its name, of the rows that follow the next stack without a heading."""
+        self.follows_prompt = False
+        """The next row comes from another command of a debugger than the last one did."""
+        self.is_unfinished = False
+        """More stacks of the same crash may follow a line that otherwise ends a report."""
         self.has_stacks = False
         self.starts_at_pc = True
         self.found_by = FoundBy.UNWINDING
@@ -152,10 +156,13 @@ class Context:
     def start_stack(self) -> None:
         """What was said of the next stack is used up."""
         self.crashed = self.announces_frame = self.is_thread_selected = self.awaits_stack = False
-        self.has_stacks = True
-        if self.interrupted is not None:
-            self.thread, self.thread_name = self.interrupted
-            self.interrupted = None
+        self.follows_prompt, self.has_stacks = False, True
+        self.leave_thread()
+
+    def leave_thread(self) -> None:
+        if self.next_thread is not None:
+            self.thread, self.thread_name = self.next_thread
+            self.next_thread = None
 
     def start_process(self) -> None:
         """A debugger has turned to a program, so what it said of an earlier one is void."""
@@ -179,7 +186,10 @@ class Dialect(ABC):
     START: ClassVar[str] = r"#\d"
     """Where a row may start."""
     NOTE: ClassVar[str | None] = None
-    """The other lines that say something. The group `begins` or `ends` bounds a report."""
+    """The other lines that say something. The group `begins` or `ends` bounds a report.
+
+    So does `may_end`, unless the context `is_unfinished`.
+    """
     CALLERS: ClassVar[Callers] = Callers.RETURN_ADDRESSES
     STARTS_AT_PC: ClassVar[bool] = True
     FIRST_NUMBER: ClassVar[int] = 0

@@ -55,6 +55,7 @@ class Listing:
         self.stack = stack
         self.is_announcement = context.announces_frame
         self.has_heading = context.awaits_stack
+        self.follows_prompt = context.follows_prompt
         self.is_of_selected_thread = context.is_thread_selected
         self.follows_row = follows_row
         """No other line stands between it and the stack before."""

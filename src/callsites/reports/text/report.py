@@ -148,7 +148,7 @@ class TextReport:
         self.add_text(line)
 
     def _starts_stack(self, number: int | None) -> bool:
-        if not self._listings or self._context.is_thread_selected:
+        if not self._listings or self._context.is_thread_selected or self._context.follows_prompt:
             return True
         last, last_number = self._listings[-1].lines[-1], self._listings[-1].last_number
         if number is None or last_number is None:
@@ -204,7 +204,9 @@ class TextReport:
             for each in self._listings
         )
         has_places = self.dialect.LISTS_PLACES and bool(self._context.modules)
-        self._listings.sort(key=lambda each: not each.stack.crashed)
+        self._listings.sort(key=self._rank)
+        if self.dialect.SHOWS_SINGLE_FRAMES:
+            self.report = self.report._replace(lacks_fault_site=self._lacks_fault_site())
         for listing in self._listings:
             listing.first_lines, frames = self._frames(listing.lines, is_interleaved)
             stack = listing.stack._replace(frames=frames, has_placed_modules=has_places)
@@ -213,6 +215,16 @@ class TextReport:
             placer, release = self.dialect.PLACER, self._context.release
             self.report = self.report._replace(placer=placer, release=release)
         return self
+
+    def _rank(self, listing: Listing) -> int:
+        """The thread that crashed comes first, and its stack before any part of that."""
+        return int(self._lacks_top(listing)) if listing.stack.crashed else 2
+
+    def _lacks_fault_site(self) -> bool:
+        """A debugger's user may ask only for other threads, or for a stack's outer frames."""
+        first = next((each for each in self._listings if not each.stack.is_copy), None)
+        is_known = self._context.crashed_thread is not None
+        return first is not None and is_known and self._rank(first) > 0
 
     def _settle(self, listing: Listing, listed: _ListedModules | None) -> None:
         """Reads a stack's rows again now that all are known, and puts the innermost first."""

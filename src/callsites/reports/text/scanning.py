@@ -236,12 +236,14 @@ class Scanner:
         dialect = report.dialect
         note = dialect.find_note(text)
         groups = note.groupdict() if note else {}
-        patience = self._contexts[dialect].patience
+        context = self._contexts[dialect]
+        patience = context.patience
         if (
             report.lines_since_row >= (patience or dialect.PATIENCE)
             or self._silent_lines >= (patience or _MOST_PATIENCE)
             or groups.get("begins")
             or groups.get("ends") is not None
+            or (groups.get("may_end") is not None and not context.is_unfinished)
             or report.size > limits.REPORT_BYTES
         ):
             self._close()

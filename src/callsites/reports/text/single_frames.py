@@ -15,8 +15,10 @@ def rejoin_interrupted(listings: list[Listing]) -> list[Listing]:
     for earlier, listing, following in zip_longest(listings, listings[1:], listings[2:]):
         if not (listing and listing.lines and _shows_selection(listing, selected)):
             continue
+        if listing.follows_prompt:  # The stack before it was whole.
+            continue
         # The rows after it seem to be its own if their numbers are higher, or else a new stack.
-        is_own = bool(listing.lines[1:]) or following is None or following.has_heading
+        is_own = bool(listing.lines[1:]) or following is None or _stands_apart(following)
         holder, start = (listing, 1) if is_own else (following, 0)
         strays = holder.lines[start:]
         if strays and strays[0].number == (earlier.last_number or 0) + 1:
@@ -25,8 +27,9 @@ def rejoin_interrupted(listings: list[Listing]) -> list[Listing]:
     return [each for each in listings if each.lines]
 
 
-def mark_single_frames(listings: list[Listing], has_headings: bool) -> None:
+def mark_single_frames(listings: list[Listing], is_thread_known: bool) -> None:
     """Marks the stack of each such frame as a copy."""
+    has_headings = is_thread_known or any(each.has_heading for each in listings)
     tops = {(each.stack.id, each.lines[0].row) for each in listings if each.lines[1:]}
     for listing, following in zip_longest(listings, listings[1:]):
         first = listing.lines[0]
@@ -38,6 +41,10 @@ def mark_single_frames(listings: list[Listing], has_headings: bool) -> None:
             is_announced = listing.is_announcement or (listing.stack.id, first.row) in tops
             if is_announced or first.number or (is_repeated and not is_other_thread):
                 listing.stack = listing.stack._replace(is_copy=True)
+
+
+def _stands_apart(listing: Listing) -> bool:
+    return listing.has_heading or listing.follows_prompt or listing.lines[0].row.opens_stack
 
 
 def _is_selected(line: ListedRow) -> bool:

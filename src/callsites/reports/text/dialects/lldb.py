@@ -1,6 +1,7 @@
 """LLDB's `bt`, in which `[artificial]` marks a tail-call frame."""
 
 import re
+from collections.abc import Sequence
 
 from callsites.model.report import Addition
 from callsites.reports.text.dialect import (
@@ -16,6 +17,12 @@ from callsites.reports.text.dialect import (
     returning,
 )
 
+# The commands after which the process is still where it stopped.
+_INSPECTING = (
+    "bt|thread (?:b|l|i)\\w*|p|po|v|l|list|x|di|disassemble|image|memory|register|settings"
+)
+_INDENTS = ("    ", "  * ")
+
 
 class Lldb(Dialect):
     ROW = (
@@ -23,10 +30,11 @@ class Lldb(Dialect):
     )
     START = "frame #"
     NOTE = (
-        r"(?P<selected>\* )?thread #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
+        r"(?P<selected>\* )?thread(?:\(s\))? #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
-        r"|(?P<stopped>Process \d+ stopped)|(?P<ends>(?P<loaded>Core file ')"
-        r"|\(lldb\)(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)?"
+        r"|(?P<may_end>\(lldb\)(?:(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)"
+        rf"| +(?:{_INSPECTING})\b|$))"
+        r"|(?P<ends>(?P<stopped>Process \d+ stopped)|(?P<loaded>Core file ')|\(lldb\)"
         r"|(?:executable set to|launched:) '(?P<program>[^']+)')"
     )
     MAY_HIDE_INLINING = True
@@ -36,7 +44,7 @@ class Lldb(Dialect):
         if line["program"] or line["loaded"]:
             context.start_process()
         is_cut_in = line["selected"] and context.awaits_stack  # See `single_frames`.
-        context.interrupted = (context.thread, context.thread_name) if is_cut_in else None
+        context.next_thread = (context.thread, context.thread_name) if is_cut_in else None
         context.awaits_stack = bool(line["thread"])
         context.is_thread_selected = bool(line["selected"])
         super().note(line, context)
@@ -45,8 +53,17 @@ class Lldb(Dialect):
         # Older versions give every thread of a core the signal of the first.
         if line["fatal"] and context.crashed_thread is None:
             context.crashed_thread = context.thread
-        if line["stopped"] or line["ends"]:
+        if line["ends"] or line["may_end"]:
             context.announces_frame = bool(line["stopped"] or line["selects"])
+            context.follows_prompt = True
+        context.is_unfinished = context.crashed_thread is not None
+
+    def follow(
+        self, row: Row, match: re.Match[str], earlier: re.Match[str], between: Sequence[str]
+    ) -> Row:
+        """The rows of a stack are indented, and the one that `up` or `frame` shows is not."""
+        is_alone = _is_indented(earlier) and not _is_indented(match)
+        return row._replace(opens_stack=True) if is_alone else row
 
     def read(self, row: re.Match[str]) -> Row:
         rest = row["rest"] or ""
@@ -73,3 +90,7 @@ class Lldb(Dialect):
             + marks
             for source in frame.sources
         ]
+
+
+def _is_indented(row: re.Match[str]) -> bool:
+    return row.string.endswith(_INDENTS, 0, row.start())

@@ -49,17 +49,22 @@ class Sanitizer(Dialect):
     )
     NOTE = (
         rf"(?P<begins>{FATAL_ERROR}|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: )"
-        rf"|(?P<ends>SUMMARY: \w+San)|{STACK_TITLES}"
+        rf"|(?P<may_end>SUMMARY: \w+San)|(?P<ends>==ABORTING)|{STACK_TITLES}"
     )
     CALLERS = Callers.INSIDE_CALLS
     REPEATS_ADDRESSES = True
     LOOSENESS = 1
 
     def note(self, line: re.Match[str], context: Context) -> None:
+        if line["may_end"] or line["ends"]:
+            context.thread = context.thread_name = None
+            return
         note_title(line, context)
+        if line["begins"]:  # After a signal, who created its thread is told below the summary.
+            context.is_unfinished = re.search(r" T[1-9]\d*\)$", line.string) is not None
 
     def read(self, row: re.Match[str]) -> Row:
-        rest = MARK.sub("", row["rest"])
+        rest = MARK.sub("", row["rest"]).replace("(<unknown module>)", "")
         module = _MODULE.search(rest)
         rest = rest[: module.start()] if module else rest
         function, _, place = rest.rpartition(" ")
