@@ -155,3 +155,35 @@ def test_a_breakpoint_is_no_crash(crashes):
     assert [t.crashed for t in threads(printed("gdb", "-nx", "-batch", *commands, crashes))] == [
         False
     ]
+
+
+def test_gdb_lists_threads_without_their_headings(crashes, threads_core):
+    report = gdb_session(crashes, threads_core, ["thread apply all -q bt"], False)
+    assert [each.crashed for each in threads(report, crashes)] == [False, False, False]
+
+
+def test_gdb_prints_no_addresses(crashes, threads_core):
+    report = gdb_session(crashes, threads_core, ["set print address off", "bt"], False)
+    frames = threads(report)[0].frames
+    assert (frames[0].function, frames[0].kind) == ("sink", "physical")
+
+
+def test_lldb_shows_the_thread_that_crashed_last(crashes, threads_core, tmp_path):
+    select = "script _ = lldb.process.SetSelectedThreadByIndexID({})".format
+    report = lldb_session(crashes, threads_core, [select(2), "bt", select(1), "bt"])
+    # As on a terminal, where what `thread select` prints may stand behind the next prompt.
+    notice = re.search(rb"\* thread #2.*\n.*\n", report)[0].replace(b"  * frame", b"    frame")
+    report = re.sub(rb"script .*\(2\)\n", b"thread select 2\n(lldb) " + notice, report)
+    report = re.sub(rb"script .*", b"thread select 1", report)
+    assert [(each.id, each.crashed) for each in threads(report, crashes)] == [(1, True), (2, False)]
+    assert grouped(report, crashes, tmp_path) == [(1, "null pointer dereference in sink")]
+
+
+def test_a_harmless_signal_is_not_the_cause(crashes):
+    stop = "handle SIGUSR1 stop nopass"
+    send = "python import os; os.kill(gdb.selected_inferior().pid, 10)"
+    commands = [stop, "break main", "run plain", send, "continue", "bt", "continue", "bt"]
+    report = printed("gdb", "-nx", "-batch", *(w for c in commands for w in ("-ex", c)), crashes)
+    assert b"received signal SIGUSR1" in report
+    cause = Session([crashes]).backtrace_report(report).crash
+    assert (cause.signal, cause.function) == ("SIGSEGV", "sink")

@@ -12,7 +12,7 @@ from truth.judging import notation
 
 from callsites import Module, Session
 
-GCC = Toolchain("gcc")
+GCC, CLANG = Toolchain("gcc"), Toolchain("clang")
 KEEP = "#define KEEP __attribute__((noipa))\nvolatile int count; int *volatile nowhere;\n"
 DEBUGGERS = {
     "gdb": lambda program, core: ["gdb", "-nx", "-batch", "-ex", "bt", program, core],
@@ -76,6 +76,7 @@ int main(int n, char **words) {
     void *block = malloc(1);
     if (words[1][0] == 't') pthread_create(&thread, 0, worker, 0), pthread_join(thread, 0);
     if (words[1][0] == 'n') nothing();
+    if (words[1][0] == 'l') count = malloc(-2L * n) != 0;
     release(block), release(block);
 }
 """
@@ -89,6 +90,8 @@ def test_what_asan_prints_around_a_crash(tmp_path):
     null = Session().backtrace_report(printed(program, "null"), executable=Module(str(program)))
     assert null.threads[0].frames[0][:3] == ("physical", 0, None)
     assert null.threads[0].frames[0].module is None
+    large = Session().backtrace_report(printed(program, "large"))
+    assert large.crash.kind == "allocation-size-too-big"
     (tmp_path / "twice").write_bytes(printed(program, "free"))
     assert re.search(r"in +release at prog.c:7\n", command("-d", program, tmp_path / "twice").out)
 
@@ -391,3 +394,60 @@ def test_a_call_in_unmarked_assembly_casts_no_doubt_on_the_binary(tmp_path, call
     stack = f"0x{at['sink']}\n0x{at[caller]}\n".encode()
     notices = Session().backtrace_report(stack, executable=Module(str(program))).notices
     assert any("follows a call" in each for each in notices) == is_doubted
+
+
+RACE = """
+#include <pthread.h>
+KEEP void bump(void) { count++; }
+static void inner(void) { bump(); }
+static void outer(void) { inner(); }
+void *racer(void *unused) { outer(); return 0; }
+int main(void) {
+    pthread_t one, other;
+    pthread_create(&one, 0, racer, 0), pthread_create(&other, 0, racer, 0);
+    return pthread_join(one, 0) + pthread_join(other, 0);
+}
+"""
+
+
+@pytest.mark.needs(*CLANG.tools, LLVM / "llvm-symbolizer")
+def test_tsan_gives_a_build_id_once_for_each_address(tmp_path):
+    (tmp_path / "race.c").write_text(KEEP.replace("noipa", "noinline") + RACE)
+    CLANG.compile(tmp_path, "race.c", "-fsanitize=thread", "-o", tmp_path / "race")
+    report = printed(tmp_path / "race")
+    frames = threads(report, tmp_path / "race")[0].frames
+    assert [each.function for each in frames] == ["bump", "inner", "outer", "racer"]
+    assert grouped(report, tmp_path / "race", tmp_path) == [(1, "data race in bump")]
+
+
+def test_two_traces_of_glibc_that_touch(tmp_path):
+    source = """#include <execinfo.h>
+    KEEP void trace(void) { void *all[9]; backtrace_symbols_fd(all, backtrace(all, 9), 1); }
+    int main(void) { trace(), trace(); return 0; }"""
+    program = built(tmp_path, source)
+    frames = threads(printed(program), program)[0].frames
+    assert not [each for each in frames if each.kind == "gap" and each.missing == "certain"]
+    assert [each.function for each in frames if each.kind != "gap"].count("trace") == 2
+
+
+@pytest.mark.needs("rustc")
+def test_a_rust_thread_with_a_quote_in_its_name(tmp_path):
+    (tmp_path / "named.rs").write_text(
+        """fn main() { let builder = std::thread::Builder::new().name("job '1'".into());
+        let _ = builder.spawn(|| panic!()).unwrap().join(); }"""
+    )
+    run("rustc", "-o", tmp_path / "named", tmp_path / "named.rs")
+    (thread,) = threads(printed("RUST_BACKTRACE=full", tmp_path / "named"))
+    assert (thread.name, thread.crashed) == ("job '1'", True)
+
+
+@pytest.mark.needs("perf")
+@pytest.mark.parametrize("fields", [[], ["-F", "+cpu"]], ids=str)
+def test_a_profile_of_a_thread_whose_name_ends_in_a_number(tmp_path, fields):
+    source = """#include <sys/prctl.h>
+    int main(void) { prctl(PR_SET_NAME, "worker 12"); while (count < 50000000) count++; }"""
+    program, data = built(tmp_path, source), tmp_path / "data"
+    options = ["-g", "--sample-cpu", "-e", "cpu-clock:u", "-c", "1000000", "-o", data]
+    printed("perf", "record", *options, program)
+    samples = threads(printed("perf", "script", "-i", data, *fields), program)
+    assert (samples[-1].name, samples[-1].weight) == ("worker 12", 1000000)

@@ -86,6 +86,11 @@ class CodePoint:
             self._has_frame_pointer = bool(body and body.has_frame_pointer_at(self.instruction))
         return self._has_frame_pointer
 
+    def is_outermost(self) -> bool:
+        """Whether the unwind table says that it has no caller."""
+        row = self.module.binary.unwind.row_at(self.instruction)
+        return row is not None and row.has_no_caller
+
     def is_in_tail_jump(self) -> bool:
         if self.function is None or self.follows_call():
             return False

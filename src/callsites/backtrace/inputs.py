@@ -229,7 +229,8 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     notices = dict.fromkeys(notice for each in backtraces for notice in each.notices)
     modules = dict.fromkeys(module for each in backtraces for module in each.modules)
     stacked = [each for each in backtraces if each.threads] or backtraces
-    first = next((each for each in stacked if each.crash), stacked[0])
+    caused = [each for each in stacked if each.crash]
+    first = ([each for each in caused if not _is_mere_stop(each)] or caused or stacked)[0]
     crash = first.crash
     if crash and first.threads and first.threads[0].crashed:  # Listings of tasks may precede it.
         threads = [first.threads[0], *(each for each in threads if each is not first.threads[0])]
@@ -243,3 +244,9 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
         later = f"later crashes have other causes ({', '.join(others)})"
         notices[f"{name}: {later}; `callsites group` explains each"] = None
     return Backtrace(name, threads, list(notices), crash, first.signature, tuple(modules))
+
+
+def _is_mere_stop(backtrace: Backtrace) -> bool:
+    """A debugger also stops at a harmless signal, which shows no kind of crash."""
+    crash = backtrace.crash
+    return crash is not None and not crash.kind and not any(t.crashed for t in backtrace.threads)

@@ -44,6 +44,11 @@ class UnwindRow:
         self.return_column = return_column
         self.is_signal_frame = False
 
+    @property
+    def has_no_caller(self) -> bool:
+        returns_by = self.saved.get(self.return_column)
+        return returns_by is not None and returns_by.kind == UNDEFINED
+
     def copied_to(self, address: int) -> "UnwindRow":
         row = UnwindRow(self.register, self.offset, self.saved, self.return_column)
         row.address, row.expression = address, self.expression

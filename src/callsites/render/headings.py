@@ -11,6 +11,9 @@ _MOST_NAMED = 8
 
 def heading_lines(threads: list[Thread], width: int) -> list[str]:
     """For one thread, or for several that have the same stack."""
+    # A debugger may have listed one thread twice, once with its name.
+    named = {thread.id for thread in threads if thread.name}
+    threads = [*{(t.id, t.name): t for t in threads if t.name or t.id not in named}.values()]
     first = threads[0]
     if len(threads) > 1:
         heading = f"{len(threads):,} threads: {_members(threads, width)}"

@@ -171,7 +171,7 @@ class Walker:
         row, found_by, is_guess = step
         abi, old = self._abi, state.registers
         returns_by = row.saved.get(row.return_column)
-        if returns_by is not None and returns_by.kind == rules.UNDEFINED:
+        if row.has_no_caller:
             raise _WalkEndedError(End.OUTERMOST)
         is_computed = row.register == rules.BY_EXPRESSION
         if is_computed and _VECTOR_LENGTH not in old and self._is_scalable(row, old):

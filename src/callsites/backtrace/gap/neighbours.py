@@ -62,9 +62,13 @@ def bridge_above(
     bridge = bridges.between(caller.code.function, caller.code.address, running, evidence)
     if bridge.needs_callers and evidence is None and depth + 2 < len(places):
         return _with_callers(places[depth : depth + _FRAMES_ASKED], running, bridges)
-    if callee.module is None and bridge.items == [Gap("certain", GapReason.NO_PATH)]:
+    if bridge.has_path or bridge.items != [Gap("certain", GapReason.NO_PATH)]:
+        return bridge
+    if callee.module is None:
         # It may well be the function called, in a module whose place the report does not give.
         return unbridged(Gap("possible", "the running code is in no known module"))
+    if callee.code is not None and callee.code.is_outermost():  # Traces may touch in a log.
+        return unbridged(Gap("possible", "a stack ends here, and the next frames are another's"))
     return bridge
 
 

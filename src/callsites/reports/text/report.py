@@ -20,7 +20,11 @@ from callsites.model.report import (
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
 from callsites.reports.text.listing import ListedRow, Listing, MatchedRow, read_row
-from callsites.reports.text.single_frames import mark_single_frames, rejoin_interrupted
+from callsites.reports.text.single_frames import (
+    doubt_headless,
+    mark_single_frames,
+    rejoin_interrupted,
+)
 
 _COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 # Looking a member up in its enum is slow, and these are compared with every row.
@@ -195,6 +199,7 @@ class TextReport:
             m for m in self._context.modules.values() if m.path not in with_rows
         )
         if self.dialect.SHOWS_SINGLE_FRAMES:
+            doubt_headless(self._listings)
             mark_single_frames(self._listings, self._context.thread is not None)
         # A stack that starts in the middle of another, and not at its top, is mixed up with it.
         is_interleaved = any(

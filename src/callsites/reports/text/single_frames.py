@@ -43,6 +43,21 @@ def mark_single_frames(listings: list[Listing], is_thread_known: bool) -> None:
                 listing.stack = listing.stack._replace(is_copy=True)
 
 
+def doubt_headless(listings: list[Listing]) -> None:
+    """`thread apply all -q` prints no headings, so several stacks may seem to be one thread's."""
+    crashed = [each for each in listings if each.stack.crashed and not each.lines[0].number]
+    longest = max(map(_functions, crashed), key=len, default=[])
+    if all(_functions(each) == longest[: len(each.lines)] for each in crashed):
+        return
+    for listing in crashed:
+        if not listing.has_heading:
+            listing.stack = listing.stack._replace(id="?", name=None, crashed=False)
+
+
+def _functions(listing: Listing) -> list[str | None]:
+    return [line.row.source.function for line in listing.lines]
+
+
 def _stands_apart(listing: Listing) -> bool:
     return listing.has_heading or listing.follows_prompt or listing.lines[0].row.opens_stack
 

@@ -21,7 +21,8 @@ _STATEMENT = (
     # Abseil, and glog, whose address may as well be a sender's id.
     r"|(?P<logger>\*\*\* SIG[A-Z]+ (?:\(@0x[0-9a-f]{1,16}\) )?received)"
     r"|(?P<hotspot>SIG[A-Z]+ \(0x[0-9a-f]+\)) at pc="
-    r"|(?:ERROR|WARNING): \w{1,20}Sanitizer: (?:attempting )?(?P<sanitizer>data race|[\w-]+)"
+    r"|(?:ERROR|WARNING): \w{1,20}Sanitizer: (?:attempting )?"
+    r"(?P<sanitizer>data race|[\w-]+(?: (?!on\b|in\b)[a-z][a-z_-]*\b)*)"
     r"(?: on (?:unknown )?address (?P<address>0x[0-9a-f]{1,16}))?"
 )
 # What LLDB prints in place of a code.
@@ -40,6 +41,15 @@ _UNDEFINED = {
     "shift exponent": "invalid-shift-exponent",
     "left shift of": "invalid-shift-base",
     "index ": "out-of-bounds-index",
+}
+# How some of the sanitizers' errors start, and what their summaries call those.
+_SANITIZERS_KINDS = {
+    "detected": "memory-leak",
+    "free": "bad-free",
+    "requested allocation size": "allocation-size-too-big",
+    "calloc parameters overflow": "calloc-overflow",
+    "allocator is out of memory": "out-of-memory",
+    "out of memory": "out-of-memory",
 }
 _SANITIZERS_SIGNALS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP")
 
@@ -78,8 +88,8 @@ def _sanitizers(statement: re.Match[str], rest: str) -> Fault:
         int(statement["address"], 16) if statement["address"] else None,
     )
     if name not in _SANITIZERS_SIGNALS:
-        kind = "memory-leak" if name == "detected" else name.replace(" ", "-")
-        return Fault(address=address, kind=kind)
+        kinds = (kind for start, kind in _SANITIZERS_KINDS.items() if name.startswith(start))
+        return Fault(address=address, kind=next(kinds, name.replace(" ", "-")))
     if name != "SEGV":
         return Fault(f"SIG{name}")
     # It does not print the code, but it tells a true address of zero from none by this hint.

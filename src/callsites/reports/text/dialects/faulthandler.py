@@ -2,6 +2,7 @@
 
 import re
 
+from callsites.model.crash import Fault
 from callsites.model.report import Addition
 from callsites.reports.text.dialect import (
     ADDRESS,
@@ -15,6 +16,15 @@ from callsites.reports.text.dialect import (
     returning,
     role_of,
 )
+
+# By the first word of what Python calls them.
+_SIGNALS = {
+    "Segmentation": "SIGSEGV",
+    "Bus": "SIGBUS",
+    "Illegal": "SIGILL",
+    "Floating": "SIGFPE",
+    "Aborted": "SIGABRT",
+}
 
 
 class Faulthandler(Dialect):
@@ -32,6 +42,10 @@ class Faulthandler(Dialect):
 
     def note(self, line: re.Match[str], context: Context) -> None:
         context.crashed = True
+
+    def stated_fault(self, before: str, within: list[str]) -> Fault | None:
+        words = re.findall(r"Fatal Python error: (\w+)", before)
+        return Fault(_SIGNALS[words[-1]]) if words and words[-1] in _SIGNALS else None
 
     def read(self, row: re.Match[str]) -> Row:
         address, offset, module = int(row["address"], 16), from_hex(row["offset"]), row["module"]

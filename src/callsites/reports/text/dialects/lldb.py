@@ -21,6 +21,8 @@ from callsites.reports.text.dialect import (
 _INSPECTING = (
     "bt|thread (?:b|l|i)\\w*|p|po|v|l|list|x|di|disassemble|image|memory|register|settings"
 )
+# What LLDB prints in the background may stand behind its prompt, and then says more than that.
+_PROMPT = r"\(lldb\)(?! +(?:\(lldb\)|\* thread #|Process \d))"
 _INDENTS = ("    ", "  * ")
 
 
@@ -32,9 +34,9 @@ class Lldb(Dialect):
     NOTE = (
         r"(?P<selected>\* )?thread(?:\(s\))? #(?P<thread>\d+)(?:.*?, name = '(?P<name>[^']*)')?"
         rf"(?P<fatal>.*stop reason = (?:(?:signal )?{FATAL_SIGNAL}|EXC_(?:BAD|ARITH|CRASH|GUARD)))?"
-        r"|(?P<may_end>\(lldb\)(?:(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)"
+        rf"|(?P<may_end>{_PROMPT}(?:(?P<selects> +(?:f|fr|frame|up|down|t|thread select)\b)"
         rf"| +(?:{_INSPECTING})\b|$))"
-        r"|(?P<ends>(?P<stopped>Process \d+ stopped)|(?P<loaded>Core file ')|\(lldb\)"
+        rf"|(?P<ends>(?P<stopped>Process \d+ stopped)|(?P<loaded>Core file ')|{_PROMPT}"
         r"|(?:executable set to|launched:) '(?P<program>[^']+)')"
     )
     MAY_HIDE_INLINING = True
@@ -56,7 +58,8 @@ class Lldb(Dialect):
         if line["ends"] or line["may_end"]:
             context.announces_frame = bool(line["stopped"] or line["selects"])
             context.follows_prompt = True
-        context.is_unfinished = context.crashed_thread is not None
+        if line["loaded"] or line["fatal"] or line["stopped"] or line["program"]:
+            context.is_unfinished = bool(line["loaded"] or line["fatal"])
 
     def follow(
         self, row: Row, match: re.Match[str], earlier: re.Match[str], between: Sequence[str]

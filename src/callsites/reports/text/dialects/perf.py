@@ -35,6 +35,8 @@ class Perf(Dialect):
     # With `-F +srcline`, more indented lines stand between the rows of a sample.
     NOTE = (
         r"^(?: ++(?=.*\d: ))?(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +"
+        # A name such as `worker 1` ends in a number, but the id is the last one before the time.
+        r"(?!.{0,40}?\d +(?:\[\d+\] +)?\d+\.\d+: )"
         r"(?:\[\d+\] +)?(?=[\d.]+:? )(?:[\d.]+: +)?"
         r"(?:(?P<period>\d{1,19}) +)?(?:(?P<event>\S+):(?!\S))?"
         r"|(?P<ends>^(?!\s))"

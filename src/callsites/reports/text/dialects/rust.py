@@ -25,7 +25,7 @@ class Rust(Dialect):
     START = rf"{ALIGNED_NUMBER}:(?= )"  # The space may be the indent of a row, after CTest's `12:`.
     ROW = rf"{START} (?P<address> *{ADDRESS}) - (?P<function>\S.*)"
     PLACE = r"   at (?P<place>\S.*)"
-    NOTE = r"(?P<begins>thread '(?P<name>[^']*)' (?:\((?P<thread>\d+)\) )?panicked at)"
+    NOTE = r"(?P<begins>thread '(?P<name>.{0,200}?)' (?:\((?P<thread>\d+)\) )?panicked at)"
     STARTS_AT_PC = False
     REPEATS_ADDRESSES = True
     PATIENCE = 8  # Older versions give inlined calls no number.

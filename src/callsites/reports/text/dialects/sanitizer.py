@@ -80,6 +80,11 @@ class Sanitizer(Dialect):
             build_id=module["id"],
         )
 
+    def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
+        """Of the rows of one address, Clang's TSan gives the build id only in the first."""
+        ids = {row.module: row.build_id for row in rows if row.build_id}
+        return [row if row.build_id else row._replace(build_id=ids.get(row.module)) for row in rows]
+
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         in_module = f"({frame.module.path}+{frame.file_address:#x})"
         model = _MODULE.search(beside["rest"])
