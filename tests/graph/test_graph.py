@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import networkx
 import pytest
 from support import DEMO, FIXTURES, LIBC, command, debug_file_of
-from truth.building import Toolchain
+from truth.building import Toolchain, run
 
 from callsites import Session
 
@@ -158,3 +158,30 @@ def test_a_graph_on_two_cores_has_the_targets_that_dump_lists():
 
     assert with_targets(calls)
     assert with_targets(edges) == with_targets(calls)
+
+
+def test_calls_bind_by_version_and_through_an_ifunc(tmp_path):
+    (tmp_path / "lib.c").write_text(
+        """int earlier(void) { return 1; } __asm__(".symver earlier, api@ONE");
+        int later(void) { return 2; } __asm__(".symver later, api@@TWO");
+        static int chosen(void) { return 4; }
+        static void *resolve(void) { return chosen; }
+        int fastest(void) __attribute__((ifunc("resolve")));"""
+    )
+    (tmp_path / "versions").write_text("ONE { api; fastest; earlier; later; }; TWO { api; } ONE;")
+    (tmp_path / "main.c").write_text(
+        """int api(void), old_api(void), fastest(void); __asm__(".symver old_api, api@ONE");
+        int by_old(void) { return old_api() + 1; }
+        int by_new(void) { return api() + 1; }
+        int main(void) { return fastest() + by_old() + 2 * by_new(); }"""
+    )
+    gcc, flags = Toolchain("gcc"), ["-shared", "-fPIC", "-Wl,--version-script=versions"]
+    gcc.compile(tmp_path, "lib.c", *flags, "-o", "lib.so")
+    gcc.compile(tmp_path, "main.c", "./lib.so", "-fno-inline", "-o", "main")
+    assert subprocess.run(["./main"], cwd=tmp_path).returncode == 4 + 2 + 2 * 3
+    graph = Session().call_graph(tmp_path / "main", tmp_path / "lib.so")
+    at = {row.split()[-1]: row.split()[0] for row in run("nm", tmp_path / "lib.so").splitlines()}
+    for caller, callee in ("by_old", "earlier"), ("by_new", "later"):
+        assert [graph.nodes[each]["address"] for each in graph[caller]] == [int(at[callee], 16)]
+    assert "resolve" not in graph["main"]
+    assert graph["main"]["fastest"][0]["targets"] == ("chosen",)

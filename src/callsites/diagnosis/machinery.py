@@ -40,7 +40,7 @@ _FUNCTIONS: Final = (
     # Android's logging, which aborts after a fatal message, and the handlers of Crashlytics.
     r"|android::base::|__android_log_|_*(?:FIR)?CLS(?:Process|Handler|Exception|Terminate|Signal)"
     # Go's runtime.
-    r"|runtime\.|internal/runtime/"
+    r"|runtime\.|internal/runtime/|(?:internal/)?sync\."
 )
 # More of a C library that is linked statically. A program may use these names too, so they count
 # only for a frame without a source file.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from callsites.debugfiles.finder import FileFinder
@@ -13,6 +13,7 @@ from callsites.graph.naming import matching, name_of, no_such_function, several_
 from callsites.graph.resolving import resolve_targets
 from callsites.graph.sends import methods_for
 from callsites.graph.sites import CallEdge, describe, functions_of, sites_of
+from callsites.graph.targets import Targets, choices_of
 from callsites.index.functions import Function
 from callsites.index.inputs import open_paths
 from callsites.index.module import ModuleIndex
@@ -20,6 +21,7 @@ from callsites.index.names import function_name, is_mangled
 from callsites.index.symbolize import describe_function
 from callsites.model.calls import Arrow, Call, Picture, message_label
 from callsites.model.errors import InputError
+from callsites.objects.base import Import
 from callsites.tailcall.linker import Linker, Member
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ class Calls:
         self.functions = {node: function for function, node in self.ids.items()}
         self.members = [Member(path, index) for path, index in modules]
         self._linker = Linker(self.members, is_closed=True)
-        self._linked: dict[str, str] = {}
+        self._linked: dict[tuple[str, str | None], tuple[str, Targets | None]] = {}
         self._messages: set[str] = set()
         self.edges: list[Edge] = [
             (node, self._end_of(site), site)
@@ -62,6 +64,10 @@ class Calls:
 
     def _end_of(self, site: CallEdge) -> str:
         """A message leads to its method if just one has the selector, or else to a node for it."""
+        if site.message is None and isinstance(site.callee, str):
+            node, choices = self._link(site.callee, site.version)
+            site.targets = site.targets or choices
+            return node
         if site.message is None:
             return self.node_of(site.callee)
         site.targets = methods_for(site.message, self._indexes.values())
@@ -75,24 +81,31 @@ class Calls:
     def node_of(self, callee: Function | str | None) -> str:
         if isinstance(callee, Function):
             return self.ids.get(callee, INDIRECT)
-        if callee is not None and callee not in self._linked:
-            self._linked[callee] = self._link(callee)
-        return INDIRECT if callee is None else self._linked[callee]
+        return INDIRECT if callee is None else self._link(callee, None)[0]
 
-    def _link(self, symbol: str) -> str:
-        """To the first module that exports it, as the loader would."""
-        if (function := self._linker.first_export(symbol)) in self.ids:
-            return self.ids[function]
-        name = function_name(symbol)
-        return f"{name}@external" if name in self.functions else name
+    def _link(self, symbol: str, version: str | None) -> tuple[str, Targets | None]:
+        """To the first module that exports it, as the loader would. An IFUNC also has targets."""
+        if (symbol, version) not in self._linked:
+            name, choices = function_name(symbol), None
+            node = f"{name}@external" if name in self.functions else name
+            if found := self._linker.first_export(Import(symbol, version)):
+                index, export = found
+                function = index.functions.at(export.address)
+                if export.is_resolver:
+                    choices = choices_of(index, export.address)
+                elif function in self.ids:
+                    node = self.ids[function]
+            self._linked[symbol, version] = node, choices
+        return self._linked[symbol, version]
 
     def find(self, pattern: str) -> str:
         """The one node that the user means."""
-        if pattern in self.functions or pattern in {*self._linked.values(), *self._messages}:
+        linked = {node for node, _ in self._linked.values()}
+        if pattern in self.functions or pattern in {*linked, *self._messages}:
             return pattern
         found, path = matching(pattern, self.names), self.modules[0][0]
         if not found:
-            raise no_such_function(path, pattern, {*self.names.values(), *self._linked.values()})
+            raise no_such_function(path, pattern, {*self.names.values(), *linked})
         if len(found) > 1:
             raise several_functions(path, pattern, [(f, self.ids[f]) for f in found])
         return self.ids[found[0]]
@@ -139,7 +152,7 @@ class Calls:
         ]
         return list(dict.fromkeys(ends))
 
-    def picture(self, edges: list[Edge] | None = None, nodes: Iterable[str] = ()) -> Picture:
+    def picture(self, edges: list[Edge] | None = None, nodes: Collection[str] = ()) -> Picture:
         """Of these edges and nodes, or of all. It needs neither lines nor networkx."""
         counts: dict[tuple[str, str, bool, bool, str], int] = {}
         for caller, callee, site in self.with_targets(edges):
@@ -147,7 +160,9 @@ class Calls:
             for end in [callee] if targets is None else map(self.node_of, targets.functions):
                 key = (caller, end, site.is_tail, is_indirect, targets.evidence if targets else "")
                 counts[key] = counts.get(key, 0) + 1
-        unused = {INDIRECT, *self._messages} - {key[1] for key in counts}  # Arrows go to targets.
+        # Arrows go to the targets, and not to the node that stands for them.
+        ifuncs = {node for node, choices in self._linked.values() if choices} - {*nodes}
+        unused = {INDIRECT, *self._messages, *ifuncs} - {key[1] for key in counts}
         kinds = {node: self._kind(node) for node in self._nodes(edges, nodes) if node not in unused}
         return Picture(kinds, {Arrow(*key): count for key, count in counts.items()})
 

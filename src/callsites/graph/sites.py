@@ -8,7 +8,7 @@ from typing import final
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
 from callsites.graph.sends import Message, message_at, methods_for
-from callsites.graph.targets import Targets
+from callsites.graph.targets import Targets, choices_of
 from callsites.index.functions import Function
 from callsites.index.guesses import GuessedFunctions
 from callsites.index.module import ModuleIndex
@@ -42,6 +42,8 @@ class CallEdge:
         """In a graph: the nodes of its `targets`."""
         self.callee: Function | str | None = None
         """A function of the same module, or a symbol of another."""
+        self.version: str | None = None
+        """That of the symbol."""
 
     def towards(self, nodes: Set[str]) -> CallEdge:
         """The same site, with only those of its targets that are among some nodes."""
@@ -124,12 +126,26 @@ def sites_of(body: Body) -> list[CallEdge]:
                 site.callee, site.targets = None, methods_for(site.message, [index])
             else:
                 site.awaits_targets = site.callee is None
+                _note_binding(index, site, site.branch)
         site.is_safepoint = site.return_address in safepoints
     return (
         sorted(sites, key=lambda site: site.address or site.return_address or 0)
         if unmatched
         else sites
     )
+
+
+def _note_binding(index: ModuleIndex, site: CallEdge, branch: Branch) -> None:
+    """What the loader has to choose from: the versions of a symbol, or an IFUNC's functions."""
+    callee = index.callees.of(branch)
+    if callee is None:
+        return
+    site.version = callee.version
+    if isinstance(site.callee, Function) and callee.address != branch.target:
+        chosen = [each for each in site.callee.symbols if each.is_resolver]
+        if chosen:
+            site.callee = min([each.name.partition("@")[0] for each in chosen], key=len)
+            site.targets = choices_of(index, chosen[0].address)
 
 
 def _callee(index: ModuleIndex, site: CallEdge) -> Function | str | None:

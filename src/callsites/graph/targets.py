@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from callsites.dataflow.terms import AtEntry, Loaded, split_sum
 from callsites.dataflow.tracer import Surroundings, Trace
-from callsites.index.destinations import Destinations, Tagged
+from callsites.index.destinations import Destinations, Tagged, Unknown
 from callsites.index.functions import Function
 from callsites.index.indirect import entries_of
 from callsites.index.module import ModuleIndex
@@ -12,7 +12,7 @@ from callsites.index.transfers import Body
 from callsites.isa.scan import Branch
 from callsites.model import limits
 from callsites.model.frames import Evidence
-from callsites.objects.base import Import
+from callsites.objects.base import Import, Pointer
 from callsites.tailcall.candidates import Candidate, fitting
 
 _LINE_BYTES = 48
@@ -39,6 +39,13 @@ def targets_of(body: Body, branch: Branch) -> Targets | None:
     found += [each for candidate in fit for each in index.resolver.of_address(candidate.entry)]
     functions = _named(tuple(found))
     return Targets(functions, "likely") if 0 < len(functions) <= limits.LISTED_TARGETS else None
+
+
+def choices_of(index: ModuleIndex, resolver: int) -> Targets | None:
+    """The functions among which an IFUNC's resolver chooses, if all are known."""
+    found = index.resolver.of_pointer(Pointer(resolver, is_resolver=True))
+    is_open = any(isinstance(each, Unknown) for each in found)
+    return None if is_open else Targets(_named(found), "proven")
 
 
 def _reads_object(body: Body, branch: Branch) -> bool:

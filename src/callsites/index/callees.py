@@ -11,11 +11,13 @@ from callsites.objects.base import Import
 
 @final
 class Callee:
-    def __init__(self, address: int | None, names: list[str]) -> None:
+    def __init__(self, address: int | None, names: list[str], version: str | None = None) -> None:
         self.address = address
         """None if it is imported. For an IFUNC, its resolver."""
         self.names = names
         """Every symbol that it has, the best known first."""
+        self.version = version
+        """That of the symbol, if it is imported."""
 
 
 @final
@@ -54,5 +56,5 @@ class Callees:
         if value is None or depth >= limits.STUB_DEPTH:
             return None
         if isinstance(value, Import):
-            return Callee(None, [value.name])
+            return Callee(None, [value.name], value.version)
         return self._at(value.address, depth + 1)

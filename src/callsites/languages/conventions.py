@@ -25,6 +25,10 @@ class Conventions(NamedTuple):
     """Functions that the runtime enters as if the instruction that it interrupted had called."""
     outermost: tuple[str, ...] = ()
     """Functions that nothing calls, or that change stacks, though their tables say neither."""
+    planted: tuple[str, ...] = ()
+    """Functions that each new stack is set up to return into, though they made no call."""
+    switchers: tuple[str, ...] = ()
+    """Functions that call on another stack. Their callee saves their frame pointer first."""
     has_continuations: bool = False
     """A stack may list the functions that wait to go on, by their entries and not by calls."""
     without_code: str | None = None

@@ -19,6 +19,8 @@ def conventions(file: ObjectFile) -> tuple[AddressRange, Conventions]:
         interrupters=("runtime.sigpanic", "runtime.asyncPreempt.abi0", "runtime.debugCallV2"),
         outermost=(
             *("runtime.goexit.abi0", "runtime.rt0_go", "runtime.rt0_go.abi0"),
-            *("runtime.mstart.abi0", "runtime.mcall"),
+            *("runtime.mstart.abi0", "runtime.mcall", "runtime.morestack.abi0"),
         ),
+        planted=("runtime.goexit.abi0",),
+        switchers=("runtime.systemstack.abi0",),
     )

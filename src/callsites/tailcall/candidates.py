@@ -53,6 +53,8 @@ def candidates_for(
 
     None if they are too many, or not known. `caller` is the module of the branch.
     """
+    if home.conventions.at(running.entry).hides_addresses:
+        return None
     layout = home.binary.layout
     pending = [(home, piece) for start, _ in running.ranges if (piece := layout.piece_at(start))]
     seen, found = set(pending), list[Candidate]()

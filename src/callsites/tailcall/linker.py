@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from callsites.index.destinations import Destination, Destinations, Tagged, Unknown
-from callsites.index.functions import Function
 from callsites.index.module import ModuleIndex
 from callsites.objects.base import Import, Pointer
 from callsites.objects.symbols import Symbol
@@ -62,12 +61,12 @@ class Linker:
             self._bound[wanted] = found
         return self._bound[wanted]
 
-    def first_export(self, name: str) -> Function | None:
-        """The function that the first of the members exports by this name."""
+    def first_export(self, symbol: Import) -> tuple[ModuleIndex, Symbol] | None:
+        """What the first of the members exports as this symbol."""
         for member in self._members:
-            for export in _exports(member, Import(name)):
-                if member.module and (function := member.module.functions.at(export.address)):
-                    return function
+            for export in _exports(member, symbol):
+                if member.module and member.module.functions.at(export.address):
+                    return member.module, export
         return None
 
     def _bind(self, symbol: Import) -> Destinations:

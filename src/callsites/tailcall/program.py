@@ -152,7 +152,9 @@ class Program:
         elif owner is not None and branch is not None and isinstance(running, Function):
             body = self.module_of(owner).body(owner)
             found = self._fitting(guess, running, body, branch)
-            destinations = destinations if found is None else found
+            # Even a value that is not believed may be right, and so stands against another guess.
+            held = transfer.likely if transfer.is_likely_by_dump and guess.uses_values else None
+            destinations = destinations if found is None else (*found, *(held or ()))
             transfer = transfer._replace(
                 evidence=f"by a match with {body.origin_of_target(branch)}"
             )

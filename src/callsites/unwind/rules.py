@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from callsites.dwarf.frame_rows import AT_OFFSET, UNDEFINED, Saved, UnwindRow
+from callsites.dwarf import constants as dw
+from callsites.dwarf.frame_rows import AT_OFFSET, BY_EXPRESSION, UNDEFINED, Saved, UnwindRow
 from callsites.index.module import ModuleIndex
 from callsites.isa.abi import PC, Abi
 from callsites.model.addresses import RuntimeAddress, within_call
@@ -51,7 +52,10 @@ class Rules:
         module = self._process.space.module_at(pc)
         if module is not None and module.index is not None:
             address = module.to_file(RuntimeAddress(pc))
-            if step := self._in_module(module.index, address, is_return_address):
+            step = self._in_module(module.index, address, is_return_address)
+            if step or _is_among(
+                module.index, address, module.index.conventions.at(address).switchers
+            ):
                 return step
         elif not is_return_address and not self._process.is_code(pc):
             return self._entry  # A call through a bad pointer: nothing has run since.
@@ -65,8 +69,11 @@ class Rules:
             self._process.abi,
             within_call(address, is_return_address),
         )
-        if _is_among(index, instruction, index.conventions.at(instruction).outermost):
+        conventions = index.conventions.at(instruction)
+        if _is_among(index, instruction, conventions.outermost):
             return UnwindStep(UnwindRow(0, 0, {PC: Saved(UNDEFINED)}, PC), FoundBy.CFI)
+        if _is_among(index, instruction, conventions.switchers):
+            return _step_to_other_stack(abi) if is_return_address else None
         row = binary.unwind.row_at(instruction)
         if row is not None and row.is_signal_frame:
             return UnwindStep(row, FoundBy.SIGNAL)
@@ -74,10 +81,11 @@ class Rules:
             epilogue = None if is_return_address else row_from_epilogue(binary, address)
             if epilogue is not None and _contradicts(epilogue, row, abi):
                 return UnwindStep(epilogue, FoundBy.CODE)
-            is_injected = _is_among(
-                index, instruction, index.conventions.at(instruction).interrupters
-            )
-            return UnwindStep(row, FoundBy.SIGNAL if is_injected else FoundBy.CFI)
+            if _is_among(index, instruction, conventions.interrupters):
+                return UnwindStep(
+                    _without(row, conventions.scratch - {abi.frame_pointer}), FoundBy.SIGNAL
+                )
+            return UnwindStep(row, FoundBy.CFI)
         section = binary.main.section_at(address)
         if not is_return_address and (
             section is None or not section.executable or index.resolver.is_stub(address)
@@ -136,6 +144,24 @@ class Rules:
         address = module.to_file(RuntimeAddress(pc))
         traced = None if is_return_address else self.traced(module.index, address, False)
         return [traced] if traced else []
+
+
+def _without(row: UnwindRow, registers: frozenset[int]) -> UnwindRow:
+    """The same row, but these registers are lost unless it says where they are."""
+    changed = row.copied_to(row.address)
+    changed.saved = {number: Saved(UNDEFINED) for number in registers} | row.saved
+    return changed
+
+
+def _step_to_other_stack(abi: Abi) -> UnwindStep | None:
+    """By the frame pointer that the callee has saved just below its return address."""
+    if abi.link_register is not None:
+        return None
+    row = UnwindRow(BY_EXPRESSION, 0, {PC: Saved(AT_OFFSET, -abi.word)}, PC)
+    record = 2 * abi.word
+    from_stack_pointer = [dw.OP_breg0 + abi.stack_pointer, -record & 0x7F]
+    row.expression = bytes([*from_stack_pointer, dw.OP_deref, dw.OP_plus_uconst, record])
+    return UnwindStep(row, FoundBy.OTHER_STACK)
 
 
 def _is_among(index: ModuleIndex, address: int, names: tuple[str, ...]) -> bool:

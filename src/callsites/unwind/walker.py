@@ -97,6 +97,7 @@ class Walker:
         frames: list[ReportedFrame] = []
         state, found_by, is_pc = FrameState(registers, {}), FoundBy.REGISTERS, starts_at_pc
         seen: set[tuple[int, int | None]] = set()
+        is_callee_at_pc = True
         try:
             while len(frames) < most_frames:
                 pc = state.registers[PC]
@@ -104,14 +105,15 @@ class Walker:
                 if found_by is FoundBy.PLANTED:
                     return frames, End.OUTERMOST
                 step = self._guided(pc, not is_pc) or self._rules.step_from(pc, not is_pc)
-                if step is None:
+                # A callee that has made no call may not have saved the frame pointer.
+                if step is None or (step.found_by is FoundBy.OTHER_STACK and is_callee_at_pc):
                     return frames, End.NO_INFORMATION
                 if len(frames) == 1 and is_pc:
                     step = self._by_link_register(state) or step
                 state, found_by = self._first_that_leads_on(state, step, not is_pc)
                 if self._guides and any(guide.is_interrupted(state) for guide in self._guides):
                     found_by = FoundBy.SIGNAL
-                is_pc = found_by is FoundBy.SIGNAL
+                is_callee_at_pc, is_pc = is_pc, found_by is FoundBy.SIGNAL
                 place = (state.registers[PC], state.inner_cfa)
                 if place in seen:
                     return frames, End.LOOP
@@ -207,7 +209,8 @@ class Walker:
         if row.return_column in saved_at:
             saved_at[PC] = saved_at.pop(row.return_column)
         if found_by is not FoundBy.SIGNAL:
-            self._require_progress(state, cfa)
+            if found_by is not FoundBy.OTHER_STACK:
+                self._require_progress(state, cfa)
             if pc == 0 and self._has_caller(old[PC]):
                 raise _WalkEndedError(End.NOT_CODE)
             pc, found_by = self._checked_return(pc, found_by)

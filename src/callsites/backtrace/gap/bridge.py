@@ -115,6 +115,8 @@ class Bridges:
             call = body.call_returning_to(return_address)
             if call is not None:
                 bridge = self._search(caller, call, running)
+            elif _is_planted(body):
+                bridge = unbridged(Gap("possible", "the start of a context"))
             elif body.is_decoded(within_call(return_address)):
                 bridge = unbridged(Gap("possible", GapReason.NO_CALL))
             else:
@@ -272,6 +274,11 @@ def bridges_of(program: Program, options: Options) -> Bridges:
     if bridges is None:
         bridges = program.memos[key] = Bridges(program, options)
     return bridges
+
+
+def _is_planted(body: Body) -> bool:
+    planted = body.module.conventions.at(body.function.entry).planted
+    return any(symbol.name in planted for symbol in body.function.symbols)
 
 
 def _may_be_speculated(caller: Body, target: Function) -> bool:
