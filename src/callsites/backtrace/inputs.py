@@ -230,7 +230,7 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     modules = dict.fromkeys(module for each in backtraces for module in each.modules)
     stacked = [each for each in backtraces if each.threads] or backtraces
     caused = [each for each in stacked if each.crash]
-    first = ([each for each in caused if not _is_mere_stop(each)] or caused or stacked)[0]
+    first = min(caused, key=_rank) if caused else stacked[0]
     crash = first.crash
     if crash and first.threads and first.threads[0].crashed:  # Listings of tasks may precede it.
         threads = [first.threads[0], *(each for each in threads if each is not first.threads[0])]
@@ -241,12 +241,16 @@ def merged(backtraces: list[Backtrace]) -> Backtrace:
     name = backtraces[0].input
     kinds = dict.fromkeys(each.crash.kind for each in stacked if each.crash and each.crash.kind)
     if others := [kind for kind in kinds if crash and kind != crash.kind]:
-        later = f"later crashes have other causes ({', '.join(others)})"
-        notices[f"{name}: {later}; `callsites group` explains each"] = None
+        further = f"further reports have other causes ({', '.join(others)})"
+        notices[f"{name}: {further}; `callsites group` explains each"] = None
     return Backtrace(name, threads, list(notices), crash, first.signature, tuple(modules))
 
 
-def _is_mere_stop(backtrace: Backtrace) -> bool:
-    """A debugger also stops at a harmless signal, which shows no kind of crash."""
-    crash = backtrace.crash
-    return crash is not None and not crash.kind and not any(t.crashed for t in backtrace.threads)
+def _rank(backtrace: Backtrace) -> int:
+    """A crash counts most, and then an error that the program outlived.
+
+    A debugger also stops at a harmless signal, which shows no kind of crash.
+    """
+    if any(thread.crashed for thread in backtrace.threads):
+        return 0
+    return 1 if backtrace.crash and backtrace.crash.kind else 2

@@ -13,7 +13,7 @@ from callsites.model.mobile_systems import APPLE_NAMES
 _MODULES: Final = (
     r"(?:libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|libc\+\+(?:abi|_shared)?|libunwind"
     r"|libstd|libjemalloc|libtcmalloc\w*|libmimalloc|lib(?:a|hwa|l|t|ub)san|libclang_rt|libobjc"
-    r"|libdyld|libart|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|\[vdso"
+    r"|libdyld|libart|ld|ld64|linux-vdso|linux-gate)[-.]|libsystem_|vgpreload_|\[vdso"
     rf"|(?:{APPLE_NAMES})$"
 )
 _FUNCTIONS: Final = (

@@ -30,7 +30,7 @@ def diagnose_report(
     judged = with_system_marked(frames[culprit], modules)
     scene = _scene(fault, judged, stacks[culprit].starts_at_pc)
     crash, signature = diagnose(scene, threads[culprit], with_strings)
-    if crash is not None and len(stacks) > 1 and not stacks[0].crashed:
+    if crash is not None and not stacks[0].crashed and any(not s.is_aside for s in stacks[1:]):
         # The report does not say which of its threads crashed, so no frame is blamed.
         crash = crash._replace(thread=None, frame=None, function=None, file=None, line=None)
     return crash, signature

@@ -82,6 +82,7 @@ class GapReason(StrEnum):
     NO_PATH = "no tail calls lead here from the call: a frame was skipped, or the binary is another"
     SEVERAL_PATHS = "several paths"
     RESUMED = "the walk goes on from registers that the runtime saved"
+    REPLACED = "a tool has put its own function in the place of the one that was called"
     RUNTIME_HELPER = "tail calls through the runtime's helper"
 
     __repr__ = str.__repr__

@@ -174,6 +174,8 @@ class Stack(NamedTuple):
     """For a sample of a profile: how many events it stands for."""
     event: str | None = None
     """What those events are, such as `cycles`."""
+    is_aside: bool = False
+    """It shows an earlier event, such as an allocation, and not where the error was found."""
 
 
 class Report(NamedTuple):

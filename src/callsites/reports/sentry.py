@@ -149,7 +149,7 @@ class SentryEvent:
             # fmt: off
             values = (
                 frames, stack.id, stack.name, stack.crashed, callers, adjustment != "all", None,
-                False, is_copy, self._has_places, False, False, 1, None,
+                False, is_copy, self._has_places, False, False, 1, None, False,
             )
             # fmt: on
             own: Stack = make_record(Stack, values)

@@ -14,14 +14,13 @@ from callsites.backtrace.report.claims import (
     Claim,
     Comparison,
     claims_of,
-    has_word,
-    is_called,
     is_same_build,
-    word_of,
 )
-from callsites.backtrace.report.named_frames import NamedFrames, lacks_addresses
+from callsites.backtrace.report.named_frames import NamedFrames, functions_named, lacks_addresses
 from callsites.catalogue.modules import Catalogue
+from callsites.index.functions import Function
 from callsites.model.addresses import FileAddress, RuntimeAddress
+from callsites.model.frames import GapReason
 from callsites.model.records import make_record
 from callsites.model.report import Callers, Module, Report, ReportedFrame, Stack
 from callsites.process.address_space import LoadedModule
@@ -114,7 +113,7 @@ class _Anchoring:
             _Sighting(frame, claim)
             for stack, claims in zip(report.stacks, self._claims, strict=True)
             for frame, claim in zip(stack.frames, claims, strict=True)
-            if claim is not None
+            if claim is not None and frame.doubt is not GapReason.REPLACED
         ]
         self._said_to_be_in: defaultdict[int | None, list[_Sighting]] = defaultdict(list)
         for seen in self._seen:
@@ -359,6 +358,8 @@ class _Anchoring:
         """The frame with its address counted from its module's start, if that is known."""
         if frame.address is None and frame.file_address is None:
             return frame
+        if frame.doubt is GapReason.REPLACED:
+            return self._as_replaced(frame)
         if frame.file_address is not None:
             number: int | None = frame.within[0]
         elif frame.relative_to is not None:
@@ -431,24 +432,37 @@ class _Anchoring:
 
     def _by_name(self, frame: ReportedFrame) -> ReportedFrame:
         """GDB leaves out a pc at the start of a line. The solver needs only the function."""
-        name = frame.sources[-1].function if frame.sources else None
-        word = word_of(name)
-        if name is None or word is None:
+        found = self._only_function(frame)
+        if found is None:
             return frame
-        placed = [self._modules[number] for number in self._placed]
-        found = {
-            function: loaded
-            for loaded in map(self._loaded, [*self._catalogue.libraries_of(placed), *placed])
-            if loaded.index
-            for symbol in loaded.index.binary.symbols
-            if has_word(symbol.name, word) and is_called(symbol.name, name)
-            if (function := loaded.index.functions.at(symbol.address))
-        }
-        if len(found) != 1:
-            return frame
-        ((function, loaded),) = found.items()
+        function, loaded = found
         return frame._replace(
             address=loaded.offset_of(FileAddress(function.entry)),
             relative_to=self._number_of(loaded.module),
             is_placed_by_name=True,
         )
+
+    def _as_replaced(self, frame: ReportedFrame) -> ReportedFrame:
+        """A tool's own `free` stands for the C library's, at whose entry the tool took over."""
+        named = self._modules[frame.within[0]] if frame.within else Module("")
+        frame = frame._replace(relative_to=self._stand_in(named))
+        found = self._only_function(frame)
+        if found is None or any(symbol.is_resolver for symbol in found[0].symbols):
+            return frame
+        function, loaded = found
+        entry = (self._number_of(loaded.module), function.entry)
+        return frame._replace(function_entry=entry, doubt=None)
+
+    def _only_function(self, frame: ReportedFrame) -> tuple[Function, LoadedModule] | None:
+        """The one with the frame's name, in the placed modules and the libraries that they need."""
+        name = frame.sources[-1].function if frame.sources else None
+        if name is None:
+            return None
+        placed = [self._modules[number] for number in self._placed]
+        found = {
+            function: loaded
+            for loaded in map(self._loaded, [*self._catalogue.libraries_of(placed), *placed])
+            if loaded.index
+            for function in functions_named(loaded.index, name)
+        }
+        return found.popitem() if len(found) == 1 else None

@@ -23,6 +23,8 @@ from callsites.process.address_space import AddressSpace, LoadedModule
 from callsites.tailcall.solver import ANY
 
 _NO_PATH = [Gap("certain", GapReason.NO_PATH)]
+_MOST_MISSES = 1000
+_LONGEST_MISS = 200
 _NOT_FOUND = (
     "a stack gives names in place of addresses, and some fit no single function, so nothing is "
     "added there; give the very build that ran with --exe or -d, or log the addresses"
@@ -77,7 +79,7 @@ class NamedFrames:
             function: loaded
             for loaded in [self._candidates[number] for number in frame.within] or self._candidates
             if loaded.index
-            for function in _functions_named(loaded.index, source.function or "")
+            for function in functions_named(loaded.index, source.function or "")
             if _may_hold(loaded.index, function, source)
         }
         if len(found) != 1:
@@ -92,7 +94,7 @@ class NamedFrames:
         return frame._replace(function_entry=entry, is_placed_by_name=True)
 
 
-def _functions_named(index: ModuleIndex, name: str) -> list[Function]:
+def functions_named(index: ModuleIndex, name: str) -> list[Function]:
     known: dict[str, list[Function]] = index.memos.setdefault(NamedFrames, {})
     if name in known:
         return known[name]
@@ -104,7 +106,7 @@ def _functions_named(index: ModuleIndex, name: str) -> list[Function]:
         if is_called(symbol.name, name)
         if (function := index.functions.at(symbol.address))
     ]
-    if found:  # So the memo grows no larger than the binary.
+    if found or (len(known) < _MOST_MISSES and len(name) < _LONGEST_MISS):
         known[name] = found
     return found
 

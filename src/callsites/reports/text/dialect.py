@@ -130,6 +130,8 @@ class Context:
         """The next stack is that of a thread that crashed."""
         self.crashed_thread: int | str | None = None
         """Every stack of this thread is."""
+        self.is_aside = False
+        """The next stack shows an earlier event, and not the error."""
         self.announces_frame = False
         """The next row is how a debugger shows where it stopped, or which frame is selected."""
         self.is_thread_selected = False
@@ -156,7 +158,8 @@ class Context:
     def start_stack(self) -> None:
         """What was said of the next stack is used up."""
         self.crashed = self.announces_frame = self.is_thread_selected = self.awaits_stack = False
-        self.follows_prompt, self.has_stacks = False, True
+        self.is_aside = self.follows_prompt = False
+        self.has_stacks = True
         self.leave_thread()
 
     def leave_thread(self) -> None:

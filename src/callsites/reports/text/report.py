@@ -181,6 +181,7 @@ class TextReport:
             may_omit_addresses=dialect.MAY_OMIT_ADDRESSES,
             weight=context.weight,
             event=context.event,
+            is_aside=context.is_aside,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
         listing = Listing(stack, context, follows_row)
@@ -223,7 +224,8 @@ class TextReport:
 
     def _rank(self, listing: Listing) -> int:
         """The thread that crashed comes first, and its stack before any part of that."""
-        return int(self._lacks_top(listing)) if listing.stack.crashed else 2
+        stack = listing.stack
+        return int(self._lacks_top(listing)) if stack.crashed else 2 + stack.is_aside
 
     def _lacks_fault_site(self) -> bool:
         """A debugger's user may ask only for other threads, or for a stack's outer frames."""

@@ -34,6 +34,7 @@ def note_title(line: re.Match[str], context: Context) -> None:
     threads = re.findall(r"\bT\d+\b|main thread", line.string)
     context.thread = threads[-1].replace("main thread", "T0") if threads else None
     context.thread_name = line["title"]
+    context.is_aside = bool(line["title"]) and "leak" not in line["title"]
     if line["title"] or line["fatal"]:
         context.crashed = bool(line["fatal"])
     # To be quick, it records where memory and threads came from by frame pointers.
