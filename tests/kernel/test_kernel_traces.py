@@ -67,15 +67,16 @@ def test_a_panic_has_its_cause_lines_and_thread(kernel, panic):
         "> ",
     ],
 )
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\r\n"])
 def test_any_log_gains_the_rows_and_loses_nothing(kernel, panic, prefix, ending):
     log = panic.replace("[    1.000000] ", prefix).replace("\n", ending)
     session = Session([kernel.folder])
     output = session.rewrite_report(log.encode()).decode()
-    added = [line for line in output.splitlines(True) if "[tail call]" in line]
+    lines = re.findall(r".*\n", output)
+    added = [line for line in lines if "[tail call]" in line]
     row = rf"{re.escape(prefix)} (\w+)\+0x\w+/0x\w+ \[tail call\]{ending}"
     assert [re.fullmatch(row, line)[1] for line in added] == ["sys_write", "sys_call"]
-    assert "".join(line for line in output.splitlines(True) if line not in added) == log
+    assert "".join(line for line in lines if line not in added) == log
     assert session.rewrite_report(output.encode()).decode() == output
     assert stacks(log, kernel.folder) == stacks(output, kernel.folder) == [WHOLE]
 

@@ -71,10 +71,11 @@ def test_without_binaries_nothing_changes(write):
 
 
 @each_writer
-def test_line_ends_are_kept(write):
+@pytest.mark.parametrize("end", ["\r\n", "\r\r\n"], ids=repr)
+def test_line_ends_are_kept(write, end):
     session, report = first_sample(write)
     output = rewritten(session, report.encode())
-    assert rewritten(session, report.replace("\n", "\r\n").encode()) == output.replace("\n", "\r\n")
+    assert rewritten(session, report.replace("\n", end).encode()) == output.replace("\n", end)
 
 
 @pytest.mark.parametrize("write", [writers.sentry, writers.ips])

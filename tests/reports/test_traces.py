@@ -158,6 +158,7 @@ WRAPPINGS = {
     "prefix": lambda row: b"2026-03-01T10:11:12.345Z web-1 app[77]: " + row,
     "ctest": lambda row: b"12: " + row,
     "crlf": lambda row: row.replace(b"\n", b"\r\n"),
+    "two terminals": lambda row: row.replace(b"\n", b"\r\r\n"),
     "docker": lambda row: json.dumps({"log": row.decode(errors="replace")}).encode() + b"\n",
 }
 

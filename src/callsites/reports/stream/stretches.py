@@ -5,6 +5,7 @@ from typing import NamedTuple
 from callsites.model.errors import InputError
 from callsites.model.report import Module
 from callsites.reports.document import Document
+from callsites.reports.line_ends import LINE
 
 
 class Hints(NamedTuple):
@@ -48,8 +49,9 @@ class Pause(NamedTuple):
 
 
 def lines_of(data: bytes) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, it takes no form feed or the like for one."""
-    return [decoded(line) for line in data.splitlines(True)]
+    """With their ends."""
+    lines: list[str] = LINE.findall(decoded(data))
+    return lines
 
 
 def decoded(data: bytes) -> str:

@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from callsites.model.crash import Fault
+from callsites.reports.line_ends import LINE
 from callsites.reports.text.report import plain
 
 _MOST_CHARACTERS = 32_768
@@ -66,7 +67,7 @@ ANNOUNCEMENT = "(?<!end )(?:{}|(?P<faultless>{})|{})".format(
 
 def kernel_fault(text: str) -> Fault:
     """The fault that the text announces last."""
-    text = _latest("\n".join(map(plain, text[-_MOST_CHARACTERS:].splitlines())))
+    text = _latest("\n".join(map(plain, LINE.findall(text[-_MOST_CHARACTERS:]))))
     fault = Fault()
     for announced in re.finditer(ANNOUNCEMENT, text):
         line = text[announced.start() :].partition("\n")[0]

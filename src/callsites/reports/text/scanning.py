@@ -9,6 +9,7 @@ from typing import Final, NamedTuple, final
 
 from callsites.model import limits
 from callsites.reports.formats import TEXT_FORMATS
+from callsites.reports.line_ends import LINE, LINE_END
 from callsites.reports.text.dialect import Context, Dialect, Sign, joined_signs
 from callsites.reports.text.listing import MatchedRow
 from callsites.reports.text.report import TextReport, plain
@@ -36,9 +37,14 @@ _HEADER_LINES: Final = 2000
 _HEADER_CHARACTERS: Final = 4 << 20
 _MOST_PATIENCE: Final = 1000  # Lines that say nothing, after which no format's report can go on.
 # These can hide a sign, so a line with one gets a closer look.
-_DISGUISES: Final = (Sign("\x1b"), Sign("\xa0"), Sign("\ufeff"), Sign("```"), Sign("\r", r"(?!\n)"))
+_DISGUISES: Final = (
+    Sign("\x1b"),
+    Sign("\xa0"),
+    Sign("\ufeff"),
+    Sign("```"),
+    Sign("\r", r"(?![\r\n])"),
+)
 SIGN_TEXTS: Final = [sign.text for sign in (*_JOINED_SIGNS, *_DISGUISES)]
-_LINE: Final = re.compile(r"[^\r\n]*+(?:\r\n?|\n)?")
 
 
 def _readable(line: str) -> str:
@@ -114,7 +120,7 @@ class Scanner:
             if end > at:
                 self._pass(text[at:end])
             else:
-                line = _LINE.match(text, at) if has_returns else None
+                line = LINE.match(text, at) if has_returns else None
                 end = line.end() if line else text.find("\n", at) + 1 or len(text)
                 self._take(text[at:end])
             at = end
@@ -215,7 +221,7 @@ class Scanner:
         """`own_note` is what the line of the first row says besides."""
         recent = self._take_recent()
         if "\r" in recent:
-            recent = recent.replace("\r\n", "\n").replace("\r", "\n")
+            recent = LINE_END.sub("\n", recent)
         for line in recent.removesuffix("\n").rsplit("\n", _HEADER_LINES)[-_HEADER_LINES:]:
             if recent and (note := dialect.find_note(_readable(line))):
                 self._note(dialect, note)
