@@ -64,11 +64,11 @@ def minidump(platform=0x8201):
 
 
 @contextlib.contextmanager
-def piped(*options, setup=""):
-    """`callsites backtrace` with pipes on both sides. `setup` is Python that runs first."""
+def piped(*options, setup="", job="backtrace"):
+    """`callsites` with pipes on both sides. `setup` is Python that runs first."""
     program = f"{setup}\nfrom callsites.cli.main import run_and_exit\nrun_and_exit()"
     with subprocess.Popen(
-        [sys.executable, "-c", program, "backtrace", *SEARCH, *options],
+        [sys.executable, "-c", program, job, *SEARCH, *options],
         **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE),
         bufsize=0,
         start_new_session=True,

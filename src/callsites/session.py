@@ -121,7 +121,7 @@ class Session:
         """Rebuild one stack from its pc and its return addresses, innermost first."""
         stack = Stack([ReportedFrame(address) for address in addresses])
         given = [each if isinstance(each, Module) else Module(each) for each in modules]
-        listed = [module._replace(path=os.fspath(module.path)) for module in given]
+        listed = [module.with_plain_path() for module in given]
         report = Report("addresses", [stack], listed, lists_all_modules=False)
         with self._lock:
             catalogue = self._catalogue_for({module.path for module in listed})
@@ -197,7 +197,7 @@ class Session:
             raise ValueError(f"input_format must be one of {', '.join(FORMATS)}")
         if isinstance(report, bytes | bytearray | memoryview):
             report = io.BytesIO(report)
-        elif isinstance(report, os.PathLike) or (isinstance(report, str) and "\n" not in report):
+        elif isinstance(report, os.PathLike) or (isinstance(report, str) and _is_path(report)):
             try:
                 with open(report, "rb") as file:
                     return self._sound(file, request, os.fspath(report))
@@ -218,6 +218,8 @@ class Session:
         self, name: str, stream: BinaryIO, request: Request, first_line: int = 1
     ) -> Iterator[Part]:
         """The results for an input, as it arrives. Nothing in it makes this raise."""
+        if request.executable is not None:
+            request = request._replace(executable=request.executable.with_plain_path())
         named = [request.executable.path] if request.executable else []
         self._catalogue_for(named)
         return InputJob(lambda: self._catalogue_for(named), self._options).parts(
@@ -259,6 +261,11 @@ class Session:
             graph = calls.graph()
         graph.graph["notices"] = calls.notices()
         return graph
+
+
+def _is_path(text: str) -> bool:
+    """Otherwise it is a report's own text, which an error should not repeat."""
+    return "\n" not in text and not text.startswith(('{"', '{ "', "[{"))
 
 
 def _starts(

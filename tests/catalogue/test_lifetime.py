@@ -4,6 +4,8 @@ import gc
 import itertools
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -247,3 +249,50 @@ def test_a_core_that_is_emptied_while_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(ModuleIndex, "__init__", lambda *a: os.truncate(core, 0) or make(*a))
     with pytest.raises(InputError, match="cut short while it was being read"):
         Session().backtrace_report(core)
+
+
+@pytest.mark.parametrize("option", ["search_paths", "sysroot"])
+def test_a_confined_session_follows_a_link_that_is_switched(option, tmp_path, wait):
+    event = json.loads(EVENT)
+    event["debug_meta"]["images"][0]["code_file"] = "/shop"
+    event = json.dumps(event).encode()
+    for release in ("old", "new"):
+        (tmp_path / release).mkdir()
+    shutil.copy(DEMO / "shop", tmp_path / "new")
+    (tmp_path / "current").symlink_to("old")
+    session = Session(**{option: tmp_path / "current"}, confine=True)
+    assert names(session, event) == []
+    (tmp_path / "current").unlink()
+    (tmp_path / "current").symlink_to("new")
+    wait()
+    assert "checkout" in names(session, event)
+
+
+def test_a_search_path_may_step_back_from_a_link(tmp_path):
+    for folder in ("release/bin", "release/symbols"):
+        (tmp_path / folder).mkdir(parents=True)
+    shutil.copy(DEMO / "shop", tmp_path / "release/symbols")
+    (tmp_path / "current").symlink_to("release/bin")
+    assert "checkout" in names(Session([f"{tmp_path}/current/../symbols"], confine=True))
+
+
+@pytest.mark.needs("objcopy")
+@pytest.mark.parametrize("stripping", ["--strip-all", "--strip-debug"])
+def test_a_debug_file_without_dwarf_hides_none_that_has_it(stripping, tmp_path):
+    (tmp_path / "later").mkdir()
+    run("objcopy", stripping, DEMO / "shop", tmp_path / "shop")
+    run("objcopy", "--only-keep-debug", tmp_path / "shop", tmp_path / "shop.debug")
+    run("objcopy", "--only-keep-debug", DEMO / "shop", tmp_path / "later/shop.debug")
+    assert Session([tmp_path]).backtrace_report(EVENT).threads[0].frames[0].line == 7
+
+
+def test_an_executable_may_be_a_path():
+    executable = Module(DEMO / "shop")
+    entry = int(re.search(r"(\w+) T store", run("nm", executable.path))[1], 16)
+    found = Session().backtrace_report(b"%#x\n" % entry, executable=executable)
+    assert found.threads[0].frames[0].function == "store"
+
+
+def test_an_event_given_as_text_is_not_taken_for_a_path():
+    with pytest.raises(TypeError, match="not text"):
+        Session().backtrace_report(json.dumps(json.loads(EVENT)))

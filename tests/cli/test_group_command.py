@@ -102,3 +102,25 @@ def test_memory_does_not_grow_with_the_number_of_cores(tmp_path):
         return int(subprocess.check_output([sys.executable, "-c", measure, *words]))
 
     assert peak(400) < 1.3 * peak(4)
+
+
+def test_grouping_does_not_hang_on_a_lock_that_another_thread_holds():
+    """The other thread stands still in the middle of an import that the workers need."""
+    script = f"""
+import sys, threading, callsites
+class Stalling:
+    def find_spec(self, name, *rest):
+        if name == "callsites.backtrace.dump.job":
+            self.spec = machinery.PathFinder.find_spec(name, *rest)
+            self.spec.loader.exec_module = lambda module: (stalled.set(), threading.Event().wait())
+            return self.spec
+from importlib import import_module, machinery
+stalled = threading.Event()
+sys.meta_path.insert(0, Stalling())
+threading.Thread(target=import_module, args=["callsites.backtrace.dump.job"], daemon=True).start()
+stalled.wait()
+(group,) = callsites.group_crashes([{str(CORE)!r}] * 2, [{str(PROGRAM)!r}], jobs=2).groups
+print(group.count, group.title)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=50)
+    assert done.stdout == b"2 null pointer dereference in store\n"

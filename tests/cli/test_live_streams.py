@@ -68,3 +68,12 @@ def test_pipes_that_do_not_block():
     setup = "import os; os.set_blocking(0, False); os.set_blocking(1, False)"
     with piped("--format=same", "-", setup=setup) as process:
         assert process.communicate(b"text\n" * 200_000) == (b"text\n" * 200_000, b"")
+
+
+def test_a_signal_ends_a_stream_that_is_being_grouped():
+    with piped("-", job="group") as process:
+        process.stdin.write(TOMBSTONE * 2)
+        while any(fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4))):
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.stdout.read()[:4], process.wait()) == (b"2 x ", 128 + signal.SIGINT)

@@ -121,3 +121,24 @@ def test_index_fails_when_the_cache_cannot_be_written(tmp_path):
     )
     assert (done.returncode, done.stdout) == (2, "")
     assert "could not be written (file too large)" in done.stderr
+
+
+def test_a_recurring_job_reads_no_earlier_result(files, tmp_path):
+    files({"in/a.json": EVENT})
+    for _ in range(2):
+        assert command("backtrace", "--format=same", "--output-dir=in/done", "in").status == 0
+    assert contents_of(tmp_path / "in/done").keys() == {"a.json"}
+
+
+def test_a_folder_that_is_rewritten_in_place_may_be_empty(tmp_path):
+    outcome = command("backtrace", "--format=same", "--output-dir", tmp_path, tmp_path)
+    assert (outcome.status, outcome.err) == (0, "")
+
+
+def test_a_replaced_file_keeps_its_owner(files, tmp_path):
+    files({"in/a.json": EVENT})
+    owner = 1234 if os.geteuid() == 0 else os.geteuid()
+    os.chown("in/a.json", owner, -1)
+    command("backtrace", *SEARCH, "--format=same", "--output-dir=in", "in")
+    result = tmp_path / "in/a.json"
+    assert (result.stat().st_uid, ERASED in result.read_bytes()) == (owner, True)

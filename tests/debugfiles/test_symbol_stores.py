@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import urllib.request
 import pytest
 from support import DEMO, FIXTURES, command, fixture_recording
 from truth.building import run
+from truth.crashing import crash
 from truth.judging import event_for
 
 from callsites import Session
@@ -182,3 +184,36 @@ def test_a_silent_server_is_asked_once(monkeypatch):
         monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "1")
         outcome = command("backtrace", "--debuginfod", EVENT)
     assert (outcome.status, outcome.err.count("timed out; it is not asked again")) == (0, 1)
+
+
+@pytest.mark.needs("cores")
+def test_a_library_with_only_an_erased_frame_is_fetched(tmp_path, monkeypatch):
+    (tmp_path / "relay.c").write_text("int store(int); int relay(int n) { return store(n + 1); }")
+    (tmp_path / "prog.c").write_text(
+        "int relay(int); int *volatile nowhere; int store(int n) { return *nowhere = n; }\n"
+        "int main(int n, char **words) { return relay(n) + 1; }"
+    )
+    library, program = tmp_path / "librelay.so", tmp_path / "prog"
+    run("gcc", "-O2", "-g", "-shared", "-fPIC", tmp_path / "relay.c", "-o", library)
+    run("gcc", "-O2", "-g", tmp_path / "prog.c", library, "-o", program)
+    core, _ = crash(tmp_path / "run", program)
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", library))[1]
+    served = tmp_path / "served/buildid" / build_id
+    served.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", library, served / "debuginfo")
+    run("objcopy", "--strip-all", library, served / "executable")
+    library.unlink()
+    monkeypatch.setenv("DEBUGINFOD_URLS", (tmp_path / "served").as_uri())
+    erased = Session(debuginfod=True).backtrace_report(core).threads[0].frames[1]
+    assert (erased.kind, erased.function, erased.line) == ("tail_call", "relay", 1)
+
+
+def test_what_a_killed_download_left_is_removed(tmp_path, monkeypatch):
+    place(DEMO / "shop", tmp_path / "served/buildid" / BUILD_ID / "debuginfo")
+    monkeypatch.setenv("DEBUGINFOD_URLS", (tmp_path / "served").as_uri())
+    abandoned, growing = (tmp_path / "cache" / f".callsites.{n}.tmp" for n in (1, 2))
+    place(DEMO / "shop", abandoned)
+    shutil.copy(abandoned, growing)
+    os.utime(abandoned, (0, 0))
+    command("backtrace", "--debuginfod", EVENT)
+    assert (abandoned.exists(), growing.exists()) == (False, True)

@@ -9,6 +9,7 @@ from callsites.backtrace.gap.bridge import Bridges
 from callsites.backtrace.gap.neighbours import bridge_above
 from callsites.backtrace.options import Options
 from callsites.backtrace.places import Place, place_frames
+from callsites.catalogue.modules import Catalogue
 from callsites.diagnosis.modules import statuses
 from callsites.index.notices import limitations
 from callsites.model.crash import ModuleStatus
@@ -73,6 +74,14 @@ class Rebuilder:
         # fmt: on
         thread: Thread = make_record(Thread, fields)
         return thread
+
+    def fetch_lacking(self, catalogue: Catalogue, stacks: list[list[Frame | Gap]]) -> bool:
+        """Asks the servers for the files that could change these stacks. True if any came."""
+        shown = {each.module for frames in stacks for each in frames if isinstance(each, Frame)}
+        modules, missed = self._space.modules, self._bridges.program.missed_modules
+        return catalogue.fetch(
+            self.modules_with_frames() + [each for each in modules if each.name in shown]
+        ) or catalogue.fetch([each for each in modules if each.name in missed], only_code=True)
 
     def module_statuses(self) -> list[ModuleStatus]:
         return statuses(self._space.modules, self.modules_with_frames())

@@ -38,7 +38,7 @@ def group_crashes(
 ) -> Grouping:
     """Group the crashes in these files and folders by their signatures.
 
-    The work is done in `jobs` forked processes, or on the Dask cluster at `scheduler`. `progress`
+    The work is done in `jobs` processes, or on the Dask cluster at `scheduler`. `progress`
     is told how many inputs are done, and how many there are. The other options are `Session`'s.
     """
     if jobs < 1:
@@ -62,7 +62,7 @@ def group_crashes(
         try:
             if scheduler is None:
                 work.session()  # A wrong option is one error, not one for each input.
-            with Batch[Task, Grouping | None](work, jobs, scheduler) as batch:
+            with Batch[Task, Grouping | None](work, jobs, scheduler, is_guest=True) as batch:
                 for name in names:
                     for step in _steps(work, name, len(names) > 1 or scheduler is not None):
                         if isinstance(step, Task):

@@ -17,17 +17,23 @@ class Input(NamedTuple):
     """Its path within the folder in which it was found, or else its file name."""
 
 
-def list_inputs(names: Sequence[str]) -> Iterator[Input]:
+def list_inputs(names: Sequence[str], output_folder: str | None = None) -> Iterator[Input]:
+    """Earlier results are no inputs, and a folder that is rewritten in place may well be empty."""
+    output = None if output_folder is None else os.path.realpath(output_folder)
     for name in names:
         if name == "-" or not os.path.isdir(name):
             yield Input(name, "stdin" if name == "-" else os.path.basename(name))
             continue
         paths = []
         for folder, subfolders, files in os.walk(name):
-            subfolders[:] = [each for each in subfolders if not each.startswith(".")]
+            subfolders[:] = [
+                each
+                for each in subfolders
+                if not each.startswith(".") and os.path.realpath(f"{folder}/{each}") != output
+            ]
             paths += [os.path.join(folder, each) for each in files if not each.startswith(".")]
         paths = sorted(filter(os.path.isfile, paths))
-        if not paths:
+        if not paths and os.path.realpath(name) != output:
             yield Input(name, "")
         yield from (Input(path, os.path.relpath(path, name)) for path in paths)
 

@@ -229,7 +229,7 @@ class Catalogue:
     def may_fetch(self) -> bool:
         return self.finder.servers is not None
 
-    def fetch(self, modules: Iterable[LoadedModule]) -> bool:
+    def fetch(self, modules: Iterable[LoadedModule], only_code: bool = False) -> bool:
         """Asks the servers, if the user allows that, for what is lacking. True if any came."""
         servers, has_come = self.finder.servers, False
         if servers is None:
@@ -237,7 +237,7 @@ class Catalogue:
         for loaded in modules:
             files = loaded.index.binary.files if loaded.index else None
             for wanted in lacking(loaded.module, files):
-                if wanted not in self._asked:
+                if wanted not in self._asked and not (only_code and wanted[1] == "debuginfo"):
                     self._asked.add(wanted)
                     has_come = servers.fetch(wanted[0], wanted[1]) or has_come
         if has_come:

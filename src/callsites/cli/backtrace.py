@@ -119,7 +119,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.annotate and arguments.format not in ("text", "same"):
         raise InputError("--annotate", "it writes the input's own format", "use --format same")
     output_format = "same" if arguments.annotate else arguments.format
-    inputs = list(list_inputs(arguments.inputs))
+    inputs = list(list_inputs(arguments.inputs, arguments.output_dir))
     is_alone = len(inputs) == 1 and inputs[0].name == arguments.inputs[0]
     is_coloured = arguments.output_dir is None or arguments.color == "always"
     palette = common.palette(arguments) if is_coloured else Palette(False)

@@ -9,12 +9,15 @@ examples:
 
 import argparse
 import json
+import os
+import sys
 
 from callsites.bulk.grouping import group_crashes
 from callsites.cli import common, crash_options
 from callsites.cli.progress import Progress
 from callsites.render.backtrace_text import TextStyle
 from callsites.render.groups import group_lines, group_to_json
+from callsites.tasks.signals import stopping
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +29,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """A signal ends a stream, and what has come in is still grouped."""
+    with stopping(_end_standard_input if arguments.inputs == ["-"] else None):
+        status = _group(arguments)
+        sys.stdout.flush()
+    return status
+
+
+def _end_standard_input() -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+
+
+def _group(arguments: argparse.Namespace) -> int:
     executable = crash_options.take_executable(arguments)
     progress = Progress(" inputs")
     try:

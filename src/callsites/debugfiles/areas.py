@@ -17,9 +17,21 @@ class Area:
     """Some files and folders, with all that lies below them."""
 
     def __init__(self, roots: Iterable[str]) -> None:
-        roots = list(roots)
-        self._named = tuple(os.path.join(os.path.abspath(root), "") for root in roots)
-        self._real = tuple(os.path.join(os.path.realpath(root), "") for root in roots)
+        self._roots = list(roots)
+        self._named = tuple(
+            os.path.join(os.path.abspath(root), "") for root in self._roots if _is_plain(root)
+        )
+        self._resolved: tuple[str, ...] | None = None
+
+    def expire(self) -> None:
+        """Says that a root may be a link that now leads elsewhere, as after a deployment."""
+        self._resolved = None
+
+    @property
+    def _real(self) -> tuple[str, ...]:
+        if self._resolved is None:
+            self._resolved = tuple(os.path.join(os.path.realpath(each), "") for each in self._roots)
+        return self._resolved
 
     def holds(self, path: str) -> bool:
         """Whether the file lies inside, once all links have been followed."""
@@ -27,7 +39,16 @@ class Area:
 
     def leads_to(self, path: str) -> bool:
         """Whether the path is spelled as one inside. A link there may lead anywhere."""
-        # After a link, `..` does not undo the step before it.
-        is_plain = ".." not in os.path.dirname(path).lstrip("./").split("/")
         spelled = os.path.join(os.path.abspath(path), "")
-        return spelled.startswith(self._named + self._real) and (is_plain or self.holds(path))
+        is_inside = spelled.startswith(self._named + self._real)
+        return is_inside and (_is_plain(os.path.dirname(path)) or self.holds(path))
+
+
+def tidied(path: str) -> str:
+    """Without needless slashes and dots, as far as that cannot change where it leads."""
+    return os.path.normpath(path) if _is_plain(path) else path.rstrip("/")
+
+
+def _is_plain(path: str) -> bool:
+    """After a link, `..` does not undo the step before it."""
+    return ".." not in path.lstrip("./").split("/")

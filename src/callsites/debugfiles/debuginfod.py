@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import glob
 import os
 import time
 import urllib.error
@@ -18,6 +19,8 @@ from callsites.objects.opening import open_objects
 _CHUNK = 1 << 20
 _TIMEOUT_SECONDS = 90
 _REST_PER_WAIT = 10
+_UNCHECKED = ".callsites.{}.tmp"
+_ABANDONED_SECONDS = 3600
 
 
 class _RefusedError(Exception):
@@ -121,10 +124,11 @@ class Servers:
         largest = _setting("DEBUGINFOD_MAXSIZE", limits.SECTION_BYTES)
         request = _request(server, f"buildid/{build_id.hex()}/{kind}")
         # Other clients trust what they find under an id, so nothing goes there unchecked.
-        unchecked = os.path.join(self.folder, f".callsites.{os.urandom(8).hex()}.tmp")
+        unchecked = os.path.join(self.folder, _UNCHECKED.format(os.urandom(8).hex()))
         try:
             with urllib.request.urlopen(request, timeout=timeout) as response:
                 os.makedirs(self.folder, mode=0o700, exist_ok=True)
+                self._remove_abandoned()
                 with open(unchecked, "xb") as file:
                     while chunk := response.read1(_CHUNK):
                         file.write(chunk)
@@ -139,6 +143,13 @@ class Servers:
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(unchecked)
+
+    def _remove_abandoned(self) -> None:
+        """A process that is killed leaves the file that it was downloading."""
+        for path in glob.glob(os.path.join(glob.escape(self.folder), _UNCHECKED.format("*"))):
+            with contextlib.suppress(OSError):
+                if time.time() - os.path.getmtime(path) > _ABANDONED_SECONDS:
+                    os.unlink(path)
 
 
 def _request(server: _Endpoint, path: str) -> urllib.request.Request:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from weakref import WeakValueDictionary
 
-from callsites.debugfiles.areas import SYSTEM_LIBRARY_FOLDERS, Area
+from callsites.debugfiles.areas import SYSTEM_LIBRARY_FOLDERS, Area, tidied
 from callsites.debugfiles.cache import Cache
 from callsites.debugfiles.folders import SearchPaths
 from callsites.debugfiles.identity import Identity, slices_named
@@ -37,9 +37,8 @@ def has_dwarf(file: ObjectFile) -> bool:
     return file.has_section(".debug_info")
 
 
-def _is_debug_file(file: ObjectFile) -> bool:
-    """Whether a file has DWARF, or at least the symbols that were stripped from a binary."""
-    return has_dwarf(file) or not file.has_code
+def _has_no_code(file: ObjectFile) -> bool:
+    return not file.has_code
 
 
 def _has_symbols(file: ObjectFile) -> bool:
@@ -58,7 +57,7 @@ class FileFinder:
         cache: Cache | None = None,
         is_confined: bool = False,
     ) -> None:
-        paths = [os.path.normpath(path) for path in search_paths]
+        paths = [tidied(path) for path in search_paths]
         self._paths = SearchPaths(paths, cache)
         self._sysroot = sysroot
         self.arch = arch
@@ -95,6 +94,9 @@ class FileFinder:
         self._period_ends = time.monotonic() + limits.RECHECK_SECONDS
         self._named_binaries = None
         self._paths.expire()
+        self._open_to_reports.expire()
+        if self._confinement is not None:
+            self._confinement.expire()
         if self.servers is not None:
             self.servers.expire()
 
@@ -226,12 +228,17 @@ class FileFinder:
             return DebugFiles(file if has_dwarf(file) else None, None, ())
         wanted = Identity(file.build_id, b"", file.arch)
         search = _FileSearch(self, wanted)
-        debug: ObjectFile | None = file
-        if not _is_debug_file(file):
-            debug = search.first(
+
+        def first(serves: Callable[[ObjectFile], bool]) -> ObjectFile | None:
+            if serves(file):
+                return file
+            return search.first(
                 self._debug_candidates(file, wanted),
-                lambda other: _is_debug_file(other) and (wanted.has_id or links_to(file, other)),
+                lambda other: serves(other) and (wanted.has_id or links_to(file, other)),
             )
+
+        # A debug file without DWARF may still have the symbols that were stripped from a binary.
+        debug = first(has_dwarf) or first(_has_no_code)
         if debug is None and wanted.has_id and file.format == "elf" and not _has_symbols(file):
             # Gradle's `.so.sym` files keep the code and the symbols, and no DWARF.
             debug = _FileSearch(self, wanted).first(self._with_id(wanted), _has_symbols)
@@ -410,8 +417,9 @@ class _FileSearch:
 
     def _reject(self, path: str, cause: str | None) -> bool:
         """Says whether the user may be told."""
-        if path not in self._private:
-            self.rejected.append(f"{path} was not used: {cause}")
+        reason = f"{path} was not used: {cause}"
+        if path not in self._private and reason not in self.rejected:
+            self.rejected.append(reason)
         return path not in self._private
 
 

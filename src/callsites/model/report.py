@@ -1,5 +1,6 @@
 """What a crash report says, whatever its format."""
 
+import os
 from enum import Enum
 from typing import NamedTuple
 
@@ -34,6 +35,10 @@ class Module(NamedTuple):
     @property
     def name(self) -> str:
         return self.path.rstrip("/").rpartition("/")[2]
+
+    def with_plain_path(self) -> "Module":
+        """A user may give a `Path`."""
+        return self._replace(path=os.fspath(self.path))
 
     def by_name_only(self) -> "Module":
         """A stand-in that holds no addresses, for frames whose place in the module is not known."""

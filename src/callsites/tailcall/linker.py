@@ -40,6 +40,8 @@ class Linker:
     def __init__(self, members: Sequence[Member], is_closed: bool) -> None:
         self._members = members
         self._is_closed = is_closed
+        self.missed: set[str] = set()
+        """The names of the absent members that have kept a symbol from being bound."""
         self._needed: dict[ModuleIndex, set[ModuleIndex]] = {}
         self._bound: dict[Import | Tagged, Destinations] = {}
 
@@ -74,6 +76,7 @@ class Linker:
         if symbol.library is not None:
             named = [member for member in members if member.is_called(symbol.library)]
             if any(member.module is None for member in named):
+                self.missed.update(member.name for member in named)
                 reason = f"{posixpath.basename(symbol.library)} was not found"
                 return (Unknown(reason, absent_symbol=symbol.name),)
             # A library may only pass on the symbol of one that it needs.
@@ -90,6 +93,7 @@ class Linker:
             is_system = is_loader(member.name) or is_from_kernel(member.name)
             # One that nothing needs may have been preloaded, and so come before all the others.
             if is_unread and not is_system and order.get(member, -1) < first_definer:
+                self.missed.add(member.name)
                 return (*found, Unknown(f"{member.name} was not found", is_unlikely=bool(found)))
         return found if found or self._is_closed else (Unknown(f"no module defines {symbol.name}"),)
 

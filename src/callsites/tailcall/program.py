@@ -81,6 +81,11 @@ class Program:
         self._proven = _Graph(self, self.edge)
         self._candidates: dict[_Search, list[Candidate] | None] = {}
 
+    @property
+    def missed_modules(self) -> set[str]:
+        """The names of the absent modules for want of which some search has proven less."""
+        return self._linker.missed
+
     def module_of(self, function: Function) -> ModuleIndex:
         return self._modules[function.binary]
 

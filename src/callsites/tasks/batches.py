@@ -22,7 +22,7 @@ _IN_FLIGHT_PER_WORKER = 4
 
 
 class Work(Protocol[Task, Result_co]):
-    """What a batch does. For a cluster it is pickled."""
+    """What a batch does. It may be pickled."""
 
     def do(self, task: Task) -> Sequence[Result_co]:
         """The results for a task, with its failures among them."""
@@ -48,8 +48,12 @@ class _Turn(Generic[Result]):
 class Batch(Generic[Task, Result]):
     """No task runs in this process, so a crash costs one task at most. Use it in a `with`."""
 
-    def __init__(self, work: Work[Task, Result], jobs: int, scheduler: str | None) -> None:
+    def __init__(
+        self, work: Work[Task, Result], jobs: int, scheduler: str | None, is_guest: bool = False
+    ) -> None:
+        """If it `is_guest` in another program's process, that may have threads of its own."""
         self._work = work
+        self._is_guest = is_guest
         self._jobs = jobs
         self._turns: deque[_Turn[Result]] = deque()
         self._exits = contextlib.ExitStack()
@@ -96,9 +100,11 @@ class Batch(Generic[Task, Result]):
 
     def _workers(self) -> "Pool":
         if self._pool is None:
-            from callsites.tasks import pool
+            from callsites.tasks.pool import Pool
+            from callsites.tasks.workers import Worker
 
-            workers = pool.Pool(self._work.do, self._jobs, _ALONE_SECONDS, self._work.finish)
+            start = Worker.fork_or_spawn if self._is_guest else Worker.fork
+            workers = Pool(self._work.do, self._jobs, _ALONE_SECONDS, self._work.finish, start)
             self._pool = self._exits.enter_context(workers)
         return self._pool
 

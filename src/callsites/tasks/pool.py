@@ -1,4 +1,4 @@
-"""A pool of forked workers that outlives their deaths, and leaves none running.
+"""A pool of workers that outlives their deaths, and leaves none running.
 
 The standard library's pool cannot tell which task killed a worker, and fails them all.
 """
@@ -37,7 +37,7 @@ class Pool:
 
     With `alone_seconds`, one worker starts alone, and the others are cloned from it after that
     time: a short job needs no more, and in a long one they share what the first has read.
-    `finish` runs in each worker at its end.
+    `finish` runs in each worker at its end. `start` makes a worker that is no clone.
     """
 
     def __init__(
@@ -46,11 +46,13 @@ class Pool:
         size: int,
         alone_seconds: float | None = None,
         finish: Callable[[], None] = lambda: None,
+        start: Callable[[Work, Callable[[], None]], Worker] = Worker.fork,
     ) -> None:
         self._work = work
         self._size = size
         self._clones_from = None if alone_seconds is None else time.monotonic() + alone_seconds
         self._finish = finish
+        self._start = start
         self._waiting: deque[Ticket] = deque()
         self._idle: list[Worker] = []
         self._busy: dict[Worker, Ticket] = {}
@@ -122,7 +124,7 @@ class Pool:
             return False
         try:
             if self._clones_from is None or count == 0:
-                self._idle.append(Worker.fork(self._work, self._finish))
+                self._idle.append(self._start(self._work, self._finish))
             elif self._idle and time.monotonic() >= self._clones_from:
                 self._idle.append(self._idle[0].clone())
             else:

@@ -1,10 +1,12 @@
-"""One forked process that does tasks, and the messages that pass to and from it."""
+"""One process that does tasks, and the messages that pass to and from it."""
 
 import contextlib
 import os
 import pickle
 import signal
 import socket
+import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,6 +16,7 @@ Work = Callable[[Any], Any]
 
 _TASK, _CLONE = b"T", b"C"
 _LENGTH_BYTES = 8
+_SPAWNED = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.live_spawned()"
 # A forked process closes its copies of these, or a worker would not see its own channel close.
 _open_channels: set[socket.socket] = set()
 
@@ -37,6 +40,34 @@ class Worker:
                 ours.close()
                 _live(theirs, work, finish)
         return Worker(pid, ours, is_child=True)
+
+    @staticmethod
+    def fork_or_spawn(work: Work, finish: Callable[[], None]) -> "Worker":
+        """Where there are threads, it starts a new interpreter, and pickles both functions.
+
+        A fork would copy the locks that those hold, as for an import, and then wait for ever.
+        """
+        is_embedded = not os.path.basename(sys.executable or "").lower().startswith("python")
+        if threading.active_count() == 1 or is_embedded:
+            return Worker.fork(work, finish)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            number = max(theirs.fileno(), 2) + 1
+            pid = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-c", _SPAWNED, str(number), *sys.path],
+                os.environ,
+                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), number)],
+            )
+        worker = Worker(pid, ours, is_child=True)
+        try:
+            _send(ours, (work, finish))
+            _receive(ours)
+        except BaseException:
+            worker.dismiss(at_once=True)
+            worker.wait()
+            raise
+        return worker
 
     def clone(self) -> "Worker":
         """A copy of this idle worker, which so starts with every binary that this one has read."""
@@ -69,6 +100,13 @@ class Worker:
         if self._is_child:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(self._pid, 0)
+
+
+def live_spawned() -> NoReturn:
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    work, finish = _receive(channel)
+    _send(channel, None)
+    _live(channel, work, finish)
 
 
 def _live(channel: socket.socket, work: Work, finish: Callable[[], None]) -> NoReturn:

@@ -70,7 +70,7 @@ def _rebuild(dump: Dump, catalogue: Catalogue, options: Options, starts: Starts)
             holds_gil=any(overlay.holds_gil for overlay in overlays),
         )
         results.append(WalkedThread(shown, merged, places))
-    if catalogue.fetch(rebuilder.modules_with_frames()):
+    if catalogue.may_fetch and rebuilder.fetch_lacking(catalogue, [r.frames for r in results]):
         return _rebuild(dump, catalogue, options, starts)
     backtrace = diagnosed(dump.name, results, process, bridges, options.strings)
     if options.source_folders is not None:

@@ -102,9 +102,8 @@ class ReportJob:
         catalogue = self._catalogue
         placed = _PlacedReport(self._report, catalogue, self._options)
         while catalogue.may_fetch:
-            for stack in placed.report.stacks:
-                placed.rebuilder.place(stack)
-            if not catalogue.fetch(placed.rebuilder.modules_with_frames()):
+            frames = [placed.rebuilder.reported_frames(stack) for stack in placed.report.stacks]
+            if not placed.rebuilder.fetch_lacking(catalogue, frames):
                 break
             placed = _PlacedReport(self._report, catalogue, self._options)
         return placed
