@@ -138,6 +138,12 @@ def test_rows_after_the_end_of_a_stack_show_that_two_were_mixed(kernel, panic):
     assert stacks(f"{panic}Call Trace:\n{rest}", kernel.folder)[0] == WHOLE
 
 
+@pytest.mark.parametrize("foreign", [" <TASK>", "CPU: 5 PID: 9 Comm: sh Not tainted"])
+def test_another_cpus_header_shows_that_two_stacks_are_mixed(kernel, panic, foreign):
+    mixed = panic.replace("Call Trace:\n", f"{foreign}\n[    1.000000] Call Trace:\n")
+    assert stacks(mixed, kernel.folder) == [BARE]
+
+
 def test_a_row_may_leave_off_llvms_suffix(kernel, panic, tmp_path):
     rename = "--redefine-sym=ksys_write=ksys_write.llvm.123"
     run("objcopy", rename, kernel.image, tmp_path / "vmlinux")

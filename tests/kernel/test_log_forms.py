@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 
 import pytest
 from support import ROOT, command
@@ -72,8 +73,11 @@ def test_the_next_boot_does_not_give_an_oops_its_release(tmp_path):
         + TASK
         + rows("dump_stack rcu_dump_cpu_stacks hrtimer_interrupt el1h_64_irq guilty"),
         "BUG: KASAN: double-free in guilty+0x4/0x10\n" + TASK + rows("kasan_report kfree guilty"),
+        "sh invoked oom-killer: gfp_mask=0x140dca\n"
+        + TASK
+        + rows("check_panic_on_oom out_of_memory __folio_alloc vma_alloc_folio_noprof guilty"),
     ],
-    ids=["lockdep", "atomic", "stall", "double-free"],
+    ids=["lockdep", "atomic", "stall", "double-free", "oom"],
 )
 def test_the_blame(tmp_path, text):
     assert read(tmp_path, text).crash.function == "guilty"
@@ -106,3 +110,40 @@ def test_a_panic_on_a_warning_is_the_same_crash(tmp_path):
 def test_a_warning_does_not_hide_the_oops_after_it(tmp_path):
     result = read(tmp_path, (LOGS / "warning-in-interrupt.txt").read_text() + OOPS)
     assert any("other causes (null-dereference)" in notice for notice in result.notices)
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("divide error: 0000", "division-by-zero"),
+        ("general protection fault: 0000", "general-protection-fault"),
+        ("segment-related general protection fault: fff0", "general-protection-fault"),
+        ("int3: 0000", "kernel-oops"),
+    ],
+)
+@pytest.mark.parametrize("start", ["", "Oops: "])
+def test_newer_kernels_put_oops_before_each_trap(tmp_path, start, line, kind):
+    text = f"{start}{line} [#1] PREEMPT SMP NOPTI\n{TASK}{rows('f g')}"
+    assert read(tmp_path, text).crash.kind == kind
+
+
+@pytest.mark.parametrize("width", range(44, 80, 4))
+def test_a_mail_wraps_neither_stale_rows_into_frames_nor_modules_away(tmp_path, width):
+    lines = [f"Jan 04 17:42:11 web-1 kernel: {line[15:]}" for line in OOPS.splitlines()]
+    wrapped = [textwrap.fill(line, width, break_long_words=False) for line in lines]
+
+    def places(text):
+        threads = read(tmp_path, "\n".join(text)).threads
+        return {(f.function, f.module) for each in threads for f in each.frames if f.kind != "gap"}
+
+    assert ("vfs_write", "vmlinux") in places(wrapped) <= places(lines)
+
+
+def test_the_stacks_of_proc_with_greps_prefixes(tmp_path):
+    text = "".join(f"/proc/{n}/stack:[<0>] {name}+0x4/0x10\n" for n in (1, 2) for name in "fg")
+    assert [notation(each.frames) for each in read(tmp_path, text).threads] == ["f g", "f g"]
+
+
+def test_ftraces_rows_with_addresses(tmp_path):
+    text = "<stack trace>\n => f+0x4/0x10 <ffffffff81000104>\n => g+0x4/0x10 <ffffffff81000204>\n"
+    assert notation(read(tmp_path, text).threads[0].frames) == "f g"

@@ -59,3 +59,15 @@ def test_at_drgns_prompt(crashed, capsys):
     program.load_debug_info(PACKAGES.glob("usr/lib/debug/boot/vmlinux-*"))
     print_trace(program.stack_trace(1))
     assert re.search(r"x64_sys_call .*\[tail call\]", capsys.readouterr().out)
+
+
+def test_a_return_probe_is_not_taken_for_the_function_before_its_trampoline(tmp_path):
+    script = "mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing\n"
+    script += "echo r:hook vfs_write >kprobe_events; echo 1 >events/kprobes/hook/enable\n"
+    script += "echo c >/proc/sysrq-trigger\n"
+    with Guest(PACKAGES, tmp_path, script, [], "", []) as guest:
+        console = guest.until("end Kernel panic")
+    frames = (
+        Session([PACKAGES], inlined="skip").backtrace_report(console.encode()).threads[0].frames
+    )
+    assert "vfs_write ... arch_rethook_trampoline " in notation(frames)

@@ -1,4 +1,7 @@
-"""What Debian's Linux 6.12 printed under qemu, read without its files."""
+"""What Debian's Linux 6.12 printed under qemu, read without its files.
+
+Only the paths of our test modules' sources have been changed.
+"""
 
 import os
 import re
@@ -131,3 +134,24 @@ def test_a_damaged_vmcore_is_refused(tmp_path, dump):
     outcome = command("backtrace", tmp_path / "vmcore")
     assert outcome.status == 2
     assert "vmcore: drgn cannot read it" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["mixed/two-cpus.txt", "mixed/late-cpu.txt"])
+def test_no_frame_is_blamed_where_two_cpus_wrote_at_once(name):
+    result = Session().backtrace_report(LOGS / name)
+    assert (result.crash.kind, result.crash.function) == ("kernel-warning", None)
+    assert {thread.id for thread in result.threads} == {"?"}
+    assert command("group", LOGS / name).out.startswith("1 x kernel warning\n")
+
+
+def test_a_log_that_is_newest_first_blames_no_frame():
+    lines = (LOGS / "oops.txt").read_bytes().splitlines(True)
+    result = Session().backtrace_report(b"".join(reversed(lines * 2)))
+    assert result.crash.function is None
+    assert any("out of order" in notice for notice in result.notices)
+
+
+def test_a_lockup_keeps_its_task_when_a_panic_follows():
+    result = Session().backtrace_report(LOGS / "lockup-panic.txt")
+    assert (result.crash.kind, result.crash.thread) == ("soft-lockup", 143)
+    assert result.crash.function.startswith("spin")

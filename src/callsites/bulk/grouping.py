@@ -152,7 +152,7 @@ def _new_group(signature: str, backtrace: Backtrace) -> Group:
     function = (crash and crash.function) or top.function
     place = plain_name(function) if function else top.module or "unknown code"
     title = f"{crash.summary if crash else 'stack'} in {place}"
-    if crash is not None and crash.signal and crash.thread is None:  # Any thread may have had it.
+    if crash is not None and crash.thread is None:  # Any thread may have had it.
         title = crash.summary
     elif crash is not None and (crash.sender is not None or crash.kind == "deadlock"):
         title = f"{'deadlock' if crash.kind == 'deadlock' else f'{crash.signal} sent'} in {place}"

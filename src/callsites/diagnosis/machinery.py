@@ -61,7 +61,8 @@ _KERNEL_FUNCTIONS: Final = (
     r"|kernelmode_fixup|do_(?:error_)?trap|handle_invalid_op|bug_handler|call_break_hook|brk_hand"
     r"|list_\w+_(?:valid|report)|might_(?:re)?s|fixup_bug|(?:do_)?(?:invalid_op|general_protection)"
     r"|no_context|ubsan_|nmi_(?:cpu|trigger_cpumask)_backtrace|dump_header|oom_kill_process"
-    r"|out_of_memory|warn_alloc|bad_page|alloc_(?:frozen_)?pages|kv?free$|kmem_cache_free|slab_free"
+    r"|out_of_memory|warn_alloc|bad_page|kv?free$|kmem_cache_free|slab_free"
+    r"|alloc_(?:frozen_)?pages|(?:vma_)?alloc_(?:\w+_)?folio|folio_(?:pre)?alloc"
     # Locks, and lockdep's checks of them.
     r"|(?:do_)?raw_(?:spin|read|write)_(?:un)?lock|(?:native_|pv_)?queued_spin_lock|mutex_lock"
     r"|rwsem_down_|down_(?:read|write)|wait_for_(?:common|completion)|spin_(?:bug|dump)$"
@@ -69,7 +70,7 @@ _KERNEL_FUNCTIONS: Final = (
     r"|validate_chain|mark_lock|print_\w+_bug"
     r"|(?:io_|preempt_)?schedule(?:_loop|_timeout\w*|_preempt_disabled|_bug|_debug)?$)"
     r"|_*(?:v?panic|nmi_panic|warn|report_bug|handle_bug|die|oops_end|context_switch|switch_to"
-    r"|check_panic_on_warn|end_report|ubsan_epilogue)$"
+    r"|check_panic_on_(?:warn|oom)|end_report|ubsan_epilogue)$"
 )
 _TIMER_ENTRIES: Final = frozenset(
     ["asm_sysvec_apic_timer_interrupt", "apic_timer_interrupt", "el1h_64_irq", "el1_irq"]

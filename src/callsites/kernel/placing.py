@@ -15,6 +15,8 @@ _NOT_FOUND = "the kernel's file for this frame was not found"
 _UNPLACED = "its name and size fit no single function"
 _IN_HELPER = "the running code is a thunk, a trampoline or the padding before a function"
 _UNKNOWN_PATCHES = "we cannot tell how this kernel has patched its code"
+_HOOKED = "a probe has replaced the return address"
+_RETURN_HOOKS = ("rethook_trampoline", "kretprobe_trampoline", "return_to_handler")
 _MOST_REFUSALS = 3
 
 
@@ -133,6 +135,9 @@ class _Placing:
             if frame.address is None:
                 unplaced = unplaced._replace(address=0, is_placed_by_name=True)
             return unplaced, None
+        if not is_pc and _is_return_hook(index, address + 1):
+            address, frame = FileAddress(address + 1), frame._replace(follows_omission=True)
+            frame = frame._replace(sources=(), doubt=_HOOKED)
         placed = frame._replace(
             address=loaded.offset_of(address),
             within=(),
@@ -200,6 +205,14 @@ def _instruction_of(frame: ReportedFrame, index: ModuleIndex, is_pc: bool) -> Fi
     if len(found) > 1 and not is_pc:
         found = [address for address in found if _is_in_call(index, address)]
     return FileAddress(found[0]) if len(found) == 1 else None
+
+
+def _is_return_hook(index: ModuleIndex, address: int) -> bool:
+    """The kernel prints such an address as the end of whichever function lies before it."""
+    piece = index.binary.layout.piece_at(address)
+    if piece is None or piece.start != address:
+        return False
+    return any(symbol.name.endswith(_RETURN_HOOKS) for symbol in piece.symbols)
 
 
 def _is_in_call(index: ModuleIndex, address: int) -> bool:

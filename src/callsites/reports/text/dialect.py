@@ -219,7 +219,8 @@ class Dialect(ABC):
     """What a row calls its module counts only if the report's list of modules lacks that."""
     HAS_RELATIVE_ADDRESSES: ClassVar[bool] = False
     """They may count from each module's own start, without saying so."""
-    HAS_SOURCES_UNDER_ROWS: ClassVar[bool] = False
+    LINES_UNDER_ROWS: ClassVar[int] = 0
+    """How many lines after a row may add to it."""
     PLACER: ClassVar[str | None] = None
     """The plug-in that ties its rows of the kernel to their code. See `Report.placer`."""
     IS_PROFILE: ClassVar[bool] = False
@@ -265,9 +266,13 @@ class Dialect(ABC):
         """The fault that a report states, if the format has ways of its own to say so."""
         return None
 
-    def sources_under(self, lines: Sequence[str]) -> tuple[Source, ...]:
-        """The inlined calls and the function, if the lines after a row give them."""
-        return ()
+    def with_lines_under(self, row: Row, lines: Sequence[str]) -> Row:
+        """A row again, with what the lines between it and the next one add to it."""
+        return row
+
+    def is_mixed(self, before: str, lines: list[str]) -> bool:
+        """Whether the text around a report's rows shows that several writers' lines are mixed."""
+        return False
 
     def revise(self, rows: list[Row], matches: list[re.Match[str]]) -> list[Row]:
         """The rows of one stack again, with what only all of them together can tell."""

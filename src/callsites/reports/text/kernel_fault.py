@@ -57,7 +57,10 @@ SEQUEL = (
 )
 """A pattern for the panics that only follow from the fault before them."""
 # The line that every oops has. A more telling one mostly stands above it.
-_OOPS = r"(?:(?:Oops|Internal error): .{0,60}|: [0-9a-f]{4} )\[#\d+\]"
+_OOPS = (
+    r"(?:(?:Oops|Internal error): (?!.{0,30}(?:protection fault|divide error)).{0,60}"
+    r"|: [0-9a-f]{4} )\[#\d+\]"
+)
 
 ANNOUNCEMENT = "(?<!end )(?:{}|(?P<faultless>{})|{})".format(
     "|".join(f"(?:{text})(?P<kind{n}>)" for n, (text, _) in enumerate(_KINDS)), _FAULTLESS, _OOPS

@@ -26,6 +26,10 @@ from callsites.reports.text.single_frames import (
     rejoin_interrupted,
 )
 
+_MIXED: Final = (
+    "the lines of a report are mixed with another's, or out of order, "
+    "so no frame is added to it or blamed"
+)
 _COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 # Looking a member up in its enum is slow, and these are compared with every row.
 _INLINED: Final = Role.INLINED
@@ -188,8 +192,11 @@ class TextReport:
         context.start_stack()
         return listing
 
-    def close(self) -> "TextReport":
-        """Builds the report, now that every line which describes a module has been seen."""
+    def close(self, is_mixed: bool = False) -> "TextReport":
+        """Builds the report, now that every line which describes a module has been seen.
+
+        If it `is_mixed`, the text around its rows has shown that they are from several stacks.
+        """
         if self.dialect.SHOWS_SINGLE_FRAMES:
             self._listings = rejoin_interrupted(self._listings)
         listed = _ListedModules(self._context) if self.dialect.PREFERS_LISTED_MODULES else None
@@ -202,17 +209,19 @@ class TextReport:
         if self.dialect.SHOWS_SINGLE_FRAMES:
             doubt_headless(self._listings)
             mark_single_frames(self._listings, self._context.thread is not None)
+        is_mixed = is_mixed or any(each.lines[0].row.is_left_over for each in self._listings)
         # A stack that starts in the middle of another, and not at its top, is mixed up with it.
-        is_interleaved = any(
+        is_interleaved = is_mixed or any(
             (each.follows_row and self._lacks_top(each) and not each.stack.is_copy)
             or len({line.row.writer for line in each.lines}) > 1
-            or each.lines[0].row.is_left_over
             for each in self._listings
         )
         has_places = self.dialect.LISTS_PLACES and bool(self._context.modules)
         self._listings.sort(key=self._rank)
         if self.dialect.SHOWS_SINGLE_FRAMES:
             self.report = self.report._replace(lacks_fault_site=self._lacks_fault_site())
+        if is_mixed:
+            self._disown_stacks()
         for listing in self._listings:
             listing.first_lines, frames = self._frames(listing.lines, is_interleaved)
             stack = listing.stack._replace(frames=frames, has_placed_modules=has_places)
@@ -221,6 +230,12 @@ class TextReport:
             placer, release = self.dialect.PLACER, self._context.release
             self.report = self.report._replace(placer=placer, release=release)
         return self
+
+    def _disown_stacks(self) -> None:
+        for listing in self._listings:
+            listing.stack = listing.stack._replace(id="?", name=None, crashed=False)
+        notices = (*self.report.notices, _MIXED)
+        self.report = self.report._replace(lacks_fault_site=True, notices=notices)
 
     def _rank(self, listing: Listing) -> int:
         """The thread that crashed comes first, and its stack before any part of that."""
@@ -244,8 +259,10 @@ class TextReport:
         rows = self.dialect.revise(rows, matches)
         if listed is not None:
             rows = [listed.unnamed_if_listed(row) for row in rows]
-        if self.dialect.HAS_SOURCES_UNDER_ROWS:
-            rows = [self._with_sources(row, line) for row, line in zip(rows, lines, strict=True)]
+        if self.dialect.LINES_UNDER_ROWS:
+            rows = [
+                self._with_lines_under(row, line) for row, line in zip(rows, lines, strict=True)
+            ]
         for index, line in enumerate(lines):
             line.match, line.row = matches[index], rows[index]
             self._note_module(line.row)
@@ -259,10 +276,11 @@ class TextReport:
         callers = next((row.callers for row in rows if row.callers), listing.stack.callers)
         listing.stack = listing.stack._replace(starts_at_pc=is_pc, callers=callers)
 
-    def _with_sources(self, row: Row, line: ListedRow) -> Row:
-        following = (plain(self.lines[n]) for n in range(line.position + 1, len(self.lines)))
+    def _with_lines_under(self, row: Row, line: ListedRow) -> Row:
+        end = min(line.position + 1 + self.dialect.LINES_UNDER_ROWS, len(self.lines))
+        following = (plain(self.lines[n]) for n in range(line.position + 1, end))
         under = takewhile(lambda text: self.dialect.find_row(text) is None, following)
-        return row._replace(sources=self.dialect.sources_under(list(under)))
+        return self.dialect.with_lines_under(row, list(under))
 
     def _lacks_top(self, listing: Listing) -> bool:
         return (listing.lines[0].number or 0) > self.dialect.FIRST_NUMBER

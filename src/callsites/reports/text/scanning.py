@@ -270,7 +270,8 @@ class Scanner:
             own = report.dialect.stated_fault(self._preamble, within)
             fault = stated_fault(self._preamble, within) if own is None else own
             report.report = report.report._replace(fault=fault)
-            self._found.append(report.close())
+            is_mixed = report.dialect.is_mixed(self._preamble, report.lines)
+            self._found.append(report.close(is_mixed))
 
 
 def _line_start(text: str, earliest: int, position: int) -> int:

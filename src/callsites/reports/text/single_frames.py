@@ -45,7 +45,7 @@ def mark_single_frames(listings: list[Listing], is_thread_known: bool) -> None:
 
 def doubt_headless(listings: list[Listing]) -> None:
     """`thread apply all -q` prints no headings, so several stacks may seem to be one thread's."""
-    crashed = [each for each in listings if each.stack.crashed and not each.lines[0].number]
+    crashed = [each for each in listings if each.stack.crashed and each.lines[0].number == 0]
     longest = max(map(_functions, crashed), key=len, default=[])
     if all(_functions(each) == longest[: len(each.lines)] for each in crashed):
         return

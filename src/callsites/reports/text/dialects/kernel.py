@@ -20,6 +20,7 @@ from callsites.reports.text.dialect import (
     named,
 )
 from callsites.reports.text.kernel_fault import ANNOUNCEMENT, SEQUEL, kernel_fault
+from callsites.reports.text.kernel_mixing import is_mixed
 from callsites.reports.text.report import plain
 
 KERNEL_PLACER = "callsites.kernel.placing"
@@ -38,9 +39,13 @@ _MOST_STRAY_LINES = 3
 _NEXT_TASK = "the next task that is named"
 # How a log's own prefix ends. After other text, a symbol is only mentioned: `lr : f+0x4/0x10`.
 _PREFIX_END = (
-    r"(?:^|[\]>;|*#]|kernel:|[\]\d]:|MESSAGE=|\d\d:\d\d:\d\d\S{0,16}(?: (?!RIP)[\w.-]+)?)\s*$"
+    r"(?:^|[\]>;|*#]|kernel:|/stack:|[\]\d]:|MESSAGE="
+    r"|\d\d:\d\d:\d\d\S{0,16}(?: (?!RIP)[\w.-]+)?)\s*$"
     r"|(?<!RIP)(?<![\s?])\s\s+$"
 )
+_MODULE = r"\[(?P<module>[\w-]{1,64})(?: (?P<id>[0-9a-f]{40}))?\]"
+# `CONFIG_PRINTK_CALLER` tags each line, and so does `grep . /proc/*/stack`.
+_WRITER = r"\[ *([TC]\d+)\]|/(\d+)/stack:"
 _STALE_OR_MARK = (
     r"(?<![^\s;=\]:])\? \S|\[inline\]|^(?!.*(?:\.\.|…))(?:\W*|\W*[\d.]+\]\s*)$"
     r"|</?(?:TASK|(?:SOFT)?IRQ|NMI|EO[IE]|#[\w\[\]]+|ENTRY_TRAMPOLINE|SYSENTER)>"
@@ -74,7 +79,7 @@ class Kernel(Dialect):
         rf"|(?:\[<{_HEX}>\] \()?{_NAME}(?: \[\w+\])?\)? from )?"
         rf"(?:\[<(?P<address>{_HEX})>\] +){{0,2}}"
         rf"(?:\(?(?P<function>{_NAME})\+0x(?P<offset>{_HEX})/0x(?P<size>{_HEX})"
-        r"(?: \[(?P<module>[\w-]{1,64})(?: (?P<id>[0-9a-f]{40}))?\])?\)?"
+        rf"(?: {_MODULE})?\)?(?: <(?P<late_address>{_HEX})>)?"
         rf"|0x(?P<raw>(?(pc){_HEX}|ffff[0-9a-f]{{12}})))"
         r"(?: \((?P<flags>[A-Z]{1,4})\))?"
         r"(?: (?P<place>\S+:\d+)(?: \[(?P<late_module>[\w-]{1,64})\])?)?"  # syzbot adds these.
@@ -84,6 +89,7 @@ class Kernel(Dialect):
     SIGNS = (Sign("/0x", r"(?<=[0-9a-f]/0x)"), Sign("RIP: 0010:0x"), Sign("pc : 0x"))
     STARTS_AT_PC = False
     PATIENCE = 400
+    LINES_UNDER_ROWS = 1
     SHOWS_SINGLE_FRAMES = True  # An oops repeats its registers at its end.
     PLACER = KERNEL_PLACER
 
@@ -124,9 +130,9 @@ class Kernel(Dialect):
         role = Role.SYNTHETIC if MARK.search(row.string) else Role.KERNEL
         if "L" in (row["flags"] or ""):  # arm64's link register, which may be stale.
             role = Role.IGNORED
-        writer = re.search(r"\[ *([TC]\d+)\]", row.string[: row.start()])  # CONFIG_PRINTK_CALLER
+        writer = re.search(_WRITER, row.string[: row.start()])
         return Row(
-            from_hex(row["address"]) or None,
+            from_hex(row["address"] or row["late_address"]) or None,
             named(row["function"], row["place"]),
             role,
             row["module"] or row["late_module"] or IMAGE,
@@ -134,7 +140,7 @@ class Kernel(Dialect):
             symbol_offset=int(row["offset"], 16),
             symbol_size=int(row["size"], 16),
             is_pc=is_pc,
-            writer=writer and writer[1],
+            writer=writer and (writer[1] or writer[2]),
         )
 
     def follow(
@@ -142,6 +148,8 @@ class Kernel(Dialect):
     ) -> Row:
         between = [plain(line) + "\n" for line in between]
         text = "".join(between)
+        if re.search(r"\s\?\n\Z", text):  # A mail has wrapped a stale row.
+            return row._replace(role=Role.IGNORED)
         if _opens_stack(match, earlier, between):
             is_unclosed = "<TASK>" in text and not earlier["pc"] and not re.search(_END, text, re.M)
             return row._replace(
@@ -165,6 +173,17 @@ class Kernel(Dialect):
         # Without this, the pc that an oops repeats at its end would not equal the first.
         return [rows[0]._replace(opens_stack=False), *rows[1:]]
 
+    def with_lines_under(self, row: Row, lines: Sequence[str]) -> Row:
+        """A mail may wrap a row's module onto a line of its own."""
+        wrapped = re.fullmatch(rf"[>\s]*{_MODULE}", lines[0]) if lines else None
+        if wrapped is None or row.module != IMAGE:
+            return row
+        return row._replace(module=wrapped["module"], build_id=wrapped["id"])
+
+    def is_mixed(self, before: str, lines: list[str]) -> bool:
+        """Rows with tags need no such test."""
+        return not re.search(_WRITER, lines[0]) and is_mixed(before, "".join(lines))
+
     def stated_fault(self, before: str, within: list[str]) -> Fault:
         return kernel_fault(before)
 
@@ -173,6 +192,8 @@ class Kernel(Dialect):
         if frame.module.path != IMAGE:
             has_id = beside["id"] and frame.module.build_id
             row += f" [{frame.module.path}{f' {frame.module.build_id}' if has_id else ''}]"
+        if beside["late_address"]:
+            row += f" <{frame.address or 0:016x}>"
         if model := beside["address"]:  # It is zero where the kernel hides its addresses.
             address = frame.address if int(model, 16) else 0
             row = f"[<{address or 0:0{len(model)}x}>] {row}"
@@ -183,6 +204,8 @@ def _opens_stack(row: re.Match[str], earlier: re.Match[str], between: Sequence[s
     text = "".join(between)
     if re.search(_TASK, text) or re.fullmatch(_OUTERMOST, earlier["function"] or ""):
         return True
+    if row.string[: row.start()].endswith("/stack:"):
+        return row.string[: row.start()] != earlier.string[: earlier.start()]
     if row["pc"]:  # Within a trace, the registers of an interrupt follow its row at once.
         return bool(earlier["pc"] or _stray_lines(between)) or "</TASK>" in text
     if not earlier["pc"]:

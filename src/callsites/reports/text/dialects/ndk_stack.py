@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from callsites.model.report import Addition, Source
-from callsites.reports.text.dialect import HEX, Context, Unnumbered, named
+from callsites.model.report import Addition
+from callsites.reports.text.dialect import HEX, Context, Row, Unnumbered, named
 from callsites.reports.text.dialects import tombstone
 
 _PLACE = re.compile(r".*:\d+:\d+")
@@ -22,16 +22,17 @@ class NdkStack(tombstone.Tombstone):
     )
     NOTE = rf"(?P<begins>{tombstone.NDK_STACK_BANNER})|(?P<ends>Crash dump is completed)"
     GAP = " "
-    HAS_SOURCES_UNDER_ROWS = True
+    LINES_UNDER_ROWS = 400
 
     def note(self, line: re.Match[str], context: Context) -> None:
         context.crashed = True  # It prints only the first stack of a tombstone.
 
-    def sources_under(self, lines: Sequence[str]) -> tuple[Source, ...]:
+    def with_lines_under(self, row: Row, lines: Sequence[str]) -> Row:
+        """They give the inlined calls and the function, each with its place."""
         pairs = zip(lines[::2], lines[1::2], strict=False)
         found = takewhile(lambda pair: _PLACE.fullmatch(pair[1]), pairs)
         sources = tuple(named(name, place.strip()) for name, place in found)
-        return sources if all(source.function for source in sources) else ()
+        return row._replace(sources=sources) if all(each.function for each in sources) else row
 
     def write(self, frame: Addition, beside: re.Match[str]) -> list[str]:
         (row,) = super().write(frame, beside)
