@@ -129,6 +129,21 @@ def test_an_entry_that_goes_while_it_is_in_use(harm, tmp_path):
     assert view.whole() == file.section_data(".debug_info")
 
 
+@pytest.mark.parametrize("harm", [lambda path: None, os.unlink, lambda path: os.truncate(path, 99)])
+def test_any_part_of_a_table_that_is_read_on_demand(harm, tmp_path):
+    cache, files = Cache(str(tmp_path)), open_objects(str(FIXTURES / BUILD / "situations"))
+    chance = random.Random(1)
+    tables = [chance.randbytes(1000), chance.randbytes(100_000)]
+    cache.tables_and_image(files, "test", lambda: (tables, True))
+    builds = []
+    (first,), last = cache.tables_and_image(files, "test", lambda: (tables, builds.append(1)))
+    harm(*tmp_path.iterdir())
+    for start, end in (sorted(chance.sample(range(100_001), 2)) for _ in range(200)):
+        assert last[start:end] == tables[1][start:end]
+    is_harmed = not any(path.stat().st_size > 99 for path in tmp_path.iterdir())
+    assert (first, len(builds)) == (tables[0], is_harmed)
+
+
 def test_no_thread_can_start_or_be_cut_off_while_the_process_exits(tmp_path, monkeypatch):
     """Exit waits for a thread only if that is no daemon, and was started before."""
     monkeypatch.setenv("CALLSITES_CACHE_DIR", str(tmp_path))

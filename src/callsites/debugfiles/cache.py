@@ -50,12 +50,19 @@ class _CacheEntry(NamedTuple):
         """A part of its tables. None if that is damaged, or has gone since."""
         first, last = start // PAGE_BYTES, -(-end // PAGE_BYTES)
         low, high = first * PAGE_BYTES, min(last * PAGE_BYTES, sum(self.lengths))
+        # The rest of the first and last page is read apart, which spares a large part a copy.
+        bounds = [self.start + each for each in (low, start, end, high)]
         try:
-            data, _ = read_range(self.path, self.start + low, self.start + high)
+            parts = [read_range(self.path, a, b)[0] if a < b else b"" for a, b in pairwise(bounds)]
         except OSError:
             return None
-        is_sound = _checksums(data) == self.checksums[first:last]
-        return data[start - low : end - low] if is_sound else None
+        return parts[1] if _checksums(*parts) == self.checksums[first:last] else None
+
+    def tables(self, count: int) -> list[Table] | None:
+        """The first so many."""
+        data = self.read(0, sum(self.lengths[:count]))
+        bounds = pairwise(accumulate([0, *self.lengths[:count]]))
+        return None if data is None else [memoryview(data)[start:end] for start, end in bounds]
 
 
 class Cache:
@@ -74,13 +81,26 @@ class Cache:
         """The tables of this name, saved or built. `build` also says whether they may be kept."""
         key = _key(files, name)
         entry = key and self._open(key)
-        if entry and (data := entry.read(0, sum(entry.lengths))) is not None:
-            bounds = pairwise(accumulate([0, *entry.lengths]))
-            return [memoryview(data)[start:end] for start, end in bounds]
+        if entry and (saved := entry.tables(len(entry.lengths))) is not None:
+            return saved
         tables, is_sound = build()
         if key and is_sound and self._may_write:
             self._save(key, [len(table) for table in tables], b"".join(tables))
         return tables
+
+    def tables_and_image(
+        self,
+        files: Sequence[ObjectFile],
+        name: str,
+        build: Callable[[], tuple[Sequence[Table], bool]],
+    ) -> tuple[Sequence[Table], Image]:
+        """The same, but of the last table only those parts are read that are asked for."""
+        key = _key(files, name)
+        entry = key and self._open(key)
+        if entry and (saved := entry.tables(len(entry.lengths) - 1)) is not None:
+            return saved, _paged(entry, lambda: bytes(self.tables(files, name, build)[-1]))
+        *tables, last = self.tables(files, name, build)
+        return tables, bytes(last)
 
     def has(self, file: ObjectFile, name: str) -> bool:
         key = _key([file], name)
@@ -93,7 +113,7 @@ class Cache:
         if not key or not entry:
             view = file.section_view(name)
             return view, partial(self._save_section, key, view)
-        return View(self._paged(key, entry, partial(file.section_view, name))), lambda: None
+        return View(self._paged_section(key, entry, partial(file.section_view, name))), lambda: None
 
     def inflated_file(self, stamp: Stamp, inflate: Callable[[], bytes]) -> Image:
         """The bytes of a file in a zip archive. Once they are kept, they take no memory."""
@@ -104,21 +124,15 @@ class Cache:
             self._save_section(key, View(data))
             if (entry := self._open(key)) is None:
                 return data
-        return self._paged(key, entry, lambda: View(inflate()))
+        return self._paged_section(key, entry, lambda: View(inflate()))
 
-    def _paged(self, key: bytes, entry: _CacheEntry, inflate: Callable[[], View]) -> Image:
-        """An entry's bytes, which are inflated again should it be damaged or deleted."""
-        inflated: list[View] = []
+    def _paged_section(self, key: bytes, entry: _CacheEntry, inflate: Callable[[], View]) -> Image:
+        def inflate_and_save() -> bytes:
+            view = inflate()
+            self._save_section(key, view)
+            return view.whole()
 
-        def fetch(start: int, end: int) -> bytes:
-            if not inflated:
-                if (data := entry.read(start, end)) is not None:
-                    return data
-                inflated.append(inflate())
-                self._save_section(key, inflated[0])
-            return inflated[0].read(start, end)
-
-        return PagedImage(sum(entry.lengths), fetch)
+        return _paged(entry, inflate_and_save)
 
     def recall(self, name: str) -> bytes | None:
         """What was last remembered under this name. The caller checks that it still holds."""
@@ -191,16 +205,37 @@ class Cache:
                     os.unlink(path)
 
 
+def _paged(entry: _CacheEntry, make_again: Callable[[], bytes]) -> Image:
+    """An entry's last table, which is made again should the entry be damaged or deleted."""
+    offset, made = sum(entry.lengths[:-1]), list[bytes]()
+
+    def fetch(start: int, end: int) -> bytes:
+        if not made:
+            if (data := entry.read(offset + start, offset + end)) is not None:
+                return data
+            made.append(make_again())
+        return made[0][start:end]
+
+    return PagedImage(entry.lengths[-1], fetch)
+
+
 def _budget() -> int:
     text = os.environ.get("CALLSITES_CACHE_BYTES", "")
     return int(text) if text.isdecimal() else limits.CACHE_BYTES
 
 
-def _checksums(data: Table) -> "array[int]":
+def _checksums(*parts: Table) -> "array[int]":
+    """One for each page of the parts, as if they were joined."""
     from deflate import crc32 as fast_crc32
 
-    view, starts = memoryview(data), range(0, len(data), PAGE_BYTES)
-    return array("I", [fast_crc32(view[at : at + PAGE_BYTES]) for at in starts])
+    sums, room = array("I"), 0
+    for part in [memoryview(each) for each in parts]:
+        if room and part:
+            sums[-1] = fast_crc32(part[:room], sums[-1])
+        starts = range(room, len(part), PAGE_BYTES)
+        sums.extend([fast_crc32(part[at : at + PAGE_BYTES]) for at in starts])
+        room = (room - len(part)) % PAGE_BYTES
+    return sums
 
 
 def _key(files: Sequence[ObjectFile], name: str) -> bytes | None:

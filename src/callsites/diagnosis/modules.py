@@ -35,7 +35,7 @@ def _status(index: ModuleIndex) -> str:
         if binary.dwarf is not None:
             status = "debug-info"
         else:
-            has_locals = any(not symbol.is_global for symbol in binary.symbols)
+            has_locals = binary.layout.has_local_symbols
             status = "symbols" if has_locals or binary.main.has_section(".symtab") else "stripped"
         index.memos["status"] = status
     return status

@@ -1,5 +1,6 @@
 """The tables of one build, each read when it is first needed."""
 
+import contextlib
 import marshal
 from collections.abc import Callable, Sequence, Sized
 from functools import cached_property, partial
@@ -228,9 +229,16 @@ class Binary:
     @cached_property
     def layout(self) -> Layout:
         self.prefetch()
-        return Layout(self.code_ranges, self.tables("layout", self._build_layout))
+        cache = self.files.cache
+        if cache is None:
+            *tables, names = self._build_layout()
+            return Layout(self.code_ranges, tables, names)
+        kept = cache.tables_and_image(
+            self._code_and_debug, "layout", lambda: (self._build_layout(), not self.damage)
+        )
+        return Layout(self.code_ranges, *kept)
 
-    def _build_layout(self) -> Sequence[Table]:
+    def _build_layout(self) -> list[bytes]:
         extents = self.unwind.extents()
         if self.main.arch == "arm" and self.isa is not None and not self._mapping_symbols:
             from callsites.index.stripped_arm import indexed_extents
@@ -250,6 +258,14 @@ class Binary:
         if self.files.code is None:  # A debug file has the full table, but not the dynamic one.
             return by_name([symbol for symbol in self.symbols if symbol.is_global])
         return self.unless_damaged("its exports", lambda: by_name(self.main.exports()), None)
+
+    def exports_named(self, name: str) -> list[Symbol] | None:
+        """None if they are unreadable."""
+        code = self.files.code
+        with contextlib.suppress(DamagedDataError):  # The whole table may still be readable.
+            if code is not None and (found := code.exports_named(name)) is not None:
+                return found
+        return None if self.exports is None else self.exports.get(name, [])
 
     @property
     def export_names(self) -> dict[int, list[str]]:

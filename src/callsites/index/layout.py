@@ -7,6 +7,7 @@ from typing import Final, final
 
 from callsites.dwarf.ranges import range_at
 from callsites.model.addresses import AddressRange
+from callsites.model.image import Image
 from callsites.objects.symbols import Symbol
 
 # GCC's and LLVM's cold parts, BOLT's fragments, and LLVM's basic-block sections.
@@ -55,9 +56,12 @@ def symbol_flags(symbol: Symbol) -> int:
 @final
 class Layout:
     def __init__(
-        self, code: list[AddressRange], tables: Sequence[bytes | bytearray | memoryview]
+        self,
+        code: list[AddressRange],
+        tables: Sequence[bytes | bytearray | memoryview],
+        names: Image,
     ) -> None:
-        """The tables are those of `build_layout`."""
+        """The tables are those of `build_layout`, whose last is `names`."""
         self._code = code
         self._starts = _numbers(tables[0])
         self._ends = memoryview(tables[1]).cast("Q")
@@ -71,12 +75,16 @@ class Layout:
         for part, owner in self._owners.items():
             self._parts.setdefault(owner, []).append(part)
         self._flags = bytes(tables[5])
-        self._names = tables[6]
+        self._names = names
         self._made: list[Piece | None] = [None] * len(self._starts)
 
     @property
     def has_symbols(self) -> bool:
         return len(self._flags) > 0
+
+    @property
+    def has_local_symbols(self) -> bool:
+        return any(not flags & 1 for flags in set(self._flags))
 
     @property
     def starts(self) -> list[int]:
@@ -93,7 +101,7 @@ class Layout:
             first: int = self._first_symbols[number]
             last: int = self._first_symbols[number + 1]
             for row in range(first, last):
-                name = bytes(self._names[self._name_offsets[row] : self._name_offsets[row + 1]])
+                name = self._names[self._name_offsets[row] : self._name_offsets[row + 1]]
                 flags = self._flags[row]
                 symbol = Symbol(name.decode(), piece.start, piece.end - piece.start, flags & 1 != 0)
                 symbol.is_interposable, symbol.is_resolver = flags & 2 != 0, flags & 4 != 0
@@ -103,7 +111,7 @@ class Layout:
 
     def names_containing(self, text: str) -> list[tuple[str, int]]:
         """The symbols that hold some text, and their addresses, found without making pieces."""
-        names = self._names = bytes(self._names)
+        self._names = names = self._names[:]
         offsets, wanted = self._name_offsets, text.encode()
         found: list[tuple[str, int]] = []
         at = names.find(wanted)

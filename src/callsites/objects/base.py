@@ -206,6 +206,10 @@ class ObjectFile(ABC):
     @abstractmethod
     def exports(self) -> list[Symbol]: ...
 
+    def exports_named(self, name: str) -> list[Symbol] | None:
+        """None if the format has no quicker way to them than `exports`."""
+        return None
+
     @abstractmethod
     def imported_names(self) -> list[str]: ...
 

@@ -118,6 +118,9 @@ class ElfFile(ObjectFile):
     def exports(self) -> list[Symbol]:
         return self._linking.exports()
 
+    def exports_named(self, name: str) -> list[Symbol] | None:
+        return self._linking.exports_named(name)
+
     def imported_names(self) -> list[str]:
         return self._linking.imported_names()
 

@@ -168,9 +168,12 @@ class ElfHeaders:
             raise DamagedDataError(f"{section.name}: {error}") from error
 
     def linked_data(self, section: SectionHeader) -> bytes:
+        return self.linked_view(section).whole()
+
+    def linked_view(self, section: SectionHeader) -> View:
         if section.link >= len(self.sections):
             raise DamagedDataError(f"{section.name} refers to a section that does not exist")
-        return self.data(self.sections[section.link])
+        return self.view(self.sections[section.link])
 
     def build_id(self) -> bytes:
         wanted = (b"GNU", _NT_GNU_BUILD_ID)

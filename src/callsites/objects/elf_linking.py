@@ -8,13 +8,15 @@ from callsites.objects.cursor import Cursor, string_at
 from callsites.objects.elf_headers import SHF_ALLOC, SHT_REL, SHT_RELA, ElfHeaders, SectionHeader
 from callsites.objects.packed_relocations import unpack_relocations
 from callsites.objects.symbols import (
+    RelocationIndex,
     Symbol,
     elf_symbol_size,
-    index_elf_relocations,
     read_elf_symbols,
+    rows_in_gnu_hash,
 )
+from callsites.objects.views import View
 
-_SHT_DYNAMIC, _SHT_DYNSYM = 6, 11
+_SHT_DYNAMIC, _SHT_DYNSYM, _SHT_GNU_HASH = 6, 11, 0x6FFFFFF6
 _SHT_GNU_VERDEF, _SHT_GNU_VERNEED, _SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _SHT_ANDROID_REL, _SHT_ANDROID_RELA = 0x60000001, 0x60000002
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
@@ -41,18 +43,18 @@ class ElfLinking:
         self._headers = headers
         self._by_type = {section.type: section for section in headers.sections}
 
-    def _table(self, section_type: int) -> tuple[bytes, bytes]:
-        """A section's bytes, and those of the table that it refers to."""
+    def _table(self, section_type: int) -> tuple[bytes, View]:
+        """A section's bytes, and the strings that it refers to."""
         section = self._by_type.get(section_type)
         if section is None:
-            return b"", b""
-        return self._headers.data(section), self._headers.linked_data(section)
+            return b"", View(b"")
+        return self._headers.data(section), self._headers.linked_view(section)
 
     def _cursor(self, data: bytes, position: int) -> Cursor:
         return Cursor(data, position, self._headers.big_endian)
 
     @cached_property
-    def _dynamic(self) -> tuple[list[tuple[int, int]], bytes]:
+    def _dynamic(self) -> tuple[list[tuple[int, int]], View]:
         data, names = self._table(_SHT_DYNAMIC)
         whole = len(data) - len(data) % (2 * self._headers.address_size)
         return list(struct.iter_unpack(self._headers.layout("WW"), data[:whole])), names
@@ -64,20 +66,24 @@ class ElfLinking:
         entries, names = self._dynamic
 
         def strings(*tags: int) -> list[str]:
-            return [string_at(names, value) for tag, value in entries if tag in tags]
+            return [names.string(value) for tag, value in entries if tag in tags]
 
         run_paths = [path for paths in strings(_DT_RPATH, _DT_RUNPATH) for path in paths.split(":")]
         return Dependencies(next(iter(strings(_DT_SONAME)), None), strings(_DT_NEEDED), run_paths)
 
     @cached_property
     def _symbol_table(self) -> tuple[bytes, bytes]:
-        return self._table(_SHT_DYNSYM)
+        table, names = self._table(_SHT_DYNSYM)
+        return table, names.whole()
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        table, names = self._symbol_table
-        headers, is_arm = self._headers, self._headers.arch == "arm"
-        return read_elf_symbols(table, names, headers.address_size, headers.big_endian, is_arm)
+        return self._symbols_in(self._symbol_table[0])
+
+    def _symbols_in(self, rows: bytes) -> list[Symbol]:
+        headers, names = self._headers, self._symbol_table[1]
+        is_arm = headers.arch == "arm"
+        return read_elf_symbols(rows, names, headers.address_size, headers.big_endian, is_arm)
 
     def imported_names(self) -> list[str]:
         table, names = self._symbol_table
@@ -92,6 +98,26 @@ class ElfLinking:
         for symbol in exports if self._version_names else ():
             symbol.version = self._version_of(symbol.index)
         return exports
+
+    @cached_property
+    def _hash_table(self) -> bytes:
+        section = self._by_type.get(_SHT_GNU_HASH)
+        return b"" if section is None else self._headers.data(section)
+
+    def exports_named(self, name: str) -> list[Symbol] | None:
+        """None if there is no table by which to find them without reading all the others."""
+        if not self._hash_table or not name.isascii():
+            return None
+        word, found = self._headers.address_size, []
+        size = elf_symbol_size(word)
+        for row in rows_in_gnu_hash(
+            self._hash_table, name.encode(), word, self._headers.big_endian
+        ):
+            for symbol in self._symbols_in(self._symbol_table[0][row * size : (row + 1) * size]):
+                if symbol.is_global and symbol.name == name:
+                    symbol.index, symbol.version = row, self._version_of(row)
+                    found.append(symbol)
+        return found
 
     @cached_property
     def _version_numbers(self) -> tuple[int, ...]:
@@ -111,7 +137,7 @@ class ElfLinking:
         data, names = self._table(_SHT_GNU_VERDEF)
         for at in self._chain(data, 0, link_offset=16):
             first_name = at + self._cursor(data, at + 12).u32()
-            name = string_at(names, self._cursor(data, first_name).u32())
+            name = names.string(self._cursor(data, first_name).u32())
             versions[self._cursor(data, at + 4).u16()] = name
         data, names = self._table(_SHT_GNU_VERNEED)
         for library in self._chain(data, 0, link_offset=12):
@@ -119,7 +145,7 @@ class ElfLinking:
             for at in self._chain(data, first_version, link_offset=12):
                 cursor = self._cursor(data, at + 6)
                 index = cursor.u16()
-                versions[index] = string_at(names, cursor.u32())
+                versions[index] = names.string(cursor.u32())
         return versions
 
     def _chain(self, data: bytes, position: int, link_offset: int) -> list[int]:
@@ -158,12 +184,12 @@ class ElfLinking:
         return info & ((1 << bits) - 1), info >> bits, addend
 
     @cached_property
-    def _relocations(self) -> list[tuple[SectionHeader, dict[int, int]]]:
+    def _relocations(self) -> list[tuple[SectionHeader, RelocationIndex]]:
         headers = self._headers
         word = headers.address_size
         sizes = {SHT_REL: 2 * word, SHT_RELA: 3 * word}
         return [
-            (s, index_elf_relocations(headers.data(s), sizes[s.type], word, headers.big_endian))
+            (s, RelocationIndex(headers.data(s), sizes[s.type], word, headers.big_endian))
             for s in headers.sections
             if s.type in sizes and s.flags & SHF_ALLOC
         ]
@@ -188,10 +214,10 @@ class ElfLinking:
         return slots
 
     def relocation_at(self, address: int) -> _Relocation | None:
-        for section, offsets in self._relocations:
-            if address in offsets:
+        for section, index in self._relocations:
+            if (offset := index.offset_of(address)) is not None:
                 fields = "WWW" if section.type == SHT_RELA else "WW"
-                _, info, *addend = self._headers.unpack(fields, section.offset + offsets[address])
+                _, info, *addend = self._headers.unpack(fields, section.offset + offset)
                 return self._split(info, addend[0] if addend else None)
         return self._packed.get(address)
 

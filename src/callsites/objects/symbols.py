@@ -106,16 +106,65 @@ def read_elf_symbols(
     return symbols
 
 
-def index_elf_relocations(
-    table: bytes, entry_size: int, address_size: int, big_endian: bool
-) -> dict[int, int]:
-    """For each address that a table relocates, the offset of its entry."""
+def rows_in_gnu_hash(table: bytes, name: bytes, address_size: int, big_endian: bool) -> list[int]:
+    """The indexes of the dynamic symbols that may have a name, as the loader finds them."""
+    wanted = 5381
+    for byte in name:
+        wanted = (wanted * 33 + byte) & 0xFFFFFFFF
     cursor = Cursor(table, 0, big_endian)
-    offsets: dict[int, int] = {}
-    for index in range(len(table) // entry_size):
-        cursor.seek(index * entry_size)
-        offsets[cursor.unsigned(address_size)] = index * entry_size
-    return offsets
+    bucket_count, first_row, filter_words = cursor.u32(), cursor.u32(), cursor.u32()
+    if not bucket_count:
+        return []
+    buckets = 16 + filter_words * address_size
+    cursor.seek(buckets + 4 * (wanted % bucket_count))
+    row = cursor.u32()
+    if not row or row < first_row:
+        return []
+    cursor.seek(buckets + 4 * (bucket_count + row - first_row))
+    rows: list[int] = []
+    while True:
+        found = cursor.u32()
+        if found | 1 == wanted | 1:
+            rows.append(row)
+        if found & 1:  # The chain's last.
+            return rows
+        row += 1
+
+
+@final
+class RelocationIndex:
+    """Finds the entry of a table that relocates an address.
+
+    Linkers sort the relative entries, which come first and are nearly all, so those need no index.
+    """
+
+    def __init__(self, table: bytes, entry_size: int, address_size: int, big_endian: bool) -> None:
+        self._cursor = Cursor(table, 0, big_endian)
+        self._entry_size = entry_size
+        self._address_size = address_size
+        count, sorted_count, last = len(table) // entry_size, 0, 0
+        while sorted_count < count and (place := self._place(sorted_count)) >= last:
+            sorted_count, last = sorted_count + 1, place
+        self._sorted_count = sorted_count
+        self._others = {self._place(number): number for number in range(sorted_count, count)}
+
+    def _place(self, number: int) -> int:
+        self._cursor.seek(number * self._entry_size)
+        return self._cursor.unsigned(self._address_size)
+
+    def offset_of(self, address: int) -> int | None:
+        """That of the last such entry."""
+        number = self._others.get(address)
+        if number is not None:
+            return number * self._entry_size
+        low, high = 0, self._sorted_count
+        while low < high:
+            middle = (low + high) // 2
+            if self._place(middle) <= address:
+                low = middle + 1
+            else:
+                high = middle
+        return (low - 1) * self._entry_size if low and self._place(low - 1) == address else None
 
 
 def by_name(symbols: list[Symbol]) -> dict[str, list[Symbol]]:

@@ -32,7 +32,7 @@ class Member(NamedTuple):
     def is_called(self, needed: str) -> bool:
         """A library is needed as `libz.so.1`, and mapped as `libz.so.1.2.13`."""
         own_name = self.module.binary.dependencies.own_name if self.module else None
-        name = posixpath.basename(needed)
+        name = needed.rpartition("/")[2]
         return needed == own_name or self.name == name or self.name.startswith(name + ".")
 
 
@@ -42,6 +42,7 @@ class Linker:
         self._is_closed = is_closed
         self.missed: set[str] = set()
         """The names of the absent members that have kept a symbol from being bound."""
+        self._by_name: dict[str, list[Member]] = {}
         self._needed: dict[ModuleIndex, set[ModuleIndex]] = {}
         self._bound: dict[Import | Tagged, Destinations] = {}
 
@@ -74,7 +75,7 @@ class Linker:
     def _bind(self, symbol: Import) -> Destinations:
         members = self._members
         if symbol.library is not None:
-            named = [member for member in members if member.is_called(symbol.library)]
+            named = self._called(symbol.library)
             if any(member.module is None for member in named):
                 self.missed.update(member.name for member in named)
                 reason = f"{posixpath.basename(symbol.library)} was not found"
@@ -89,7 +90,9 @@ class Linker:
         order = self._lookup_order
         first_definer = min((order[m] for m in definers if m in order), default=len(order))
         for member in members:
-            is_unread = member.module is None or member.module.binary.exports is None
+            is_unread = (
+                member.module is None or member.module.binary.exports_named(symbol.name) is None
+            )
             is_system = is_loader(member.name) or is_from_kernel(member.name)
             # One that nothing needs may have been preloaded, and so come before all the others.
             if is_unread and not is_system and order.get(member, -1) < first_definer:
@@ -105,11 +108,17 @@ class Linker:
         return {member: position for position, member in enumerate(order)}
 
     def _with_needed(self, first: list[Member]) -> list[Member]:
-        order = list(first)
+        order, seen = list(first), set(first)
         for member in order:
             for needed in member.module.binary.dependencies.needed if member.module else []:
-                order += [m for m in self._members if m not in order and m.is_called(needed)]
+                order += [each for each in self._called(needed) if each not in seen]
+                seen.update(self._called(needed))
         return order
+
+    def _called(self, needed: str) -> list[Member]:
+        if needed not in self._by_name:
+            self._by_name[needed] = [each for each in self._members if each.is_called(needed)]
+        return self._by_name[needed]
 
     def needed_by(self, module: ModuleIndex) -> set[ModuleIndex]:
         """The libraries that a module needs, directly or not."""
@@ -120,8 +129,7 @@ class Linker:
 
 
 def _exports(member: Member, symbol: Import) -> list[Symbol]:
-    exports = (member.module and member.module.binary.exports) or {}
-    named = exports.get(symbol.name, [])
+    named = (member.module and member.module.binary.exports_named(symbol.name)) or []
     return [e for e in named if symbol.version is None or e.version in (None, symbol.version)]
 
 

@@ -343,6 +343,8 @@ class _Anchoring:
 
     def _may_be_placed(self, seen: _Sighting) -> bool:
         """Whether the right binary would help. One that was not found has a notice of its own."""
+        if seen.module in self._rival_places:  # It fits, only at several places.
+            return False
         if seen.module is not None and not any(
             s.claim.word for s in self._said_to_be_in[seen.module]
         ):

@@ -99,12 +99,13 @@ def functions_named(index: ModuleIndex, name: str) -> list[Function]:
     if name in known:
         return known[name]
     word = word_of(name)
+    text = word if word and word.isidentifier() else ""  # An operator's symbol does not spell it.
+    symbols = index.binary.layout.names_containing(text) if word else []
     found = [
         function
-        for symbol in (index.binary.symbols if word else ())
-        if word and (word in symbol.name or not word.isidentifier()) and has_word(symbol.name, word)
-        if is_called(symbol.name, name)
-        if (function := index.functions.at(symbol.address))
+        for symbol, address in symbols
+        if word and has_word(symbol, word) and is_called(symbol, name)
+        if (function := index.functions.at(address))
     ]
     if found or (len(known) < _MOST_MISSES and len(name) < _LONGEST_MISS):
         known[name] = found
