@@ -64,3 +64,7 @@ def test_a_backtrace_needs_no_command_word(words, cause, tmp_path, monkeypatch):
     outcome = command(*words)
     assert outcome.status == 2
     assert cause in outcome.err
+
+
+def test_bash_falls_back_on_files():
+    assert "\ncomplete -o default " in command("completion", "bash").out

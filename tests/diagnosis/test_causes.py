@@ -161,3 +161,11 @@ def test_source_is_read_only_where_that_is_allowed(tmp_path):
     assert "account->balance" not in command("--confine", "-d", tmp_path / "built", core).out
     os.utime(source, (2**32, 2**32))
     assert "newer than the binary" in command(core).out
+
+
+def test_a_bad_call_that_only_the_c_library_made(tmp_path, session):
+    source = "int atexit(void (*)(void)); int main(void) { return atexit((void (*)(void))8192); }"
+    (tmp_path / "prog.c").write_text(source)
+    Toolchain("gcc").compile(tmp_path, "prog.c", "-o", tmp_path / "prog")
+    core, _ = crash(tmp_path / "run", tmp_path / "prog")
+    assert session.backtrace_report(core).crash.kind == "bad-call"

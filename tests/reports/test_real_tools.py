@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from real_tools import grouped, printed, threads, with_debuggers
-from support import command
+from support import LIBC, command, physical
 from truth.building import LLVM, Toolchain, run
 from truth.crashing import crash
 from truth.judging import notation
@@ -420,6 +420,35 @@ def test_tsan_gives_a_build_id_once_for_each_address(tmp_path):
     assert grouped(report, tmp_path / "race", tmp_path) == [(1, "data race in bump")]
 
 
+@pytest.mark.needs(*CLANG.tools, LLVM / "llvm-symbolizer")
+def test_tsan_on_the_order_of_locks(tmp_path):
+    source = """#include <pthread.h>
+    pthread_mutex_t locks[2];
+    KEEP void *both(void *first) {
+        pthread_mutex_lock(locks + !!first), pthread_mutex_lock(locks + !first);
+        pthread_mutex_unlock(locks), pthread_mutex_unlock(locks + 1);
+        return 0;
+    }
+    int main(void) {
+        pthread_t other;
+        pthread_create(&other, 0, both, 0), pthread_join(other, 0);
+        return both(&other) != 0;
+    }"""
+    (tmp_path / "locks.c").write_text(KEEP.replace("noipa", "noinline") + source)
+    CLANG.compile(tmp_path, "locks.c", "-fsanitize=thread", "-o", tmp_path / "locks")
+    found = Session([tmp_path]).backtrace_report(printed(tmp_path / "locks"))
+    assert (found.crash.kind, found.crash.function) == ("lock-order-inversion", "both")
+    assert [each.id for each in found.threads[:2]] == ["T1", "T0"]
+
+
+@pytest.mark.needs(LIBC)
+def test_a_library_that_has_only_a_name_and_an_id_is_found_with_its_code():
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", LIBC))[1]
+    row = f"    #0 <null> <null> (libc.so.6+0x27249) (BuildId: {build_id})\n"
+    notices = Session().backtrace_report(row.encode()).notices
+    assert not any("only its debug file" in each or "not found" in each for each in notices)
+
+
 def test_two_traces_of_glibc_that_touch(tmp_path):
     source = """#include <execinfo.h>
     KEEP void trace(void) { void *all[9]; backtrace_symbols_fd(all, backtrace(all, 9), 1); }
@@ -441,13 +470,56 @@ def test_a_rust_thread_with_a_quote_in_its_name(tmp_path):
     assert (thread.name, thread.crashed) == ("job '1'", True)
 
 
+def test_a_rust_program_that_runs_out_of_memory_after_another_has_panicked(tmp_path):
+    rows = "stack backtrace:\n   0:     0x55d0c3a01190 - prog::{}\n"
+    report = "thread 'one' (7) panicked at a.rs:1:1:\nno\n" + rows.format("check")
+    report += "memory allocation of 70368744177664 bytes failed\n" + rows.format("grow")
+    assert [title for _, title in grouped(report.encode(), tmp_path, tmp_path)] == [
+        "stack in prog::check",
+        "out of memory in prog::grow",
+    ]
+
+
 @pytest.mark.needs("perf")
-@pytest.mark.parametrize("fields", [[], ["-F", "+cpu"]], ids=str)
-def test_a_profile_of_a_thread_whose_name_ends_in_a_number(tmp_path, fields):
-    source = """#include <sys/prctl.h>
-    int main(void) { prctl(PR_SET_NAME, "worker 12"); while (count < 50000000) count++; }"""
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("worker 12", []),
+        ("worker 12", ["-F", "+cpu"]),
+        ("worker", ["-F", "+misc"]),
+        ("worker", ["--show-mmap-events", "--show-task-events"]),
+        ("", []),
+    ],
+    ids=str,
+)
+def test_the_header_of_a_sample(tmp_path, name, fields):
+    source = f"""#include <sys/prctl.h>
+    int main(void) {{ prctl(PR_SET_NAME, "{name}"); while (count < 50000000) count++; }}"""
     program, data = built(tmp_path, source), tmp_path / "data"
     options = ["-g", "--sample-cpu", "-e", "cpu-clock:u", "-c", "1000000", "-o", data]
     printed("perf", "record", *options, program)
     samples = threads(printed("perf", "script", "-i", data, *fields), program)
-    assert (samples[-1].name, samples[-1].weight) == ("worker 12", 1000000)
+    assert (samples[-1].name or "") == name
+    assert {each.weight for each in samples} == {1000000}
+
+
+@pytest.mark.needs("perf")
+def test_samples_in_a_stub_a_handler_or_the_kernel_lose_no_frame_and_doubt_no_build(tmp_path):
+    source = """#include <signal.h>
+    KEEP void spin(int number) { while (count++ % 9000000) {} }
+    int main(void) { signal(SIGUSR1, spin), count = 1; for (int n = 0; n < 9; n++) raise(SIGUSR1); }
+    """
+    program, data = built(tmp_path, source), tmp_path / "data"
+    options = ["--call-graph=dwarf", "-e", "cpu-clock:u", "-c", "1000000", "-o", data]
+    printed("perf", "record", *options, program)
+    sample = next(s for s in printed("perf", "script", "-i", data).split(b"\n\n") if b"spin" in s)
+    header, _, rows = sample.partition(b"\n")
+    kernel = b"\tffffffff81000cb2 asm_exc_page_fault+0x22 ([kernel.kallsyms])\n"
+    stub = b"\t            1030 raise@plt+0x0 (%s)\n" % bytes(program)
+    plain, in_kernel, in_stub = (
+        Session([program]).backtrace_report(b"%s\n%s\n\n" % (header, each))
+        for each in (rows, kernel + rows, stub)
+    )
+    assert physical(plain.threads[0])[1].role == "signal"
+    assert notation(in_kernel.threads[0].frames).endswith(notation(plain.threads[0].frames))
+    assert not any("very build" in each for each in plain.notices + in_stub.notices)

@@ -1,5 +1,7 @@
 """What Valgrind's tools really print of known errors."""
 
+import re
+
 import pytest
 from real_tools import grouped, printed
 from support import ROOT
@@ -22,7 +24,7 @@ def explained(report, program):
     return Session([program]).backtrace_report(report)
 
 
-@pytest.mark.parametrize("options", [[], ["-q"], ["--time-stamp=yes"]], ids=str)
+@pytest.mark.parametrize("options", [[], ["-q"], ["-s"], ["--time-stamp=yes"]], ids=str)
 def test_each_error_is_a_bug_of_its_own(program, tmp_path, options):
     report = printed("valgrind", "--leak-check=full", *options, program, "errors")
     assert grouped(report, program, tmp_path) == [
@@ -76,3 +78,25 @@ def test_a_race_is_blamed_on_the_access(program, tmp_path, tool):
     found = explained(report, program)
     assert found.crash.function == "bump"
     assert notation(found.threads[0].frames).startswith("bump step*")
+
+
+def test_the_errors_of_a_stripped_program_are_told_apart(program, tmp_path):
+    run("strip", program, "-o", tmp_path / "bare")
+    report = printed("valgrind", tmp_path / "bare", "null")
+    reads = [count for count, title in grouped(report, program, tmp_path) if "read" in title]
+    assert reads == [1, 1]
+
+
+def test_frames_in_a_library_that_has_no_row_are_added_once(tmp_path):
+    (tmp_path / "lib.c").write_text(
+        """void free(void *); volatile int count;
+        __attribute__((noipa)) static void inner(void *at) { count++; free(at); }
+        void outer(void *at) { count--; inner(at); }"""
+    )
+    (tmp_path / "a.c").write_text("void outer(void *); int main(int n) { outer(&n); return 0; }")
+    run("gcc", "-O2", "-g", "-shared", "-fPIC", "lib.c", "-o", "lib.so", cwd=tmp_path)
+    run("gcc", "-O2", "-g", "-w", "a.c", tmp_path / "lib.so", "-o", "prog", cwd=tmp_path)
+    session = Session([tmp_path])
+    once = session.rewrite_report(printed("valgrind", tmp_path / "prog"))
+    assert re.findall(rb"(\w+) \[tail call\]", once) == [b"inner", b"outer"]
+    assert session.rewrite_report(once) == once

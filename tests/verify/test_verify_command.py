@@ -143,6 +143,32 @@ def test_only_new_findings_fail():
     assert Path("known.json").read_text() == kept
 
 
+def test_an_update_keeps_what_other_rules_had_found():
+    options = ["--fail-on", "warning", "--baseline", "known.json"]
+    command("verify", "omits", *options, "--update-baseline")
+    command("verify", "omits", *options, "--update-baseline", "--select", "values")
+    assert command("verify", "omits", *options).status == 0
+
+
+@pytest.mark.needs(*Toolchain("clang").tools, "g++")
+def test_a_new_lambda_does_not_rename_the_accepted_ones(tmp_path):
+    (tmp_path / "a.cc").write_text(
+        """thread_local int (*hook)(int); int (*volatile slot)(int);
+        int main() {
+            EARLIER
+            slot = [](int n) { return hook(n) + 1; };
+        }"""
+    )
+    options = ["--fail-on", "warning", "--fail-on-known", "--baseline", "known.json"]
+    for name, earlier in ("old", ""), ("new", "slot = [](int n) { return n; };"):
+        Toolchain("clang").compile(
+            tmp_path, "a.cc", f"-DEARLIER={earlier}", "-o", tmp_path / name, cxx=True
+        )
+    command("verify", tmp_path / "old", *options, "--update-baseline")
+    assert "$_" in Path("known.json").read_text()
+    assert command("verify", tmp_path / "new", *options).status == 0
+
+
 def test_a_baseline_of_version_1_opens():
     row = {
         "rule": "wrong-origin",

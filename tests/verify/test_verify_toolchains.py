@@ -59,6 +59,35 @@ def test_cases(name, expected, tmp_path):
     assert outcome.status == 0
 
 
+@pytest.mark.parametrize(
+    ("toolchain", "flags"),
+    [
+        with_tools(Toolchain("gcc", "x86"), "-fno-plt"),
+        pytest.param(
+            CLANG, "-fno-plt -fuse-ld=mold", marks=pytest.mark.needs(*CLANG.tools, "mold")
+        ),
+        with_tools(GCC, "-mfunction-return=thunk"),
+        with_tools(GCC, "-mfunction-return=thunk-inline"),
+        with_tools(Toolchain("gcc", "riscv64"), "-msave-restore"),
+    ],
+)
+def test_relaxed_calls_and_returns_by_helpers(toolchain, flags, tmp_path):
+    (tmp_path / "a.c").write_text(
+        "int last(int); int jumps(int n) { return last(n + 1); }\n"
+        "int calls(int n) { return last(n) * n; }"
+    )
+    (tmp_path / "b.c").write_text("int last(int n) { return n; } int main(void) { return 0; }")
+    toolchain.compile(tmp_path, "a.c", "b.c", *flags.split(), "-o", tmp_path / "prog")
+    graph = Session().call_graph(tmp_path / "prog")
+    callees = {
+        name: [to for _, to in graph.out_edges(name) if not re.search("get_pc|riscv_save", to)]
+        for name in ("jumps", "calls", "last")
+    }
+    assert callees == {"jumps": ["last"], "calls": ["last"], "last": []}
+    (audit,) = Session().verify(tmp_path / "prog")
+    assert ([f.rule for f in audit.findings if f.severity == "error"], audit.skipped) == ([], [])
+
+
 @pytest.mark.needs("gcc")
 def test_a_call_through_an_undefined_table_has_no_callee(tmp_path):
     calls = command(

@@ -7,6 +7,7 @@ examples:
 """
 
 import argparse
+import re
 
 import shtab
 
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         if action.option_strings and action.dest != "help":
             parser._add_action(action)
     script = shtab.complete(parser, arguments.shell)
-    print(script.replace("complete -F", "complete -o default -F"))
+    print(re.sub(r"(?m)^complete (?=.*-F _shtab)", "complete -o default ", script))
     if arguments.shell == "fish":
         print(f"complete -c callsites -n 'not __fish_seen_subcommand_from {' '.join(COMMANDS)}' -F")
     return common.DONE

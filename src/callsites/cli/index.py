@@ -1,6 +1,7 @@
 """Fill the cache for some binaries, so that their first backtrace is as fast as the later ones.
 
-The cache is in CALLSITES_CACHE_DIR, or else in ~/.cache/callsites. It may be deleted at any time.
+The cache is in CALLSITES_CACHE_DIR, or else in a folder `callsites` in XDG_CACHE_HOME or ~/.cache.
+It may be deleted at any time.
 
 examples:
   callsites index build/server /usr/lib/x86_64-linux-gnu/libc.so.6
@@ -30,7 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
         os.makedirs(folder, mode=0o700, exist_ok=True)
     except OSError as error:
         raise unwritable(folder, error) from error
-    if not arguments.cache or not os.access(folder, os.W_OK):
+    if not arguments.cache:
+        raise InputError("--no-cache", "this command only fills the cache", "leave the option out")
+    if not os.access(folder, os.W_OK):
         raise InputError(folder, "the cache may not be written", "set CALLSITES_CACHE_DIR")
     cache = Cache(folder)
     for path, index in open_paths(arguments.paths, common.finder_for(arguments, cache)):

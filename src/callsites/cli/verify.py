@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     accepted = None
     if arguments.update_baseline:
         results = iter(everything := list(results))
-        _update_baseline(arguments.baseline, everything)
+        _update_baseline(arguments.baseline, everything, {rule.name for rule in plan.rules})
     if arguments.baseline:
         accepted = baseline.read_baseline(arguments.baseline)
 
@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
     return common.FAILED if failures else status
 
 
-def _update_baseline(path: str | None, results: list[Outcome]) -> None:
+def _update_baseline(path: str | None, results: list[Outcome], rules: set[str]) -> None:
     if path is None:
         raise InputError("--update-baseline", "no file is named", "add --baseline FILE")
     for result in results:
@@ -109,9 +109,8 @@ def _update_baseline(path: str | None, results: list[Outcome]) -> None:
             raise InputError(
                 result.path, f"{result.cause}, so {path} was not written", result.remedy
             )
-    baseline.write_baseline(
-        path, baseline.accepted_findings(r for r in results if isinstance(r, Audit))
-    )
+    accepted = baseline.accepted_findings(r for r in results if isinstance(r, Audit))
+    baseline.write_baseline(path, accepted + baseline.of_other_rules(path, rules))
 
 
 def _show(audit: Audit, arguments: argparse.Namespace) -> None:

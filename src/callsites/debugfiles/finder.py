@@ -187,6 +187,8 @@ class FileFinder:
             self._candidates(module.name, paths, wanted), lambda each: each.is_native_module
         )
         if file is not None:
+            if "/" not in module.path and wanted.has_id:  # Sanitizers give only a library's name.
+                paths = [*paths, *self.library_paths(module.name, (), file)]
             return self.complete(file, paths, private)
         if paths != named:
             search.rejected.append("without a build id, a path outside -d is not followed")

@@ -14,6 +14,7 @@ from callsites.model.frames import Frame, Gap
 VERSION: Final = 1
 _FUNCTIONS: Final = 3
 _FUNCTIONS_WITH_MACHINERY: Final = 16
+_PAGE: Final = 4096
 _CYCLE_WINDOW: Final = 240
 _FEWEST_TURNS: Final = 3
 _MOST_REMEMBERED: Final = 10_000
@@ -76,9 +77,10 @@ def _name(frame: Frame) -> str | None:
         return None
     if frame.function is not None:
         return plain_name(frame.function)
-    if frame.module is None or frame.module_offset is None:
+    place = frame.address if frame.module_offset is None else frame.module_offset
+    if frame.module is None or place is None:
         return None
-    return f"{frame.module}+{frame.module_offset:#x}"
+    return f"{frame.module}+{place % _PAGE:#x}"  # This much is known wherever the module lay.
 
 
 def _plain_function(frame: Frame | Gap) -> str | None:

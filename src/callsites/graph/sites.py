@@ -7,6 +7,7 @@ from typing import final
 
 from callsites.dwarf.call_sites import CallSite
 from callsites.dwarf.printing import expression_text
+from callsites.dwarf.ranges import contains
 from callsites.graph.sends import Message, message_at, methods_for
 from callsites.graph.targets import Targets, choices_of
 from callsites.index.functions import Function
@@ -14,6 +15,7 @@ from callsites.index.guesses import GuessedFunctions
 from callsites.index.module import ModuleIndex
 from callsites.index.symbolize import as_written, name_of_declaration
 from callsites.index.transfers import Body
+from callsites.isa.abi import RETURN_HELPERS
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import Branch
 from callsites.model.addresses import within_call
@@ -110,7 +112,8 @@ def sites_of(body: Body) -> list[CallEdge]:
     account = body.joined
     for branch in account.branches:
         entry = account.site_of.get(branch)
-        if entry is not None or branch.is_call or body.is_exit(branch):
+        is_transfer = branch.is_call or body.is_exit(branch)
+        if entry is not None or (is_transfer and not _is_no_call(body, branch)):
             sites.append(CallEdge(function, not branch.is_call, branch, entry))
     matched = set(account.site_of.values())
     unmatched = [entry for entry in body.sites or [] if entry not in matched]
@@ -135,6 +138,22 @@ def sites_of(body: Body) -> list[CallEdge]:
     )
 
 
+def _is_no_call(body: Body, branch: Branch) -> bool:
+    """Hardened and compact code returns by way of a helper, or of a call within the function."""
+    if branch.is_call:
+        return _calls_own_label(body.function, branch)
+    callee = body.module.callees.of(branch)
+    return callee is not None and any(name.startswith(RETURN_HELPERS) for name in callee.names)
+
+
+def _calls_own_label(function: Function, call: Branch) -> bool:
+    target = call.target
+    is_inside = (
+        target is not None and target != function.entry and contains(function.ranges, target)
+    )
+    return is_inside and function.subprogram is not None
+
+
 def _note_binding(index: ModuleIndex, site: CallEdge, branch: Branch) -> None:
     """What the loader has to choose from: the versions of a symbol, or an IFUNC's functions."""
     callee = index.callees.of(branch)
@@ -150,6 +169,8 @@ def _note_binding(index: ModuleIndex, site: CallEdge, branch: Branch) -> None:
 
 def _callee(index: ModuleIndex, site: CallEdge) -> Function | str | None:
     branch, dwarf = site.branch, index.binary.dwarf
+    if branch is not None and branch.is_call and _calls_own_label(site.caller, branch):
+        return None  # An inline retpoline.
     callee = None if branch is None else index.callees.of(branch)
     if callee is not None:
         return callee.names[0] if callee.address is None else index.functions.at(callee.address)

@@ -56,4 +56,6 @@ class Abi(NamedTuple):
 PC = -1
 """The program counter's key among registers. DWARF has no number for it on most architectures."""
 
+RETURN_HELPERS = ("__x86_return_thunk", "__riscv_restore_")
+"""How the names of the functions start to which code jumps in order to return."""
 SIGNAL_TRAMPOLINES = ("_sigtramp", "__restore_rt", "__kernel_rt_sigreturn")

@@ -164,7 +164,8 @@ def scan(code: bytes, address: int, is_legacy: bool = False) -> Scan:
             position += 4 if short_address or is_legacy else 8
         else:
             position = size + 1
-        if is_legacy and short_address:  # 16-bit addresses have another layout.
+        # 16-bit addresses have another layout. A linker also pads a call with their prefix.
+        if is_legacy and short_address and shape != _REL32:
             position = size + 1
         if position > size or position - start > _LONGEST or (opcode == 0xFF and extension == 7):
             result.undecoded = address + int(start)
@@ -185,6 +186,8 @@ def scan(code: bytes, address: int, is_legacy: bool = False) -> Scan:
             if opcode == 0xE8 or not 0 < target < size:
                 branch = _add(result, address, start, position, opcode == 0xE8)
                 branch.target = address + int(target)
+                if opcode == 0xE9 and len(starts) > 1 and code[starts[-2] : start] == b"\x90":
+                    branch.lead -= 1  # mold relaxes a jump through the GOT to these two.
                 branch.is_conditional = opcode not in (0xE8, 0xE9, 0xEB)
             else:
                 result.labels = append(result.labels, target)

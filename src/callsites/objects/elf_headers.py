@@ -192,5 +192,7 @@ class ElfHeaders:
                 name_at = start + position + 12
                 position = (position + 12 + name_size + padding) & ~padding
                 data = self.image[start + position : start + position + data_size]
+                if len(data) < data_size:  # The file was cut short.
+                    break
                 yield Note(self.image[name_at : name_at + name_size].rstrip(b"\0"), kind, data)
                 position = (position + data_size + padding) & ~padding

@@ -66,8 +66,9 @@ def _is_inlined_into(first: ReportedFrame, row: ReportedFrame) -> bool:
         return False
     if row.relative_to != first.relative_to or row.within != first.within:
         return False
-    has_address = row.address is not None or row.file_address is not None
     is_added = FoundBy.SYNTHESIS in (row.found_by, first.found_by)
+    # An added row has zero for an address that is not known.
+    has_address = row.file_address is not None or row.address not in (None, 0 if is_added else None)
     if not has_address or (is_added and row.found_by is not first.found_by):
         return False
     return bool(row.sources) and row.sources[0] != first.sources[0]

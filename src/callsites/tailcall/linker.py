@@ -23,6 +23,12 @@ def is_from_kernel(name: str) -> bool:
     return name.startswith(_KERNEL_MODULES)
 
 
+def _is_no_library(name: str) -> bool:
+    """A profile lists the kernel and its modules too."""
+    is_kernels = (name.startswith("[") and name != "[unknown]") or ".ko." in f"{name}."
+    return is_kernels or is_loader(name) or is_from_kernel(name)
+
+
 class Member(NamedTuple):
     """A module of the process. It has no index if its files were not found."""
 
@@ -59,7 +65,7 @@ class Linker:
             for member in self._members:
                 if member.module is not None and member.module.binary.isa is not None:
                     found += _tagged(member.module, wanted.tag)
-                elif not is_loader(member.name) and not is_from_kernel(member.name):
+                elif not _is_no_library(member.name):
                     found += (Unknown(f"{member.name} was not found", is_unlikely=True),)
             self._bound[wanted] = found
         return self._bound[wanted]
@@ -93,7 +99,7 @@ class Linker:
             is_unread = (
                 member.module is None or member.module.binary.exports_named(symbol.name) is None
             )
-            is_system = is_loader(member.name) or is_from_kernel(member.name)
+            is_system = _is_no_library(member.name)
             # One that nothing needs may have been preloaded, and so come before all the others.
             if is_unread and not is_system and order.get(member, -1) < first_definer:
                 self.missed.add(member.name)

@@ -5,8 +5,9 @@ program is linked again or lines move. Like findings are counted, so one more of
 """
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from callsites.model.errors import InputError, unreadable
 from callsites.model.findings import Audit, Finding
@@ -16,12 +17,18 @@ VERSION = 1
 _KEYS = ("rule", "function", "defined_in", "callee")
 # These are about the whole binary. To let one pass for good would switch its rule off.
 _NEVER_ACCEPTED = ("damaged-dwarf", "low-coverage")
+_CLOSURE_NUMBER = r"(?:(?<=\$_)|(?<='lambda)|(?<=\)#)|(?<=closure#)|(?<=closure_env#))\d+"
 
 Fingerprint = tuple[str, ...]
 
 
 def fingerprint(finding: Finding) -> Fingerprint:
-    return tuple(getattr(finding, key) or "" for key in _KEYS)
+    return tuple(_unnumbered(getattr(finding, key) or "") for key in _KEYS)
+
+
+def _unnumbered(name: str) -> str:
+    """Compilers number the closures of a function, so a new one renames those after it."""
+    return re.sub(_CLOSURE_NUMBER, "", name)
 
 
 def read_baseline(path: str) -> Counter[Fingerprint]:
@@ -32,9 +39,11 @@ def read_baseline(path: str) -> Counter[Fingerprint]:
         if content["version"] != VERSION:
             cause = f"it has version {content['version']!r:.20}, and this release reads {VERSION}"
             raise InputError(path, cause, f"upgrade callsites, or {remedy}")
-        rows = content["findings"]
-        keys = [(*(str(row[key]) for key in _KEYS), str(row.get("known", ""))) for row in rows]
-        return Counter({key: int(row["count"]) for key, row in zip(keys, rows, strict=True)})
+        accepted: Counter[Fingerprint] = Counter()
+        for row in content["findings"]:
+            key = (*(_unnumbered(str(row[key])) for key in _KEYS), str(row.get("known", "")))
+            accepted[key] += int(row["count"])
+        return accepted
     except FileNotFoundError as error:
         raise InputError(path, "no such baseline", "create it with --update-baseline") from error
     except OSError as error:
@@ -53,6 +62,14 @@ def accepted_findings(audits: Iterable[Audit]) -> Counter[Fingerprint]:
     for audit in audits:
         accepted |= Counter(_row_key(f) for f in audit.findings if f.rule not in _NEVER_ACCEPTED)
     return accepted
+
+
+def of_other_rules(path: str, rules: Collection[str]) -> Counter[Fingerprint]:
+    """What a baseline has accepted of the rules that are not run now, if there is a sound one."""
+    try:
+        return Counter({key: n for key, n in read_baseline(path).items() if key[0] not in rules})
+    except InputError:
+        return Counter()
 
 
 def write_baseline(path: str, accepted: Counter[Fingerprint]) -> None:

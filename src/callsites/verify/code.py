@@ -8,7 +8,7 @@ from callsites.dwarf.subprograms import UnitFunctions
 from callsites.index.account import Account
 from callsites.index.callees import Callee, Callees
 from callsites.index.module import ModuleIndex
-from callsites.isa.abi import Abi
+from callsites.isa.abi import RETURN_HELPERS, Abi
 from callsites.isa.protocol import instruction_set
 from callsites.isa.scan import NO_REGISTER, Branch
 from callsites.objects.base import Pointer
@@ -27,12 +27,11 @@ _HELPERS: Final = (
     "__fentry__",
     "__morestack",
     "__x86.get_pc_thunk",
-    "__x86_return_thunk",
+    *RETURN_HELPERS,
     "___chkstk_darwin",
     "__chkstk_darwin",
     "__rust_probestack",
     "__riscv_save_",
-    "__riscv_restore_",
     "__gnu_mcount_nc",
     "__cyg_profile_func_",
     "__stack_chk_fail",

@@ -27,6 +27,7 @@ from callsites.process.address_space import LoadedModule
 
 _MOST_STARTS: Final = 16
 _MOST_ASKED: Final = 6
+_FEWEST_SAMPLED: Final = 3
 _UNPLACED: Final = "its module was found, but the report does not tell where that lay"
 _CONTRADICTED: Final = "the report has another function or line there than the binary"
 _LOOSE_FRAMES: Final = (
@@ -327,7 +328,7 @@ class _Anchoring:
                 votes[module.start_if(address, own[0].address)] = 1
         if not votes and own and not any(seen.claim.word for seen in own):
             callers = {s.address for s in own if s.claim.callers and not s.claim.may_be_pc}
-            if own[-1].claim.callers in (Callers.RETURN_ADDRESSES, Callers.EITHER):
+            if own[-1].claim.callers not in (Callers.SAMPLED, None):
                 votes.update(starts_where_calls_fit(module, sorted(callers)))
         if module.index.binary.main.position_dependent and not own:
             votes = Counter({start: n for start, n in votes.items() if start == module.start})
@@ -345,16 +346,18 @@ class _Anchoring:
         """Whether the right binary would help. One that was not found has a notice of its own."""
         if seen.module in self._rival_places:  # It fits, only at several places.
             return False
-        if seen.module is not None and not any(
-            s.claim.word for s in self._said_to_be_in[seen.module]
-        ):
-            index = self._loaded(self._modules[seen.module]).index
-            if index is not None and not index.binary.main.is_program:
-                return False  # A library's few nameless frames fit any build as badly.
+        own = [] if seen.module is None else self._said_to_be_in[seen.module]
+        if own and not any(each.claim.word for each in own):
+            return False  # A few nameless frames fit any build as badly.
+        # Of a profile's many samples, some are in a stub, or in a function that perf misnames.
+        is_sample = self._report.stacks[0].callers is Callers.SAMPLED
+        if is_sample and len({each.address for each in own}) < _FEWEST_SAMPLED:
+            return False
         if seen.frame.within:
             return len(seen.frame.within) == 1 and self._is_found(seen.frame.within[0])
         unplaced = (n for n in range(len(self._report.modules)) if n not in self._placed)
-        return bool(seen.claim.word) or any(map(self._is_found, unplaced))
+        is_bare = not seen.frame.sources
+        return bool(seen.claim.word) or (is_bare and any(map(self._is_found, unplaced)))
 
     def _tied(self, frame: ReportedFrame, claim: Claim | None) -> ReportedFrame:
         """The frame with its address counted from its module's start, if that is known."""

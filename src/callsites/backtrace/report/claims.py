@@ -219,16 +219,17 @@ class Comparison:
             return Agreement.OTHER_FUNCTION
         at_pc = code_point(index, address, True, False, False)
         is_moved, is_pc = claim.callers is Callers.INSIDE_CALLS, claim.callers is None
+        is_open = claim.callers in (Callers.SAMPLED, Callers.EITHER)
+        readings = (False, True) if is_open else (is_moved,)
         if claim.distance_below is not None:
             below = FileAddress(address + claim.distance_below)
             is_in_same = at_pc.function is not None and index.functions.at(below) is at_pc.function
             if below == address or (claim.may_be_host and is_in_same):
                 return Agreement.SILENT
-            is_pc = is_pc or code_point(index, below, False, False, is_moved).is_signal_return
+            callees = [code_point(index, below, False, False, moved) for moved in readings]
+            is_pc = is_pc or any(each.is_signal_return for each in callees)
         if is_pc:
             return self._of_source(at_pc, claim)
-        is_open = claim.callers in (Callers.SAMPLED, Callers.EITHER)
-        readings = (False, True) if is_open else (is_moved,)
         codes = [code_point(index, address, False, False, moved) for moved in readings]
         verdict = max(self._of_caller(code, claim) for code in codes)
         if claim.may_be_pc and verdict < Agreement.SILENT:

@@ -1,7 +1,7 @@
 """Control went to an address that holds no code."""
 
 from callsites.diagnosis.scene import Scene, Verdict
-from callsites.model.frames import Gap
+from callsites.model.frames import Frame, Gap
 
 
 def examine(scene: Scene) -> Verdict | None:
@@ -21,10 +21,15 @@ def examine(scene: Scene) -> Verdict | None:
         return None
     if not is_fetch:
         return None
-    if scene.blamed == len(scene.frames):  # Without a caller, it may as well have been a return.
+    # Without a caller, it may as well have been a return.
+    if scene.blamed == len(scene.frames) and not _has_caller(scene):
         return Verdict("bad-jump", "jump or return to an address that holds no code")
     summary = f"call through a {'bad' if scene.pc else 'null'} pointer"
     between = scene.frames[scene.start + 1 : scene.blamed]
     if any(isinstance(each, Gap) or each.evidence == "likely" for each in between):
         summary += " (or a callee's tail call through one)"
     return Verdict("bad-call", summary)
+
+
+def _has_caller(scene: Scene) -> bool:
+    return any(isinstance(each, Frame) for each in scene.frames[scene.start + 1 :])

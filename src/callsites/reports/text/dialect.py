@@ -132,6 +132,8 @@ class Context:
         """Every stack of this thread is."""
         self.is_aside = False
         """The next stack shows an earlier event, and not the error."""
+        self.is_repeating = False
+        """The stacks that follow have all been shown before."""
         self.announces_frame = False
         """The next row is how a debugger shows where it stopped, or which frame is selected."""
         self.is_thread_selected = False
@@ -211,6 +213,8 @@ class Dialect(ABC):
     HAS_STATEMENT_LINES: ClassVar[bool] = False
     SHOWS_SINGLE_FRAMES: ClassVar[bool] = False
     """It also prints one frame on its own, when it stops or the user selects one."""
+    SHOWS_ERROR_FIRST: ClassVar[bool] = False
+    """Any stack but a report's first shows an earlier event."""
     MAY_NUMBER_ALL_ZERO: ClassVar[bool] = False
     MAY_NAME_PROGRAM_BY_TITLE: ClassVar[bool] = False
     LISTS_PLACES: ClassVar[bool] = False

@@ -30,6 +30,7 @@ _MIXED: Final = (
     "the lines of a report are mixed with another's, or out of order, "
     "so no frame is added to it or blamed"
 )
+_UNKNOWN_THREAD: Final = "?"
 _COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 # Looking a member up in its enum is slow, and these are compared with every row.
 _INLINED: Final = Role.INLINED
@@ -173,9 +174,11 @@ class TextReport:
     def _new_listing(self) -> Listing:
         context, dialect = self._context, self.dialect
         is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
+        is_aside = context.is_aside or (dialect.SHOWS_ERROR_FIRST and bool(self._listings))
+        number = _UNKNOWN_THREAD if is_aside else len(self._listings)
         stack = Stack(
             [],
-            len(self._listings) if context.thread is None else context.thread,
+            number if context.thread is None else context.thread,
             context.thread_name,
             crashed=context.crashed or is_crashed_thread,
             callers=dialect.CALLERS,
@@ -185,7 +188,8 @@ class TextReport:
             may_omit_addresses=dialect.MAY_OMIT_ADDRESSES,
             weight=context.weight,
             event=context.event,
-            is_aside=context.is_aside,
+            is_aside=is_aside,
+            is_copy=context.is_repeating,
         )
         follows_row = bool(self._listings) and not self.lines_since_row
         listing = Listing(stack, context, follows_row)
@@ -233,7 +237,7 @@ class TextReport:
 
     def _disown_stacks(self) -> None:
         for listing in self._listings:
-            listing.stack = listing.stack._replace(id="?", name=None, crashed=False)
+            listing.stack = listing.stack._replace(id=_UNKNOWN_THREAD, name=None, crashed=False)
         notices = (*self.report.notices, _MIXED)
         self.report = self.report._replace(lacks_fault_site=True, notices=notices)
 

@@ -27,6 +27,7 @@ class Glog(Dialect):
     # The line with `PC:` only announces a frame, and a column of sizes makes a row Abseil's.
     ROW = (
         rf"(?<!\S)(?<!PC: )@(?P<address> +{ADDRESS})(?! +(?:\d+|\(unknown\))  \S)"
+        r"(?! .{0,60}\]: [-r][-w][-x][ps] )"  # perf's record of a mapping.
         r"(?P<space>  ?)(?P<function>\S.*)"
     )
     NOTE = rf"(?P<begins>\*\*\* (?:(?P<fatal>{FATAL_SIGNAL}|Check failure)|SIG))"

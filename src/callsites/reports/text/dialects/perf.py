@@ -34,10 +34,11 @@ class Perf(Dialect):
     START = "^"
     # With `-F +srcline`, more indented lines stand between the rows of a sample.
     NOTE = (
-        r"^(?: ++(?=.*\d: ))?(?P<begins>(?P<name>\S.{0,40}?)) +(?:-?\d+/)?(?P<thread>-?\d+) +"
+        r"^(?: +(?=.*\d: ))?(?P<begins>(?P<name>\S.{0,40}?|(?= +[\d/]+ +[\d\[].*\d: )))"
+        r" +(?:-?\d+/)?(?P<thread>-?\d+) +"
         # A name such as `worker 1` ends in a number, but the id is the last one before the time.
         r"(?!.{0,40}?\d +(?:\[\d+\] +)?\d+\.\d+: )"
-        r"(?:\[\d+\] +)?(?=[\d.]+:? )(?:[\d.]+: +)?"
+        r"(?:\[\d+\] +)?(?:[A-Za-z]{1,4} +(?=[\d.]+: ))?(?=[\d.]+:? )(?:[\d.]+: +)?"
         r"(?:(?P<period>\d{1,19}) +)?(?:(?P<event>\S+):(?!\S))?"
         r"|(?P<ends>^(?!\s))"
     )

@@ -24,7 +24,7 @@ FATAL_ERROR = r"(?P<fatal>ERROR: (?!Leak)\w+Sanitizer)"
 STACK_TITLES = (
     r"(?P<title>(?:freed|allocated|created) by|(?:Direct|Indirect) leak|was created|was stored"
     r"|Previous \w+|As if synchronized|located in stack)"
-    r"|(?:by|size \d+ at \w+) (?:main )?thread"
+    r"|(?:by|size \d+ at \w+|mutex M\d+ in) (?:main )?thread|\) created at:"
 )
 _MODULE = re.compile(rf" {{0,2}}\((?P<module>[^()]+?)(?::\w+)?\+(?P<offset>{ADDRESS})\){BUILD_ID}$")
 
@@ -34,7 +34,6 @@ def note_title(line: re.Match[str], context: Context) -> None:
     threads = re.findall(r"\bT\d+\b|main thread", line.string)
     context.thread = threads[-1].replace("main thread", "T0") if threads else None
     context.thread_name = line["title"]
-    context.is_aside = bool(line["title"]) and "leak" not in line["title"]
     if line["title"] or line["fatal"]:
         context.crashed = bool(line["fatal"])
     # To be quick, it records where memory and threads came from by frame pointers.
@@ -54,6 +53,7 @@ class Sanitizer(Dialect):
     )
     CALLERS = Callers.INSIDE_CALLS
     REPEATS_ADDRESSES = True
+    SHOWS_ERROR_FIRST = True
     LOOSENESS = 1
 
     def note(self, line: re.Match[str], context: Context) -> None:

@@ -34,9 +34,13 @@ _KINDS = {
     "bad-jump": "Jump to the invalid address",
     "memory-leak": r"\d.{0,99} blocks are (?:definitely|indirectly) lost",
     "possible-memory-leak": r"\d.{0,99} blocks are possibly lost",
+    "unfreed-memory": r"\d.{0,99} blocks are still reachable",
+    "suspicious-size": r"Argument '\w+' of function .{1,99} has a fishy",
     "data-race": "Possible data race|Conflicting (?:load|store)",
     "lock-order-inversion": r"Thread #\d+: lock order",
     "bad-unlock": r"Thread #\d+ unlocked|Mutex not locked by calling thread",
+    "lock-held-at-exit": r"Thread #\d+: Exiting thread still holds|Mutex still locked at thread",
+    "bad-lock": r"The object at address \w+ is not a",
 }
 _CODES = {
     "Access not within mapped region": "SEGV_MAPERR",
@@ -59,7 +63,6 @@ _TITLE = "|".join(_TITLES.values())
 # These lines belong to the error above them, though they are not indented.
 _SEQUEL = rf"Locks held|Observed \(|Allocation context|Stack overflow in|-|{_TITLE}"
 _OWN_CODE = r"(?:.*/)?(?:vgpreload_|(?:vg_replace_\w+|(?:hg|drd)\w*_intercepts)\.c:)"
-_UNKNOWN_THREAD = "?"
 _MOST_CHARACTERS = 4096
 
 
@@ -95,13 +98,16 @@ class Valgrind(Dialect):
         text = line.string[line.start() :]
         title = _last_key(_TITLES, text)
         context.crashed, context.is_aside = bool(line["fatal"]), title is not None
+        # With `-s` or `-v`, it lists every error again at the end.
+        is_recap = context.has_stacks and " errors in context " in text
+        context.is_repeating = is_recap or (context.is_repeating and not line["ends"])
         if line["may_end"]:
             context.is_unfinished = bool(line["announcement"])
         # Memcheck names a thread only when it differs from that of the last error.
         own = re.search(r"== Thread #(\d+)(?! was)|(?:by |\()thread #?(\d+)", text)
         if title or own or line["fatal"] or " in loss record " in text:
             context.next_thread = context.thread, context.thread_name
-            context.thread = int(own[1] or own[2]) if own else _UNKNOWN_THREAD if title else None
+            context.thread = int(own[1] or own[2]) if own else None
             context.thread_name = title
 
     def stated_fault(self, before: str, within: list[str]) -> Fault | None:
