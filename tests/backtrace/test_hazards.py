@@ -177,3 +177,46 @@ def test_text_shows_a_split_function_once(tmp_path, words, calls, halves):
     assert [each["kind"] for each in own] == halves
     assert [each.get("role") for each in own] == ["part", None]
     assert (result["crash"]["function"], result["crash"]["line"]) == (calls[0], own[0]["line"])
+
+
+def crashed_stack(program, *arguments):
+    core, _ = crash(program.parent / f"run{len(arguments)}", program, *arguments)
+    return notation(Session().backtrace_report(core).threads[0].frames)
+
+
+@pytest.mark.needs("cores")
+def test_a_callee_reaches_only_the_variables_that_it_is_given(tmp_path):
+    GCC.compile("hazards", "exposed_frames.c", "-o", tmp_path / "program")
+    assert " store first* protect main" in crashed_stack(tmp_path / "program")
+    assert "first*" not in crashed_stack(tmp_path / "program", "by the end")
+
+
+@pytest.mark.needs("cores")
+def test_a_computed_goto_into_a_part_that_has_lost_its_symbol(tmp_path):
+    GCC.compile("hazards", "cold_label.c", "-rdynamic", "-o", tmp_path / "program")
+    assert "dispatch.cold" in run("nm", tmp_path / "program")
+    run("strip", tmp_path / "program")
+    stack = crashed_stack(tmp_path / "program")
+    assert ("dispatch* main" in stack, "relay" in stack) == (True, False)
+
+
+@pytest.mark.needs("cores")
+def test_a_call_in_a_loop_is_not_taken_for_a_merged_one(tmp_path):
+    (tmp_path / "loop.c").write_text(
+        """volatile int count; int *volatile nowhere; void *lock = &lock;
+        __attribute__((noipa)) void take(void *it) { count++; }
+        __attribute__((noipa)) void sleep_on(void *it, long time) { *nowhere = 1; }
+        __attribute__((noipa)) int is_ready(void) { return count > 5; }
+        static inline void await(void *it) { sleep_on(it, 0); }
+        int main(void) {
+            void *it = lock;
+            if (it) take(it);
+            while (!is_ready())
+                await(it);
+            return 0;
+        }"""
+    )
+    GCC.compile(tmp_path, "loop.c", "-o", tmp_path / "program")
+    core, _ = crash(tmp_path / "run", tmp_path / "program")
+    frames = Session().backtrace_report(core).threads[0].frames
+    assert [(each.function, each.line) for each in frames[1:3]] == [("await", 5), ("main", 10)]

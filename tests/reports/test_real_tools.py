@@ -449,6 +449,24 @@ def test_a_library_that_has_only_a_name_and_an_id_is_found_with_its_code():
     assert not any("only its debug file" in each or "not found" in each for each in notices)
 
 
+@pytest.mark.needs("g++")
+def test_glibc_names_the_function_after_a_call_that_does_not_return(tmp_path):
+    (tmp_path / "prog.cc").write_text(
+        """#include <execinfo.h>
+        #include <unistd.h>
+        [[noreturn]] void trace();
+        void fail(int) { trace(); }
+        void innocent(int) {}
+        void trace() { void *all[9]; backtrace_symbols_fd(all, backtrace(all, 9), 1); _exit(0); }
+        int main() { fail(1); }"""
+    )
+    options = ["-Os", "-fno-toplevel-reorder", "-fno-inline", "-rdynamic"]
+    run("g++", *options, tmp_path / "prog.cc", "-o", tmp_path / "prog")
+    report = printed(tmp_path / "prog")
+    assert b"innocenti+0x0)" in report
+    assert chain(report, tmp_path / "prog").startswith("trace fail main")
+
+
 def test_two_traces_of_glibc_that_touch(tmp_path):
     source = """#include <execinfo.h>
     KEEP void trace(void) { void *all[9]; backtrace_symbols_fd(all, backtrace(all, 9), 1); }

@@ -6,9 +6,8 @@ from typing import Final
 from callsites.backtrace.gap.bridge import Bridge, Erased
 from callsites.backtrace.places import Place
 from callsites.index.functions import Function
-from callsites.index.names import function_name, is_readable
+from callsites.index.names import function_name, is_mangled, is_readable
 from callsites.index.symbolize import role_of_function
-from callsites.languages.manglings import PREFIXES
 from callsites.model.addresses import RuntimeAddress
 from callsites.model.frames import Frame, Gap
 from callsites.model.records import make_record
@@ -36,6 +35,8 @@ def frames_at(
 def _physical_frames(place: Place, above: Bridge, explain: bool) -> list[Frame]:
     """The calls inlined at the place, innermost first, then its function."""
     code, reported = place.code, place.frame.sources
+    if code is not None and place.is_caller and place.frame.symbol_offset == 0:
+        reported = ()  # After a call that ends its function, glibc names the next one.
     sources: Sequence[Source] = reported or _UNKNOWN
     twins: tuple[str, ...] = ()
     is_own = False
@@ -73,8 +74,8 @@ def _with_better_name(found: list[Source], reported: Source) -> list[Source]:
 
 
 def _demangled(source: Source) -> Source:
-    """The tools that write reports know C++, but many know no other language."""
-    if source.function is None or not source.function.startswith(PREFIXES):
+    """Many of the tools that write reports know only C++, and glibc knows no language."""
+    if source.function is None or not is_mangled(source.function):
         return source
     return source._replace(function=function_name(source.function), symbol=source.function)
 

@@ -79,6 +79,10 @@ class Surroundings:
         """Whether the slot holds a whole variable, which no pointer to another one can reach."""
         return False
 
+    def starts_lowest_aggregate(self, slot: int) -> bool:
+        """Whether a structure or array starts at the slot, and none has a member below it."""
+        return False
+
 
 @final
 class Trace:
@@ -312,7 +316,10 @@ class Trace:
         """
         if self._lowest_exposed == 1 << 62:
             return self.is_whole
-        return self.is_whole and slot < self._lowest_exposed and self._around.is_own_variable(slot)
+        if not self.is_whole or slot >= self._lowest_exposed:
+            return False
+        around = self._around
+        return around.is_own_variable(slot) or around.starts_lowest_aggregate(self._lowest_exposed)
 
     def survives_calls(self, slot: int) -> bool:
         """A slot that is never read back may hold an argument, which the callee may change."""

@@ -17,6 +17,7 @@ SIGNED: Final = "signed"
 UNSIGNED: Final = "unsigned"
 
 _POINTERS: Final = (dw.TAG_pointer_type, dw.TAG_reference_type, dw.TAG_rvalue_reference_type)
+_MOST_SCOPES: Final = 64
 _TRANSPARENT: Final = (
     dw.TAG_typedef,
     dw.TAG_const_type,
@@ -86,9 +87,39 @@ class Parameter:
 
     def home(self) -> int | None:
         """Its offset from the frame base, if it lies there for the whole function."""
-        operation = _only_operation(self.entry, dw.AT_location)
-        is_in_frame = operation is not None and operation.opcode == dw.OP_fbreg
-        return operation.operands[0] if operation is not None and is_in_frame else None
+        return _home(self.entry)
+
+
+def _home(variable: Entry) -> int | None:
+    operation = _only_operation(variable, dw.AT_location)
+    is_in_frame = operation is not None and operation.opcode == dw.OP_fbreg
+    return operation.operands[0] if operation is not None and is_in_frame else None
+
+
+def lowest_aggregate(function: Entry) -> int | None:
+    """Where the lowest of its structures and arrays starts, as an offset from the frame base.
+
+    None also if one of them has a list of places, and so may lie lower.
+    """
+    homes, scopes = list[int](), [function]
+    for scope in scopes:
+        for entry in scope.children():
+            form = entry.form(dw.AT_location)
+            if entry.tag in (dw.TAG_lexical_block, dw.TAG_inlined_subroutine):
+                scopes.append(entry)
+            elif form is not None and _is_aggregate(entry):
+                if not is_block(form):
+                    return None
+                home = _home(entry)
+                homes += [] if home is None else [home]
+        if len(scopes) > _MOST_SCOPES:
+            return None
+    return min(homes, default=None)
+
+
+def _is_aggregate(variable: Entry) -> bool:
+    described = underlying(_last_origin(variable).referred(dw.AT_type))
+    return described is not None and described.tag not in (dw.TAG_base_type, *_POINTERS)
 
 
 def underlying(described: Entry | None) -> Entry | None:

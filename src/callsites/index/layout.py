@@ -75,6 +75,7 @@ class Layout:
         for part, owner in self._owners.items():
             self._parts.setdefault(owner, []).append(part)
         self._flags = bytes(tables[5])
+        self._has_local_symbols: bool | None = None
         self._names = names
         self._made: list[Piece | None] = [None] * len(self._starts)
 
@@ -84,7 +85,9 @@ class Layout:
 
     @property
     def has_local_symbols(self) -> bool:
-        return any(not flags & 1 for flags in set(self._flags))
+        if self._has_local_symbols is None:
+            self._has_local_symbols = any(not flags & 1 for flags in self._flags)
+        return self._has_local_symbols
 
     @property
     def starts(self) -> list[int]:

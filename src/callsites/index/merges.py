@@ -19,19 +19,19 @@ def is_merged(body: Body, branch: int) -> bool:
     subprogram, dwarf = body.function.subprogram, body.function.binary.dwarf
     if subprogram is None or dwarf is None or not subprogram.owner.is_from_gcc:
         return False
-    join, sources = _last_join(body, branch)
-    return bool(sources) and _joins_statements(dwarf, subprogram, (join, branch), sources)
+    shared, sources = _last_join(body, branch)
+    return bool(sources) and _joins_statements(dwarf, subprogram, shared, sources)
 
 
 def _joins_statements(
-    dwarf: DebugInfo, subprogram: Subprogram, shared: AddressRange, sources: list[int]
+    dwarf: DebugInfo, subprogram: Subprogram, shared: list[AddressRange], sources: list[int]
 ) -> bool:
     """Whether the code from a join to a branch is the end of several statements."""
-    join, branch = shared
-    place = _place(dwarf, branch)
+    place = _place(dwarf, shared[0][1])
     if not place:
         return False
-    statements = dwarf.statements_in(subprogram.entry.unit, join, branch)
+    unit = subprogram.entry.unit
+    statements = [line for first, last in shared for line in dwarf.statements_in(unit, first, last)]
     if any(0 <= place[-1] - line <= _LONGEST_STATEMENT for line in statements):
         return False
     # The paths of one statement join too, as those of `f(a ? b : c)` do.
@@ -46,14 +46,14 @@ def shared_depth(body: Body, call: int) -> int | None:
     subprogram, dwarf = body.function.subprogram, body.function.binary.dwarf
     if subprogram is None or dwarf is None or not subprogram.owner.is_from_gcc:
         return None
-    join, sources = _last_join(body, call)
+    shared, sources = _last_join(body, call)
     if not sources:
         return None
     inlined = dwarf.inlined_calls(subprogram, call)
     for depth, entry in enumerate(sorted(inlined, key=lambda each: each.offset), 1):
-        if _is_bypassed(body, entry, (join, call), sources):
+        if _is_bypassed(body, entry, shared, sources):
             return depth
-    if not _joins_statements(dwarf, subprogram, (join, call), sources):
+    if not _joins_statements(dwarf, subprogram, shared, sources):
         return None
     # A call's line is worth more than a jump's, so its own statement must be seen before the join.
     place = _place(dwarf, call)
@@ -67,10 +67,14 @@ def shared_depth(body: Body, call: int) -> int | None:
     return 1 + (min(depths) if max(depths) == len(inlined) else len(inlined))
 
 
-def _is_bypassed(body: Body, inlined: Entry, shared: AddressRange, sources: list[int]) -> bool:
+def _is_bypassed(
+    body: Body, inlined: Entry, shared: list[AddressRange], sources: list[int]
+) -> bool:
     """Whether a path comes to the shared end of an inlined call without having entered it."""
     entered, (start, end) = inlined.address(dw.AT_entry_pc), body.function.ranges[0]
-    if entered is None or shared[0] <= entered <= shared[1] or not start <= shared[0] < end:
+    if entered is None or not start <= shared[0][0] < end:
+        return False
+    if any(first <= entered <= last for first, last in shared):
         return False
     own = [(entered, entered + 1), *entry_ranges(inlined)]
     avoided = [(low - start, high - start) for low, high in own]
@@ -82,10 +86,11 @@ def _place(dwarf: DebugInfo, address: int) -> list[int]:
     return [scope.line for scope in reversed(dwarf.scopes_at(address))]
 
 
-def _last_join(body: Body, branch: int) -> tuple[int, list[int]]:
-    """The nearest place before the branch where paths join, and the instructions leading there."""
+def _last_join(body: Body, branch: int) -> tuple[list[AddressRange], list[int]]:
+    """The blocks back from the branch to where paths join, and the instructions leading there."""
     for (start, end), scan in zip(body.function.ranges, body.scans, strict=True):
         if start <= branch < end:
-            label, sources = scan.last_join(branch - start)
-            return start + label, [start + source for source in sources]
-    return branch, []
+            blocks, sources = scan.last_join(branch - start)
+            shared = [(start + first, start + last) for first, last in blocks]
+            return shared, [start + source for source in sources]
+    return [], []

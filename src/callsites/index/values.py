@@ -12,7 +12,13 @@ from callsites.dataflow.tables import Table, table_of
 from callsites.dataflow.terms import Constant, Indexed, Loaded, cut, split_sum
 from callsites.dataflow.tracer import Surroundings, Trace
 from callsites.dwarf.call_sites import CallParameter, CallSite
-from callsites.dwarf.parameters import CANONICAL, Parameter, frame_base_register, parameters_of
+from callsites.dwarf.parameters import (
+    CANONICAL,
+    Parameter,
+    frame_base_register,
+    lowest_aggregate,
+    parameters_of,
+)
 from callsites.isa.instructions import Instruction
 from callsites.isa.scan import Branch
 from callsites.model import limits
@@ -170,7 +176,7 @@ class Values(Surroundings):
             if trace is None or term is None:
                 return False
             if table := table_of(term, trace.before[jump.address].limits):
-                cases: Sequence[int | None] = self.cases(table) or [self._case(table, 0)]
+                cases: Sequence[int | None] = self.cases(table) or self._first_cases(table)
                 labels = [case for case in cases if case is not None and self._is_label(case)]
                 # The function's end is also where the next function starts.
                 return len(labels) == len(cases) and any(self._body.is_inside(at) for at in labels)
@@ -183,6 +189,31 @@ class Values(Surroundings):
             if trace.is_whole or not isinstance(element, Indexed):
                 return False
         return False
+
+    def _first_cases(self, table: Table) -> list[int | None]:
+        """Of a table whose length is not known, as many as tell whether it is a switch's.
+
+        The first does, unless symbols are gone. Then a later one may lead to a split-off part.
+        """
+        cases = [self._case(table, 0)]
+        is_label = cases[0] is not None and self._is_label(cases[0])
+        if not is_label or self._knows_parts:
+            return cases
+        references = self._binary.references
+        for number in range(1, _MOST_CASES):
+            case, word = self._case(table, number), table.address + number * table.stride
+            if case is None or not self._is_in_code(case):
+                break
+            if references is not None and references.is_addressed(word):  # Another table starts.
+                break
+            cases.append(case)
+        return cases
+
+    @property
+    def _knows_parts(self) -> bool:
+        """An export keeps its symbol when a binary is stripped, but its split-off part does not."""
+        has_symbols = bool(self._function.symbols) and self._binary.layout.has_local_symbols
+        return has_symbols or self._function.subprogram is not None
 
     def _is_label(self, address: int) -> bool:
         # The label of a case that cannot happen may stand at the very end.
@@ -210,7 +241,7 @@ class Values(Surroundings):
             if case is not None and self._is_label(case):
                 found.append(case)
             # Without symbols, a case may lie in a split-off part that we do not know as such.
-            elif case is None or self._function.symbols or not self._is_in_code(case) or not found:
+            elif case is None or self._knows_parts or not self._is_in_code(case) or not found:
                 break
         return found or None
 
@@ -248,14 +279,28 @@ class Values(Surroundings):
     def is_own_variable(self, slot: int) -> bool:
         return slot in self._homes
 
+    def starts_lowest_aggregate(self, slot: int) -> bool:
+        return slot in self._lowest_aggregate
+
     @cached_property
     def _homes(self) -> set[int]:
         """The slots in which DWARF keeps integer and pointer parameters for the whole function."""
-        subprogram, isa = self._function.subprogram, self._binary.isa
-        if subprogram is None or isa is None:
+        return self._slots([each.home() for each in self.parameters if each.kind])
+
+    @cached_property
+    def _lowest_aggregate(self) -> set[int]:
+        subprogram = self._function.subprogram
+        try:
+            return self._slots([lowest_aggregate(subprogram.entry)] if subprogram else [])
+        except DamagedDataError:
             return set()
-        homes = [each.home() for each in self.parameters if each.kind]
-        register = frame_base_register(subprogram.entry) if any(homes) else None
+
+    def _slots(self, homes: Sequence[int | None]) -> set[int]:
+        """From offsets from the frame base."""
+        subprogram, isa = self._function.subprogram, self._binary.isa
+        if subprogram is None or isa is None or not any(each is not None for each in homes):
+            return set()
+        register = frame_base_register(subprogram.entry)
         base = isa.ABI.frame_at_entry[1] if register == CANONICAL else self._in_body(register)
         return {base + home for home in homes if home is not None and base is not None}
 

@@ -85,17 +85,20 @@ class Scan:
             if start <= self.labels[n] < end and not start <= self.label_sources[n] < end
         ]
 
-    def last_join(self, offset: int) -> tuple[int, list[int]]:
-        """The nearest label on the way to an offset to which several instructions lead.
+    def last_join(self, offset: int) -> tuple[list[tuple[int, int]], list[int]]:
+        """The way back from an offset to the nearest label to which several instructions lead.
 
-        With it come those instructions, or none if there is no such label.
+        It is the first and last offset of each block, and then come those instructions, or none if
+        there is no such label.
         """
+        blocks: list[tuple[int, int]] = []
         for _ in range(_MOST_BLOCKS):
             label, sources = self.block_of(offset)
+            blocks.append((label, offset))
             if len(sources) != 1:
-                return label, sources
+                return blocks, sources
             offset = sources[0]
-        return 0, []
+        return blocks, []
 
     def is_reached_around(self, offset: int, avoided: list[tuple[int, int]]) -> bool:
         """Whether a path from the run's start is seen to come to an offset, outside some ranges."""

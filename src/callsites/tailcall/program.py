@@ -68,6 +68,8 @@ class _Guess:
         self.uses_values = uses_values
         self.asks_all_modules = False
         self.has_skipped_modules = False
+        self.comparisons = 0
+        """Of a candidate with a branch."""
 
 
 class Program:
@@ -230,6 +232,9 @@ class Program:
             candidates = self._candidates[key]
             if candidates is None:
                 return None
+            guess.comparisons += len(candidates)
+            if guess.comparisons > limits.LIKELY_COMPARISONS:
+                raise SearchLimitError
             chosen = fitting(candidates, body, branch, libraries, counts_givers=True)
             # A method in the very slot, in whatever module, would displace looser fits.
             if not origin.is_virtual or any(each.is_method for each in chosen):
