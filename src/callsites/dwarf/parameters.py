@@ -118,8 +118,13 @@ def lowest_aggregate(function: Entry) -> int | None:
 
 
 def _is_aggregate(variable: Entry) -> bool:
-    described = underlying(_last_origin(variable).referred(dw.AT_type))
-    return described is not None and described.tag not in (dw.TAG_base_type, *_POINTERS)
+    return _is_compound(underlying(_last_origin(variable).referred(dw.AT_type)))
+
+
+def _is_compound(described: Entry | None) -> bool:
+    if described is None:
+        return False
+    return described.tag != dw.TAG_base_type and described.tag not in _POINTERS
 
 
 def underlying(described: Entry | None) -> Entry | None:
@@ -158,12 +163,7 @@ def signature_of(function: Entry) -> list[int | None]:
 
 def may_return_in_memory(function: Entry) -> bool:
     """Whether its caller may pass, before the other arguments, a pointer to room for the result."""
-    described = underlying(described_by(function, dw.AT_type).referred(dw.AT_type))
-    return (
-        described is not None
-        and described.tag != dw.TAG_base_type
-        and described.tag not in _POINTERS
-    )
+    return _is_compound(underlying(described_by(function, dw.AT_type).referred(dw.AT_type)))
 
 
 def _last_origin(entry: Entry) -> Entry:
