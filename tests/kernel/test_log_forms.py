@@ -73,11 +73,14 @@ def test_the_next_boot_does_not_give_an_oops_its_release(tmp_path):
         + TASK
         + rows("dump_stack rcu_dump_cpu_stacks hrtimer_interrupt el1h_64_irq guilty"),
         "BUG: KASAN: double-free in guilty+0x4/0x10\n" + TASK + rows("kasan_report kfree guilty"),
+        "watchdog: BUG: soft lockup - CPU#0 stuck\n"
+        + TASK
+        + rows("delay_tsc panic watchdog_timer_fn asm_sysvec_apic_timer_interrupt guilty"),
         "sh invoked oom-killer: gfp_mask=0x140dca\n"
         + TASK
         + rows("check_panic_on_oom out_of_memory __folio_alloc vma_alloc_folio_noprof guilty"),
     ],
-    ids=["lockdep", "atomic", "stall", "double-free", "oom"],
+    ids=["lockdep", "atomic", "stall", "double-free", "lockup", "oom"],
 )
 def test_the_blame(tmp_path, text):
     assert read(tmp_path, text).crash.function == "guilty"
@@ -147,3 +150,24 @@ def test_the_stacks_of_proc_with_greps_prefixes(tmp_path):
 def test_ftraces_rows_with_addresses(tmp_path):
     text = "<stack trace>\n => f+0x4/0x10 <ffffffff81000104>\n => g+0x4/0x10 <ffffffff81000204>\n"
     assert notation(read(tmp_path, text).threads[0].frames) == "f g"
+
+
+@pytest.mark.parametrize("above", ["Hardware name", "Code: ", "RAX: ", "<TASK>", " set+"])
+def test_another_cpus_fault_inside_a_header_is_not_blamed_on_this_stack(tmp_path, above):
+    at = OOPS.rindex("\n", 0, OOPS.index(above)) + 1
+    text = f"{OOPS[:at]}WARNING: CPU: 3 PID: 9 at a.c:1 other+0x4/0x10\n{OOPS[at:]}"
+    (tmp_path / "log").write_text(text)
+    titles = [each["title"] for each in command("group", "--format=json", tmp_path / "log").objects]
+    assert "kernel warning" in titles
+
+
+def test_a_paste_without_the_header_is_still_blamed(tmp_path):
+    kept = [line for line in OOPS.splitlines(True) if not re.search("CPU:|Hardware|Code:", line)]
+    assert read(tmp_path, "".join(kept)).crash.function == "store"
+
+
+def test_a_later_oops_repeats_the_registers_of_the_first(tmp_path):
+    start, end = OOPS.split("---[ end trace", 1)
+    assert "RIP: 0010:store+" in end
+    text = f"{start}---[ end trace{end.replace('0010:store+', '0010:earlier+')}"
+    assert len(read(tmp_path, text).threads) == 1

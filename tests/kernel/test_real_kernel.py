@@ -71,3 +71,8 @@ def test_a_return_probe_is_not_taken_for_the_function_before_its_trampoline(tmp_
         Session([PACKAGES], inlined="skip").backtrace_report(console.encode()).threads[0].frames
     )
     assert "vfs_write ... arch_rethook_trampoline " in notation(frames)
+
+
+def test_no_task_of_a_dump_goes_on_into_its_program(crashed):
+    threads = Session([PACKAGES]).backtrace_report(crashed[1]).threads
+    assert all(thread.frames[-1].function for thread in threads if thread.frames)

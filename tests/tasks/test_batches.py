@@ -9,6 +9,7 @@ import time
 
 import pytest
 from support import DEMO, FIXTURES, command
+from truth.building import run
 
 from callsites.tasks import batches
 
@@ -88,3 +89,25 @@ def test_a_cluster_loses_no_report_with_a_worker(cluster, tmp_path):
 def test_verify_on_a_cluster(cluster):
     options = ["verify", "--format=json", FIXTURES]
     assert command(*options, "--scheduler", cluster.scheduler.address) == command(*options)
+
+
+@pytest.mark.needs("gcc")
+def test_a_worker_in_which_openmp_has_started_threads_is_not_cloned(tmp_path):
+    """drgn uses it, and a forked copy of its pool of threads waits for ever."""
+    (tmp_path / "team.c").write_text(
+        "int team(void) { int n = 0;\n#pragma omp parallel num_threads(2) reduction(+:n)\n"
+        "n++; return n; }"
+    )
+    run("gcc", "-fopenmp", "-shared", "-fPIC", tmp_path / "team.c", "-o", tmp_path / "team.so")
+    script = f"""
+import ctypes, time
+from callsites.tasks.pool import Pool
+with Pool(lambda task: ctypes.CDLL({str(tmp_path / "team.so")!r}).team(), 2, 0.5) as pool:
+    print(pool.result(pool.submit(0)))
+    tickets = [pool.submit(n) for n in range(4)]
+    time.sleep(0.6)
+    tickets += [pool.submit(n) for n in range(4)]
+    print(*map(pool.result, tickets))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
+    assert done.stdout == b"2\n2 2 2 2 2 2 2 2\n"

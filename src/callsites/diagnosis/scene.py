@@ -106,8 +106,8 @@ class Scene:
                 return
 
     def _pass_watchdog(self) -> None:
-        """A watchdog that prints its own stack blames the code that its timer interrupted."""
-        if "dump_stack" in self.machinery or "dump_stack_lvl" in self.machinery:
+        """A watchdog's own stack blames the code that its timer interrupted."""
+        if any(name in self.machinery for name in ("dump_stack", "dump_stack_lvl", "panic")):
             for index in range(self.blamed, len(self.frames)):
                 frame = self.frames[index]
                 if isinstance(frame, Frame) and takes_kernel_interrupt(frame):

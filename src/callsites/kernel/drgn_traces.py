@@ -73,13 +73,16 @@ class Rows:
     def stack(self, trace: drgn.StackTrace) -> Stack:
         frames = [self._frame(each) for each in trace if not each.is_inline]
         # The walk of a system call goes on into the program, whose files we do not know.
-        while frames and not frames[-1].within and frames[-1].found_by is FoundBy.INTERRUPT:
-            frames.pop()
+        last_named = max((n for n, each in enumerate(frames) if each.within), default=-1)
+        for depth in range(last_named + 1, len(frames)):
+            if frames[depth].found_by is FoundBy.INTERRUPT or not frames[depth].address:
+                del frames[depth:]
+                break
         return Stack(frames, starts_at_pc=bool(frames) and frames[0].found_by is FoundBy.INTERRUPT)
 
     def _frame(self, frame: drgn.StackFrame) -> ReportedFrame:
         found_by = FoundBy.INTERRUPT if frame.interrupted else FoundBy.UNWINDING
-        instruction = within_call(frame.pc, not frame.interrupted)
+        instruction = max(0, within_call(frame.pc, not frame.interrupted))
         try:
             symbol = self._program.symbol(instruction)
             module = as_module(self._program.module(instruction))

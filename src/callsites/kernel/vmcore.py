@@ -10,7 +10,7 @@ from callsites.catalogue.modules import Catalogue
 from callsites.kernel.finding import paths_for
 from callsites.model.errors import InputError
 from callsites.model.report import Report, Stack
-from callsites.reports.text.kernel_fault import kernel_fault
+from callsites.reports.text.kernel_fault import hung_task, kernel_fault
 
 if TYPE_CHECKING:
     import drgn
@@ -89,9 +89,13 @@ def _report(name: str, program: "drgn.Program") -> Report:
     fault = kernel_fault(get_dmesg(program).decode(errors="replace"))
     cpu = program["panic_cpu"].counter.value_()
     crashed = None if cpu < 0 else program.crashed_thread().object
-    tasks = [task for task in for_each_task(program) if crashed is None or task != crashed]
+    tasks = list(for_each_task(program))
+    if crashed is not None:  # The watchdog's task panics for the one that hangs.
+        hung = hung_task(fault)
+        crashed = next((task for task in tasks if int(task.pid) == hung), crashed)
+        tasks = [crashed, *(task for task in tasks if task != crashed)]
     rows, stacks, unwalked = Rows(program), list[Stack](), 0
-    for task in tasks if crashed is None else [crashed, *tasks]:
+    for task in tasks:
         try:
             stack = rows.stack(program.stack_trace(task))
         except (drgn.FaultError, ValueError):  # It has exited, or its registers were not saved.

@@ -126,7 +126,7 @@ class Pool:
             if self._clones_from is None or count == 0:
                 self._idle.append(self._start(self._work, self._finish))
             elif self._idle and time.monotonic() >= self._clones_from:
-                self._idle.append(self._idle[0].clone())
+                self._idle.append(self._idle[0].clone() or self._start(self._work, self._finish))
             else:
                 return False
         except (EOFError, OSError):

@@ -48,7 +48,7 @@ class Worker:
         A fork would copy the locks that those hold, as for an import, and then wait for ever.
         """
         is_embedded = not os.path.basename(sys.executable or "").lower().startswith("python")
-        if threading.active_count() == 1 or is_embedded:
+        if is_embedded or (threading.active_count() == 1 and not _has_native_threads()):
             return Worker.fork(work, finish)
         ours, theirs = socket.socketpair()
         with theirs:
@@ -69,12 +69,19 @@ class Worker:
             raise
         return worker
 
-    def clone(self) -> "Worker":
-        """A copy of this idle worker, which so starts with every binary that this one has read."""
+    def clone(self) -> "Worker | None":
+        """A copy of this idle worker, which so starts with every binary that this one has read.
+
+        None if a library has started threads there, for which its copy would wait for ever.
+        """
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(self._channel, [_CLONE], [theirs.fileno()])
-        return Worker(_receive(self._channel), ours, is_child=False)
+        pid = _receive(self._channel)
+        if pid is None:
+            ours.close()
+            return None
+        return Worker(pid, ours, is_child=False)
 
     def fileno(self) -> int:
         return self._channel.fileno()
@@ -138,6 +145,9 @@ def _serve(channel: socket.socket, work: Work, finish: Callable[[], None]) -> li
                 _send(channel, (work(task), None))
             except Exception as error:
                 _send(channel, (None, error))
+        elif kind == _CLONE and _has_native_threads():
+            os.close(descriptors[0])
+            _send(channel, None)
         elif kind == _CLONE:
             with socket.socket(fileno=descriptors[0]) as theirs:
                 clones.append(os.fork())
@@ -147,6 +157,13 @@ def _serve(channel: socket.socket, work: Work, finish: Callable[[], None]) -> li
             _send(channel, clones[-1])
         else:
             return clones
+
+
+def _has_native_threads() -> bool:
+    """Such as those of OpenMP, which drgn uses."""
+    with contextlib.suppress(OSError):
+        return len(os.listdir("/proc/self/task")) > threading.active_count()
+    return False
 
 
 def _send(channel: socket.socket, value: object, kind: bytes = b"") -> None:

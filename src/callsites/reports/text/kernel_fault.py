@@ -86,6 +86,12 @@ def kernel_fault(text: str) -> Fault:
     return fault
 
 
+def hung_task(fault: Fault) -> int | None:
+    """Its id, if that is the fault."""
+    announced = re.match(ANNOUNCEMENT, fault.message or "")
+    return int(announced["hung_id"]) if announced and announced["hung_id"] else None
+
+
 def _latest(text: str) -> str:
     """The text since the log's last long silence. A fault above that has lost its own trace."""
     stamps = re.finditer(r"\[ *(\d{1,9})\.\d{6}\]", text)

@@ -6,6 +6,7 @@ Their rows then alternate, and nothing in a row says whose it is.
 import re
 
 from callsites.reports.text.kernel_fault import ANNOUNCEMENT
+from callsites.reports.text.report import plain
 
 _MOST_CHARACTERS = 32_768
 _MARKS = (
@@ -14,6 +15,11 @@ _MARKS = (
     r"|(?P<stale>(?<![^\s;=\]:])\? [\w.$]++\+0x[0-9a-f]++/0x)|(?P<row>\+0x[0-9a-f]++/0x)"
     r"|(?P<heading>Call [Tt]race:|<IRQ>|<NMI>)|(?P<traceless>RIP: 00[23]3:|---\[ end |={20})"
 )
+_HEADER = r"CPU: \d+ (?:UID: \d+ )?PID: \d+ Comm|task:.{1,20} state:"
+_IN_TRACE = r"(?:<TASK>| \? \S+/0x\w+).*\n.*\Z"
+_PAGE_FAULT = "BUG: (?:kernel NULL|unable to handle)"
+_LONGEST_LINES = 512
+_UNFINISHED = rf"{_HEADER}|Call Trace:|RSP: 0018:|Code: "
 
 
 def is_mixed(before: str, report: str) -> bool:
@@ -22,11 +28,13 @@ def is_mixed(before: str, report: str) -> bool:
     A trace is a header that names its CPU, and then rows. On x86 since Linux 5.16, marks enclose
     those. The signs are a header within a header, rows outside a trace, and marks out of turn.
     """
-    before = before[-_MOST_CHARACTERS:]
+    before, report = plain(before[-_MOST_CHARACTERS:]) + "\n", plain(report)
     starts = [each.start() for each in re.finditer(ANNOUNCEMENT, before)]
     earlier_end = before.rfind("</TASK>", 0, starts[-1] if starts else None)
     has_start = bool(starts)  # A paste may start within a trace.
     has_marks = "<TASK>" in report
+    if starts and _cuts_in(before[earlier_end + 1 : starts[-1]], before[starts[-1] :], report):
+        return True
     is_in_marks = is_headed = False
     in_header_of: str | None = None
     for mark in re.finditer(_MARKS, before[earlier_end + 1 :] + report):
@@ -51,3 +59,20 @@ def is_mixed(before: str, report: str) -> bool:
                 return True
             in_header_of = mark["cpu"]
     return False
+
+
+def _cuts_in(earlier: str, announced: str, report: str) -> bool:
+    """Whether the rows after an announcement are those of a trace that began `earlier`.
+
+    That they lack a header is not enough, since people cut those lines out.
+    """
+    if re.search(_IN_TRACE, earlier[-_LONGEST_LINES:]) and not re.search(_HEADER, announced):
+        return True
+    up_to_row = announced + report.partition("\n")[0]
+    if re.match(_PAGE_FAULT, announced) and not re.search(r"Oops|IP: |Call [Tt]race", up_to_row):
+        return True
+    header, mark, _ = (announced + report).partition("<TASK>")
+    if not mark or re.search(_HEADER, header):
+        return False
+    lacks_pc = "RSP: 0018:" in header and "0010:" not in header
+    return lacks_pc or re.search(_UNFINISHED, earlier) is not None

@@ -150,6 +150,9 @@ class Kernel(Dialect):
         text = "".join(between)
         if re.search(r"\s\?\n\Z", text):  # A mail has wrapped a stale row.
             return row._replace(role=Role.IGNORED)
+        # After every oops, the kernel repeats the registers of the first one since it booted.
+        if match["pc"] and "---[ end trace" in text and not re.search(_TASK, text):
+            return row._replace(role=Role.IGNORED)
         if _opens_stack(match, earlier, between):
             is_unclosed = "<TASK>" in text and not earlier["pc"] and not re.search(_END, text, re.M)
             return row._replace(
