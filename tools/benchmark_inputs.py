@@ -42,7 +42,7 @@ def _write_varied(real, count, events_path, addresses_path):
         for _ in range(count):
             event = json.loads(json.dumps(chance.choice(real)))
             frames = event["exception"]["values"][0]["stacktrace"]["frames"]
-            del frames[chance.randint(len(frames) // 2, len(frames)) :]
+            del frames[chance.randint(len(frames) // 2 or 1, len(frames)) :]
             slide = chance.randrange(1 << 20) << 12
             rows = [int(frame["instruction_addr"], 16) for frame in frames]
             for image in event["debug_meta"]["images"]:
