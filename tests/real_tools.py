@@ -4,11 +4,12 @@ import subprocess
 
 import pytest
 from support import command
-from truth.building import LLVM
+from truth.building import LLVM, Toolchain
 from truth.crashing import PEER_ENVIRONMENT
 
 from callsites import Session
 
+KEEP = "#define KEEP __attribute__((noipa))\nvolatile int count; int *volatile nowhere;\n"
 with_debuggers = pytest.mark.needs("cores", "gdb", "eu-stack", LLVM / "lldb")
 
 
@@ -26,3 +27,9 @@ def grouped(report, program, folder):
     (folder / "report").write_bytes(report)
     groups = command("group", "--format=json", "-d", program, folder / "report").objects
     return [(each["count"], each["title"]) for each in groups]
+
+
+def built(folder, source, *flags, name="prog"):
+    (folder / f"{name}.c").write_text(KEEP + source)
+    Toolchain("gcc").compile(folder, f"{name}.c", *flags, "-o", name)
+    return folder / name
