@@ -268,6 +268,16 @@ def test_a_confined_session_follows_a_link_that_is_switched(option, tmp_path, wa
     assert "checkout" in names(session, event)
 
 
+def test_a_confined_session_does_not_follow_the_process_to_another_folder(
+    tmp_path, monkeypatch, wait
+):
+    monkeypatch.chdir(tmp_path)
+    session = Session(["."], confine=True)
+    monkeypatch.chdir(DEMO)
+    wait()
+    assert names(session) == []
+
+
 def test_a_search_path_may_step_back_from_a_link(tmp_path):
     for folder in ("release/bin", "release/symbols"):
         (tmp_path / folder).mkdir(parents=True)

@@ -17,10 +17,10 @@ class Area:
     """Some files and folders, with all that lies below them."""
 
     def __init__(self, roots: Iterable[str]) -> None:
-        self._roots = list(roots)
-        self._named = tuple(
-            os.path.join(os.path.abspath(root), "") for root in self._roots if _is_plain(root)
-        )
+        roots = list(roots)
+        self._named = tuple(os.path.join(os.path.abspath(r), "") for r in roots if _is_plain(r))
+        # The area must not move if the process changes its folder.
+        self._roots = [r if os.path.isabs(r) else os.path.join(os.getcwd(), r) for r in roots]
         self._resolved: tuple[str, ...] | None = None
 
     def expire(self) -> None:
