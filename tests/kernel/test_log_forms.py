@@ -171,3 +171,9 @@ def test_a_later_oops_repeats_the_registers_of_the_first(tmp_path):
     assert "RIP: 0010:store+" in end
     text = f"{start}---[ end trace{end.replace('0010:store+', '0010:earlier+')}"
     assert len(read(tmp_path, text).threads) == 1
+
+
+def test_a_page_fault_between_two_rows_is_not_blamed_on_the_rest_of_that_stack(tmp_path):
+    fault = "BUG: kernel NULL pointer dereference, address: 0000000000000000\n"
+    crash = read(tmp_path, TASK + rows("f g") + fault + rows("innocent h")).crash
+    assert (crash.kind, crash.function) == ("null-dereference", None)

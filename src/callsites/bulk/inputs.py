@@ -20,6 +20,10 @@ class Input(NamedTuple):
 def list_inputs(names: Sequence[str], output_folder: str | None = None) -> Iterator[Input]:
     """Earlier results are no inputs, and a folder that is rewritten in place may well be empty."""
     output = None if output_folder is None else os.path.realpath(output_folder)
+
+    def is_output(path: str) -> bool:
+        return output is not None and os.path.realpath(path) == output
+
     for name in names:
         if name == "-" or not os.path.isdir(name):
             yield Input(name, "stdin" if name == "-" else os.path.basename(name))
@@ -29,11 +33,11 @@ def list_inputs(names: Sequence[str], output_folder: str | None = None) -> Itera
             subfolders[:] = [
                 each
                 for each in subfolders
-                if not each.startswith(".") and os.path.realpath(f"{folder}/{each}") != output
+                if not each.startswith(".") and not is_output(os.path.join(folder, each))
             ]
             paths += [os.path.join(folder, each) for each in files if not each.startswith(".")]
         paths = sorted(filter(os.path.isfile, paths))
-        if not paths and os.path.realpath(name) != output:
+        if not paths and not is_output(name):
             yield Input(name, "")
         yield from (Input(path, os.path.relpath(path, name)) for path in paths)
 

@@ -136,8 +136,8 @@ class _Placing:
                 unplaced = unplaced._replace(address=0, is_placed_by_name=True)
             return unplaced, None
         if not is_pc and _is_return_hook(index, address + 1):
-            address, frame = FileAddress(address + 1), frame._replace(follows_omission=True)
-            frame = frame._replace(sources=(), doubt=_HOOKED)
+            address = FileAddress(address + 1)
+            frame = frame._replace(follows_omission=True, sources=(), doubt=_HOOKED)
         placed = frame._replace(
             address=loaded.offset_of(address),
             within=(),

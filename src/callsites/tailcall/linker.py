@@ -96,12 +96,9 @@ class Linker:
         order = self._lookup_order
         first_definer = min((order[m] for m in definers if m in order), default=len(order))
         for member in members:
-            is_unread = (
-                member.module is None or member.module.binary.exports_named(symbol.name) is None
-            )
-            is_system = _is_no_library(member.name)
             # One that nothing needs may have been preloaded, and so come before all the others.
-            if is_unread and not is_system and order.get(member, -1) < first_definer:
+            may_override = order.get(member, -1) < first_definer and not _is_no_library(member.name)
+            if may_override and _exports_named(member, symbol.name) is None:
                 self.missed.add(member.name)
                 return (*found, Unknown(f"{member.name} was not found", is_unlikely=bool(found)))
         return found if found or self._is_closed else (Unknown(f"no module defines {symbol.name}"),)
@@ -134,8 +131,13 @@ class Linker:
         return self._needed[module]
 
 
+def _exports_named(member: Member, name: str) -> list[Symbol] | None:
+    """None if its files were not found, or its exports cannot be read."""
+    return None if member.module is None else member.module.binary.exports_named(name)
+
+
 def _exports(member: Member, symbol: Import) -> list[Symbol]:
-    named = (member.module and member.module.binary.exports_named(symbol.name)) or []
+    named = _exports_named(member, symbol.name) or []
     return [e for e in named if symbol.version is None or e.version in (None, symbol.version)]
 
 

@@ -1,11 +1,13 @@
 """The rows of one stack in a log, as they are collected."""
 
 import re
-from typing import final
+from typing import Final, final
 
 from callsites.isa.abi import SIGNAL_TRAMPOLINES
 from callsites.model.report import FoundBy, Stack
 from callsites.reports.text.dialect import Context, Dialect, Role, Row
+
+UNKNOWN_THREAD: Final = "?"
 
 
 def read_row(dialect: Dialect, match: re.Match[str]) -> Row:
@@ -64,6 +66,10 @@ class Listing:
         self.last_number: int | None = None
         self.first_lines: list[int] = []
         """For each frame, the index of its first row."""
+
+    def disown(self) -> None:
+        """Says that it is not known whose stack this is."""
+        self.stack = self.stack._replace(id=UNKNOWN_THREAD, name=None, crashed=False)
 
     @property
     def is_numbered(self) -> bool:

@@ -19,7 +19,7 @@ from callsites.model.report import (
 )
 from callsites.reports.document import join_inlined
 from callsites.reports.text.dialect import Context, Dialect, Role, Row, Unnumbered, named
-from callsites.reports.text.listing import ListedRow, Listing, MatchedRow, read_row
+from callsites.reports.text.listing import UNKNOWN_THREAD, ListedRow, Listing, MatchedRow, read_row
 from callsites.reports.text.single_frames import (
     doubt_headless,
     mark_single_frames,
@@ -30,7 +30,6 @@ _MIXED: Final = (
     "the lines of a report are mixed with another's, or out of order, "
     "so no frame is added to it or blamed"
 )
-_UNKNOWN_THREAD: Final = "?"
 _COLOUR: Final = re.compile(r"\x1b\[[0-9;:]*[mK]")
 # Looking a member up in its enum is slow, and these are compared with every row.
 _INLINED: Final = Role.INLINED
@@ -175,7 +174,7 @@ class TextReport:
         context, dialect = self._context, self.dialect
         is_crashed_thread = context.thread is not None and context.thread == context.crashed_thread
         is_aside = context.is_aside or (dialect.SHOWS_ERROR_FIRST and bool(self._listings))
-        number = _UNKNOWN_THREAD if is_aside else len(self._listings)
+        number = UNKNOWN_THREAD if is_aside else len(self._listings)
         stack = Stack(
             [],
             number if context.thread is None else context.thread,
@@ -237,7 +236,7 @@ class TextReport:
 
     def _disown_stacks(self) -> None:
         for listing in self._listings:
-            listing.stack = listing.stack._replace(id=_UNKNOWN_THREAD, name=None, crashed=False)
+            listing.disown()
         notices = (*self.report.notices, _MIXED)
         self.report = self.report._replace(lacks_fault_site=True, notices=notices)
 

@@ -51,7 +51,7 @@ def doubt_headless(listings: list[Listing]) -> None:
         return
     for listing in crashed:
         if not listing.has_heading:
-            listing.stack = listing.stack._replace(id="?", name=None, crashed=False)
+            listing.disown()
 
 
 def _functions(listing: Listing) -> list[str | None]:

@@ -117,7 +117,8 @@ class Valgrind(Dialect):
             return Fault(kind=_last_key(_KINDS, text))
         code = next((code for words, code in _CODES.items() if words in rest), "")
         address = re.search(rf" at address ({ADDRESS})", rest) if code else None
-        fault = spelled_fault(f"{rest.partition(')')[0]} {code} at {address and address[1]}")
+        place = f" at {address[1]}" if address else ""
+        fault = spelled_fault(f"{rest.partition(')')[0]} {code}{place}")
         return fault._replace(kind="stack-overflow") if "== Stack overflow in" in rest else fault
 
     def read(self, row: re.Match[str]) -> Row:
